@@ -1,0 +1,1 @@
+"""Hyperparameter search with scikit-learn's answers, many times sooner."""

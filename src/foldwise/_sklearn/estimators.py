@@ -1,0 +1,34 @@
+"""How scikit-learn clones and validates an estimator."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import make_constraint
+
+_COPIED_BY_CLONE = ("_sklearn_output_config", "_metadata_request", "_skl_callbacks")
+
+
+def clones_by_parameters(estimator: Any) -> bool:
+    """False where a clone keeps more than the parameters, as that of a FrozenEstimator does."""
+    default = BaseEstimator.__sklearn_clone__
+    return getattr(type(estimator), "__sklearn_clone__", default) is default
+
+
+def state_kept_by_clone(estimator: Any) -> dict[str, Any]:
+    state = getattr(estimator, "__dict__", {})
+    return {name: state[name] for name in _COPIED_BY_CLONE if name in state}
+
+
+def has_callbacks(estimator: Any) -> bool:
+    return bool(state_kept_by_clone(estimator).get("_skl_callbacks"))
+
+
+def accepts(estimator: Any, name: str, value: Any) -> bool:
+    """Whether the estimator's declared constraints allow the value. True where it declares none."""
+    constraints = getattr(estimator, "_parameter_constraints", {}).get(name, "no_validation")
+    if constraints == "no_validation":
+        return True
+    try:
+        return any(make_constraint(constraint).is_satisfied_by(value) for constraint in constraints)
+    except Exception:  # the ordinary fit will raise it for the user
+        return False

@@ -1,0 +1,107 @@
+"""An unfitted estimator as a cheap, immutable value."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+from sklearn.base import clone
+
+from foldwise._sklearn.estimators import accepts
+from foldwise.basics.identity import value_key
+
+
+class _Template:
+    """What all blueprints made from one estimator have in common, worked out once."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+        self.params: dict[str, Any] = estimator.get_params(deep=False)
+        self.keys = {name: value_key(value) for name, value in self.params.items()}
+        self.key = value_key(estimator)
+        self._verdicts: dict[tuple[str, Hashable], bool] = {}
+
+    @cached_property
+    def rejected(self) -> frozenset[str]:
+        return frozenset(n for n, value in self.params.items() if not accepts(self.estimator, n, value))
+
+    def accepts(self, name: str, value: Any, key: Hashable) -> bool:
+        if (name, key) not in self._verdicts:
+            self._verdicts[name, key] = accepts(self.estimator, name, value)
+        return self._verdicts[name, key]
+
+
+class Blueprint:
+    """An estimator's class and parameters. Cloning is slow, so nothing is cloned before `build`.
+
+    Read a parameter as ``blueprint["C"]``.
+    """
+
+    def __init__(self, template: _Template, changes: dict[str, Any], keys: dict[str, Hashable]) -> None:
+        self._template = template
+        self._changes = changes
+        self._keys = keys  # of those changes that differ from the template
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Blueprint":
+        return cls(_Template(estimator), {}, {})
+
+    @property
+    def cls(self) -> type:
+        return type(self._template.estimator)
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        return self._template.params | self._changes
+
+    def __getitem__(self, name: str) -> Any:
+        return self._changes[name] if name in self._changes else self._template.params[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._changes or name in self._template.params
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._changes.get(name, self._template.params.get(name, default))
+
+    def replace(self, /, **changes: Any) -> "Blueprint":
+        keys = dict(self._keys)
+        for name, value in changes.items():
+            keys[name] = value_key(value)
+            if keys[name] == self._template.keys.get(name):
+                del keys[name]
+        return Blueprint(self._template, self._changes | changes, keys)
+
+    def build(self, /, **changes: Any) -> Any:
+        """A new unfitted estimator, with any further changes."""
+        estimator = clone(self._template.estimator)
+        if changes := self._changes | changes:
+            estimator.set_params(**clone(changes, safe=False))
+        return estimator
+
+    @cached_property
+    def specimen(self) -> Any:
+        """An unfitted estimator to look at. It is shared: never fit or change it."""
+        return self.build()
+
+    @property
+    def key(self) -> Hashable:
+        """Equal only for blueprints that build the same estimator."""
+        return self._template.key, frozenset(self._keys.items())
+
+    def key_without(self, *names: str) -> Hashable:
+        """Equal only for blueprints that differ in nothing but the named parameters."""
+        return self._template.key, frozenset([item for item in self._keys.items() if item[0] not in names])
+
+    def differences(self, other: "Blueprint") -> set[str]:
+        """The parameters in which two blueprints of one template differ."""
+        return {name for name, _ in self._keys.items() ^ other._keys.items()}
+
+    @property
+    def is_valid(self) -> bool:
+        """Whether each parameter, taken alone, meets the constraints that the class declares."""
+        template = self._template
+        return template.rejected <= self._keys.keys() and all(
+            template.accepts(name, self._changes[name], key) for name, key in self._keys.items()
+        )
+
+    def __repr__(self) -> str:
+        return f"Blueprint({self.specimen!r})"

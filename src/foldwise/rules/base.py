@@ -1,0 +1,97 @@
+"""What a rule is asked, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from foldwise.basics.blueprint import Blueprint
+
+if TYPE_CHECKING:
+    from foldwise.rules.fold import Fold
+
+
+class Decline(Exception):
+    """Raised by a rule that is unsure. The message tells the user why ordinary fits ran."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the scorers will ask of a model.
+
+    Each item of `preferences` lists the methods that one scorer tries, in order. None stands for a
+    scorer that may call anything.
+    """
+
+    preferences: tuple[tuple[str, ...], ...] | None
+
+    def methods(self, available: Collection[str]) -> frozenset[str]:
+        """Which methods may be called on a model that has the `available` ones."""
+        if self.preferences is None:
+            return frozenset(available)
+        usable = ([method for method in wanted if method in available] for wanted in self.preferences)
+        return frozenset(methods[0] for methods in usable if methods)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One candidate's fit on one fold, as far as scorers and later steps can tell.
+
+    It is used up before the rule is asked for the next, so a rule may then change what it refers to.
+    """
+
+    respond: Callable[[str, int], Any]
+    """`respond(method, i)` is what the fitted estimator's `method(fold.queries[i])` returns."""
+    seconds: float
+    """What the candidate would cost alone: all of the shared work that it needs, a prefix pro rata."""
+    classes: Any = None
+    """A classifier's `classes_`."""
+    transformed: Any = None
+    """What a transformer's `fit_transform` returns."""
+    estimator: Any = None
+    """The fitted estimator, where there is one."""
+
+
+class Rule:
+    """Shares work between the candidates of some estimator classes, with the ordinary fits' results.
+
+    A rule only sees blueprints whose parameters each meet the class's declared constraints. A
+    combination that the estimator rejects is the rule's to notice.
+    """
+
+    estimators: tuple[type, ...] = ()
+    """The exact classes served. Subclasses never match."""
+    shares: str = ""
+    """What is shared, as a phrase for the plan."""
+    free: tuple[str, ...] = ()
+    """Parameters whose further values cost next to nothing once one is fitted."""
+    fit_params: tuple[str, ...] = ("sample_weight",)
+    """The arguments of `fit` that the rule handles. With any other, it is not asked."""
+    transforms: bool = False
+    """Whether it serves a pipeline's leading steps, not the last."""
+    thread_safe: bool = False
+    """Whether its fits mostly release the GIL, and give the same results beside each other."""
+
+    def needs_seed(self, blueprint: Blueprint) -> bool:
+        """Whether `random_state=None` must become a seed, common to the step's candidates, to share."""
+        return False
+
+    def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
+        """Parameter changes that leave the scores as they are. Candidates that become equal merge."""
+        return {}
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        """A key that is equal for the canonical blueprints that `fit` takes together, or `Decline`."""
+        return blueprint.key_without(*self.free)
+
+    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
+        """Raise `Decline` for data that `fit` cannot serve. The plan calls it too, so keep it quick."""
+
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+        """Yield `(position in group, fit)` in any order. The group may be any subset of a planned one.
+
+        A member that is not yielded gets an ordinary fit, also when this raises. So leave invalid
+        candidates and invalid data to the estimator's own errors.
+        """
+        return iter(())

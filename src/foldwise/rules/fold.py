@@ -1,0 +1,90 @@
+"""The data that one step meets on one fold, and the ordinary fit on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from foldwise.basics.blueprint import Blueprint
+from foldwise.basics.copies import lend, may_write_to_input
+from foldwise.rules.base import Fit, Needs
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the data of a first step comes from: the search's whole `X`, and row numbers in it."""
+
+    X: Any
+    train: np.ndarray
+    queries: tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What the folds of one search have in common within one process."""
+
+    needs: Needs
+    n_folds: int
+    memory: int
+    """The bytes that a rule may spend on what it shares. Past that, it shares less."""
+    transform_each: Callable[[Sequence[Any], Fold], Iterator[tuple[int, Fit]]]
+    """Fits unfitted transformers or pipelines of them on a fold, sharing all that rules can."""
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    """For what serves every fold. Nothing in it may carry what a test row taught into training."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One step's input, exactly as scikit-learn would pass it. It is shared: never write to it."""
+
+    X: Any
+    y: Any
+    queries: tuple[Any, ...]
+    """What will be predicted or transformed: the test rows, then the training rows if they are scored."""
+    fit_params: Mapping[str, Any]
+    workspace: Workspace
+    origin: Origin | None = None
+    in_pipeline: bool = False
+
+    @property
+    def sample_weight(self) -> Any:
+        return self.fit_params.get("sample_weight")
+
+    def fit(self, blueprint: Blueprint) -> Fit:
+        """The ordinary fit of a last step."""
+        estimator, may_write = blueprint.build(), may_write_to_input(blueprint.cls, blueprint.params)
+        X, y, fit_params = self.lend(may_write)
+        start = perf_counter()
+        if y is None and not self.in_pipeline:
+            estimator.fit(X, **fit_params)
+        else:
+            estimator.fit(X, y, **fit_params)
+        return self.wrap(estimator, perf_counter() - start, may_write=may_write)
+
+    def fit_transform(self, blueprint: Blueprint) -> Fit:
+        """The ordinary fit of a leading step."""
+        estimator, may_write = blueprint.build(), may_write_to_input(blueprint.cls, blueprint.params)
+        X, y, fit_params = self.lend(may_write)
+        start = perf_counter()
+        if hasattr(estimator, "fit_transform"):
+            transformed = estimator.fit_transform(X, y, **fit_params)
+        else:
+            transformed = estimator.fit(X, y, **fit_params).transform(X)
+        return self.wrap(estimator, perf_counter() - start, transformed=transformed, may_write=may_write)
+
+    def wrap(self, estimator: Any, seconds: float, *, transformed: Any = None, may_write: bool = False) -> Fit:
+        """A fitted estimator as a `Fit`."""
+
+        def respond(method: str, query: int) -> Any:
+            return getattr(estimator, method)(lend(self.queries[query], may_write))
+
+        return Fit(respond, seconds, getattr(estimator, "classes_", None), transformed, estimator)
+
+    def lend(self, may_write: bool = False) -> tuple[Any, Any, dict[str, Any]]:
+        """`X`, `y` and the fit parameters, for one call of an estimator's `fit`."""
+        fit_params = {name: lend(value, may_write) for name, value in self.fit_params.items()}
+        return lend(self.X, may_write), lend(self.y, may_write), fit_params
