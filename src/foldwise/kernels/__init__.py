@@ -1,0 +1,68 @@
+"""Compiled code. Importing numba takes time, so a kernel is loaded only when it will repay that."""
+
+import os
+import sys
+import threading
+from collections import defaultdict
+from importlib import import_module
+from types import ModuleType
+
+from foldwise.kernels.cache import cache_folder, is_cached
+
+STARTING_SECONDS = 0.5  # importing numba and preparing its compiler, once in a process
+READING_SECONDS = 0.03  # reading one kernel from the disk cache
+COMPILING_SECONDS = 10.0
+# A cached compilation serves every later search, so the present one has to repay only part of it.
+SHARE_OF_COMPILING = 0.5
+
+_loaded: dict[str, ModuleType] = {}
+_forgone: defaultdict[str, float] = defaultdict(float)
+_lock = threading.RLock()
+
+
+def load(name: str, seconds_saved: float) -> ModuleType | None:
+    """The module `foldwise.kernels.<name>`, or None where the caller is better off without it.
+
+    `seconds_saved` is the caller's estimate for the whole search. Savings forgone add up, so that a
+    run of small searches loads the kernel in the end. Ask once for each search (keep the answer in
+    `Workspace.memo`), or the same saving counts several times.
+
+    The environment variable FOLDWISE_KERNELS, set to "always" or "never", overrides the estimate.
+    """
+    policy = _policy()
+    if policy == "never":
+        return None
+    with _lock:
+        if name not in _loaded:
+            _forgone[name] += seconds_saved
+            if policy == "auto" and _forgone[name] < _seconds_to_load(name):
+                return None
+            _import(name)
+        return _loaded.get(name)
+
+
+def _policy() -> str:
+    policy = os.environ.get("FOLDWISE_KERNELS") or "auto"
+    if policy not in ("auto", "always", "never"):
+        raise ValueError(f"FOLDWISE_KERNELS is {policy!r}. Set it to 'auto', 'always' or 'never'.")
+    return policy
+
+
+def _seconds_to_load(name: str) -> float:
+    starting = 0.0 if _loaded else STARTING_SECONDS
+    if is_cached(name):
+        return starting + READING_SECONDS
+    return starting + COMPILING_SECONDS * (SHARE_OF_COMPILING if cache_folder(name) else 1.0)
+
+
+def _import(name: str) -> None:
+    try:
+        numba = import_module("numba")
+    except ImportError:  # numba refuses a NumPy newer than itself: lose speed, not the search
+        return
+    if numba.config.DISABLE_JIT:
+        return
+    if not is_cached(name):
+        when = "only once" if cache_folder(name) else "in each process, as no cache folder is writable"
+        print(f"foldwise: compiling the {name} kernel. This takes some seconds, {when}.", file=sys.stderr)
+    _loaded[name] = import_module(f"{__name__}.{name}")

@@ -1,0 +1,83 @@
+"""Where compiled kernels are kept.
+
+numba notices an edit only in the file of the function that it caches, not in the files of its callees.
+So each kernel has a folder named after a digest of all the source that goes into it.
+"""
+
+import hashlib
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+_SOURCES = Path(__file__).parent
+_KERNEL_IMPORT = re.compile(rb"^from foldwise\.kernels\.(\w+)", re.MULTILINE)
+
+
+@cache
+def cache_folder(name: str) -> Path | None:
+    """A writable folder for this version of a kernel, if there can be one."""
+    for root in _roots():
+        folder = root / f"{name}-{_digest(name)}"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            continue
+        return folder
+    return None
+
+
+def is_cached(name: str) -> bool:
+    folder = cache_folder(name)
+    return folder is not None and any(folder.glob("*/*.nbi"))
+
+
+def _roots() -> Iterator[Path]:
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        yield Path(chosen, "foldwise")
+    yield _SOURCES / "__pycache__"
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
+    if (folder := Path(os.path.expanduser(user_cache), "foldwise")).is_absolute():
+        yield folder
+    yield from _private_temporary_folder()
+
+
+def _private_temporary_folder() -> Iterator[Path]:
+    """The cache holds code that will run, so nobody else may have made the folder or write to it."""
+    if not hasattr(os, "getuid"):
+        return
+    try:
+        folder = Path(tempfile.gettempdir(), f"foldwise-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+    except OSError:
+        return
+    if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+        yield folder
+
+
+@cache
+def _digest(name: str) -> str:
+    numba_version = next((found.version for found in metadata.distributions(name="numba")), None)
+    digest = hashlib.sha256(f"{sys.implementation.cache_tag} {platform.machine()} {numba_version}".encode())
+    for source in _sources(name, set()):
+        digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+def _sources(name: str, seen: set[str]) -> Iterator[bytes]:
+    """The text of a kernel's module or package, and of the kernels that it imports."""
+    if name in seen:
+        return
+    seen.add(name)
+    for path in sorted([*_SOURCES.glob(f"{name}.py"), *_SOURCES.glob(f"{name}/*.py")]):
+        source = path.read_bytes()
+        yield source
+        for imported in _KERNEL_IMPORT.findall(source):
+            yield from _sources(imported.decode(), seen)

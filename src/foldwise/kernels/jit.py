@@ -1,0 +1,24 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+from foldwise.kernels.cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: reordering a sum, or fusing a multiplication into it, changes the last bit.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def jit(function: Function) -> Function:
+    """Compile at the first call, and keep the result on disk. Division by zero gives inf or NaN, as in C."""
+    folder = cache_folder(function.__module__.removeprefix("foldwise.kernels.").partition(".")[0])
+    # numba takes the folder from a global setting, which it reads only while it decorates.
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        return cast(Function, numba.njit(cache=folder is not None, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
