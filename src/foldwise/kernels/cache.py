@@ -21,9 +21,10 @@ _KERNEL_IMPORT = re.compile(rb"^from foldwise\.kernels\.(\w+)", re.MULTILINE)
 
 @cache
 def cache_folder(name: str) -> Path | None:
-    """A writable folder for this version of a kernel, if there can be one."""
+    """A writable folder for this version of a kernel, if there can be one. A package's modules share it."""
+    package = name.partition(".")[0]
     for root in _roots():
-        folder = root / f"{name}-{_digest(name)}"
+        folder = root / f"{package}-{_digest(package)}"
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
@@ -34,8 +35,8 @@ def cache_folder(name: str) -> Path | None:
 
 
 def is_cached(name: str) -> bool:
-    folder = cache_folder(name)
-    return folder is not None and any(folder.glob("*/*.nbi"))
+    folder, module = cache_folder(name), name.partition(".")[2] or "*"
+    return folder is not None and any(folder.glob(f"*/{module}.*.nbi"))
 
 
 def _roots() -> Iterator[Path]:

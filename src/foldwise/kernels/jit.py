@@ -15,10 +15,19 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def jit(function: Function) -> Function:
     """Compile at the first call, and keep the result on disk. Division by zero gives inf or NaN, as in C."""
-    folder = cache_folder(function.__module__.removeprefix("foldwise.kernels.").partition(".")[0])
+    folder = cache_folder(function.__module__.removeprefix("foldwise.kernels."))
     # numba takes the folder from a global setting, which it reads only while it decorates.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         return cast(Function, numba.njit(cache=folder is not None, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel that only compiled code calls, and that allocates nothing.
+
+    It is inlined, and arrays pass through it without reference counts, so small functions cost nothing.
+    """
+    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
