@@ -1,0 +1,54 @@
+"""The private parts of scikit-learn's multi-layer perceptrons that the lean training loop calls.
+
+Each is looked up when used, so one that has moved fails a probe and spares the other shortcuts.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def begin_fit(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[list[Any], np.random.RandomState]:
+    """Run `fit` but for its epochs: validate, encode the labels and draw the first weights.
+
+    Returns the `X`, `y` and weights that the epochs would get, and their random generator.
+    """
+    rows: list[Any] = []
+    model._fit_stochastic = lambda X, y, sample_weight, *buffers: rows.extend((X, y, sample_weight))
+    model.fit(X, y, sample_weight=sample_weight)
+    return rows, model._random_state
+
+
+def new_optimiser(model: Any, weights: np.ndarray) -> Any:
+    """The model's optimiser, for one flat array of weights."""
+    from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
+
+    rate = model.learning_rate_init
+    if model.solver == "adam":
+        return AdamOptimizer([weights], rate, model.beta_1, model.beta_2, model.epsilon)
+    return SGDOptimizer(
+        [weights], rate, model.learning_rate, model.momentum, model.nesterovs_momentum, model.power_t
+    )
+
+
+def activation(name: str) -> Callable[[np.ndarray], None]:
+    """Applies the activation in place."""
+    from sklearn.neural_network._base import ACTIVATIONS
+
+    return ACTIVATIONS[name]
+
+
+def activation_slope(name: str) -> Callable[[np.ndarray, np.ndarray], None]:
+    """Multiplies errors (its second argument) in place by the slope at the activated values."""
+    from sklearn.neural_network._base import DERIVATIVES
+
+    return DERIVATIVES[name]
+
+
+def decode_labels(classifier: Any, encoded: np.ndarray) -> Any:
+    return classifier._label_binarizer.inverse_transform(encoded)
+
+
+def validation_score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    return model._score(X, y, sample_weight=sample_weight)

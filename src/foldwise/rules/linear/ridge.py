@@ -1,0 +1,165 @@
+"""Ridge and RidgeClassifier: centre and factorise what `alpha` does not touch, once.
+
+One eigendecomposition for all alphas would be quicker still, but it rounds differently.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import cached_property
+from numbers import Real
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.linear_model import Ridge, RidgeClassifier, ridge_regression
+from sklearn.utils.validation import validate_data
+
+from foldwise._sklearn.linear import Centred, centre_for_ridge, checked_weights, ridge_classifier_data
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.base import Decline, Fit
+from foldwise.rules.fold import Fold
+from foldwise.rules.inputs import checked_queries, declining_bad_data, sortable_labels
+from foldwise.rules.iterations import Member
+from foldwise.rules.linear.base import LinearRule
+from foldwise.rules.linear.responses import classifier_fit, regressor_fit
+from foldwise.rules.mirrors import mirrors, small_fold
+from foldwise.rules.probes import require
+
+_SOLVER_SETTINGS = ("solver", "max_iter", "tol", "random_state")
+
+
+class RidgeRule(LinearRule):
+    estimators = (Ridge, RidgeClassifier)
+    shares = "validation, centring, and the Gram matrix or SVD"
+    free = ("alpha",)
+
+    def unread(self, blueprint: Blueprint) -> list[str]:
+        if blueprint["solver"] in ("cholesky", "svd"):
+            return ["max_iter", "tol", "random_state"]
+        return [] if blueprint["solver"] in ("sag", "saga") else ["random_state"]
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        if blueprint["positive"] or blueprint["solver"] == "lbfgs":
+            raise Decline("the solver for positive coefficients has nothing to share")
+        if not isinstance(blueprint["alpha"], Real):
+            raise Decline("alpha is an array")
+        if not blueprint["copy_X"]:
+            raise Decline("copy_X=False asks for the data to be centred in place")
+        return blueprint.key_without("alpha", *_SOLVER_SETTINGS)
+
+    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
+        super().check_data(X, y, fit_params)
+        if sparse.issparse(X) or sparse.issparse(y):
+            raise Decline("the solvers for sparse data have nothing to share")
+
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+        require(
+            _regressor_matches if group[0].cls is Ridge else _classifier_matches, "the shared ridge solver"
+        )
+        return _fit_members(list(enumerate(group)), fold)
+
+
+def _fit_members(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
+    start = perf_counter()
+    witness = members[0][1].build()
+    with declining_bad_data():
+        problem = _Problem(*_training_data(witness, fold))
+    queries = checked_queries(witness, fold)
+    preparation = perf_counter() - start
+    for position, blueprint in members:
+        try:
+            coef, seconds = problem.solve(blueprint)
+        except (ValueError, ArithmeticError, Warning):  # a singular matrix, say: the estimator has a fallback
+            continue
+        intercept = problem.data.y_mean - problem.data.X_mean @ coef.T if witness.fit_intercept else 0.0
+        if isinstance(witness, RidgeClassifier):
+            yield position, classifier_fit(coef, intercept, witness.classes_, queries, preparation + seconds)
+        else:
+            yield position, regressor_fit(coef, intercept, queries, preparation + seconds)
+
+
+def _training_data(witness: Any, fold: Fold) -> tuple[Centred, np.ndarray | None]:
+    weights = fold.sample_weight
+    if isinstance(witness, RidgeClassifier):
+        X, y, weights = ridge_classifier_data(witness, fold.X, sortable_labels(fold.y), weights)
+        if np.ndim(fold.y) != 1 or len(witness.classes_) < 2:
+            raise Decline("the target is not one column of two or more classes")
+    else:
+        X, y = validate_data(
+            witness, fold.X, fold.y, dtype=[np.float64, np.float32], multi_output=True, y_numeric=True
+        )
+    if X.dtype not in (np.float64, np.float32):
+        X = X.astype(np.float64)
+    weights = None if weights is None else checked_weights(weights, X)
+    return centre_for_ridge(X, y, weights, witness.fit_intercept), weights
+
+
+class _Problem:
+    """One least-squares problem, to be solved for many penalties."""
+
+    def __init__(self, data: Centred, weights: np.ndarray | None) -> None:
+        self.data = data
+        self._weights = weights
+        self._X, self._y = data.X, data.y.reshape(len(data.y), -1)
+        if weights is not None:
+            roots = np.sqrt(weights)[:, None]
+            self._X, self._y = self._X * roots, self._y * roots
+        self._is_wide = self._X.shape[1] > self._X.shape[0]
+
+    def solve(self, blueprint: Blueprint) -> tuple[np.ndarray, float]:
+        """The coefficients, and the seconds that they would take alone."""
+        alpha = self._X.dtype.type(blueprint["alpha"])
+        if blueprint["solver"] in ("auto", "cholesky"):
+            *shared, seconds = self._normal_equations
+            start = perf_counter()
+            coef = self._by_cholesky(*shared, alpha)
+        elif blueprint["solver"] == "svd":
+            *shared, seconds = self._decomposition
+            start = perf_counter()
+            coef = self._by_svd(*shared, alpha)
+        else:
+            start, seconds = perf_counter(), 0.0
+            coef = self._by_iteration(blueprint)
+        return coef.ravel() if self._y.shape[1] == 1 else coef, seconds + perf_counter() - start
+
+    @cached_property
+    def _normal_equations(self) -> tuple[np.ndarray, np.ndarray, float]:
+        start, X, y = perf_counter(), self._X, self._y
+        gram, moments = (X @ X.T, y) if self._is_wide else (X.T @ X, X.T @ y)
+        return gram, moments, perf_counter() - start
+
+    def _by_cholesky(self, gram: np.ndarray, moments: np.ndarray, alpha: Any) -> np.ndarray:
+        penalised = gram.copy()
+        penalised.flat[:: len(gram) + 1] += alpha
+        solution = linalg.solve(penalised, moments, assume_a="pos")
+        return (self._X.T @ solution if self._is_wide else solution).T
+
+    @cached_property
+    def _decomposition(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        start = perf_counter()
+        left, values, right = np.linalg.svd(self._X, full_matrices=False)
+        return left.T @ self._y, values, right, perf_counter() - start
+
+    @staticmethod
+    def _by_svd(projected: np.ndarray, values: np.ndarray, right: np.ndarray, alpha: Any) -> np.ndarray:
+        shrunk = np.divide(values, values**2 + alpha, out=np.zeros_like(values), where=values > 1e-15)
+        return (right.T @ (shrunk[:, None] * projected)).T
+
+    def _by_iteration(self, blueprint: Blueprint) -> np.ndarray:
+        settings = {name: blueprint[name] for name in _SOLVER_SETTINGS}
+        settings["random_state"] = deepcopy(settings["random_state"])
+        X, y = self.data.X, self.data.y
+        return ridge_regression(
+            X, y, blueprint["alpha"], sample_weight=self._weights, check_input=False, **settings
+        )
+
+
+def _regressor_matches() -> bool:
+    fold = small_fold()
+    return all(mirrors(_fit_members, Ridge(0.3, solver=solver), fold) for solver in ("auto", "svd"))
+
+
+def _classifier_matches() -> bool:
+    estimator = RidgeClassifier(0.3, class_weight="balanced")
+    return mirrors(_fit_members, estimator, small_fold(3), ("predict", "decision_function"))

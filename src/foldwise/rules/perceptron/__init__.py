@@ -1,0 +1,5 @@
+"""Multi-layer perceptrons."""
+
+from foldwise.rules.perceptron.rule import PerceptronRule
+
+RULES = (PerceptronRule(),)
