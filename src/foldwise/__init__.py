@@ -1,1 +1,29 @@
 """Hyperparameter search with scikit-learn's answers, many times sooner."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from foldwise.reporting import Report as Report
+    from foldwise.searches.grid import GridSearchCV as GridSearchCV
+    from foldwise.searches.randomized import RandomizedSearchCV as RandomizedSearchCV
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that `foldwise --help` need not wait for scikit-learn.
+_HOMES = {
+    "GridSearchCV": "searches.grid",
+    "RandomizedSearchCV": "searches.randomized",
+    "Report": "reporting",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'foldwise' has no attribute {name!r}")
+    return getattr(import_module(f"foldwise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

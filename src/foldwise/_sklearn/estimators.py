@@ -3,7 +3,7 @@
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import make_constraint
+from sklearn.utils._param_validation import RealNotInt, make_constraint
 
 _COPIED_BY_CLONE = ("_sklearn_output_config", "_metadata_request", "_skl_callbacks")
 
@@ -32,3 +32,11 @@ def accepts(estimator: Any, name: str, value: Any) -> bool:
         return any(make_constraint(constraint).is_satisfied_by(value) for constraint in constraints)
     except Exception:  # the ordinary fit will raise it for the user
         return False
+
+
+def tells_counts_from_fractions(estimator: Any, name: str, swaps: dict[str, Any]) -> bool:
+    """Whether 1 and 1.0 mean different things to a parameter, as they do to `max_features`."""
+    owner_name, _, name = name.rpartition("__")
+    owner = (estimator.get_params() | swaps).get(owner_name) if owner_name else estimator
+    constraints = getattr(owner, "_parameter_constraints", {}).get(name, ())
+    return any(getattr(constraint, "type", None) is RealNotInt for constraint in constraints)

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.base import clone
 
 from foldwise._sklearn.estimators import accepts
+from foldwise.basics.copies import may_write_to_input
 from foldwise.basics.identity import value_key
 
 
@@ -81,6 +82,11 @@ class Blueprint:
     def specimen(self) -> Any:
         """An unfitted estimator to look at. It is shared: never fit or change it."""
         return self.build()
+
+    @cached_property
+    def may_write(self) -> bool:
+        """Whether the estimator might change the data that it is given."""
+        return may_write_to_input(self.cls, self.params)
 
     @property
     def key(self) -> Hashable:

@@ -53,7 +53,11 @@ def value_key(value: Any) -> Hashable:
 def _estimator_key(estimator: Any) -> Hashable:
     if not clones_by_parameters(estimator):
         return _ByIdentity(estimator)
-    parts = {"__class__": type(estimator), **estimator.get_params(deep=False), **state_kept_by_clone(estimator)}
+    parts = {
+        "__class__": type(estimator),
+        **estimator.get_params(deep=False),
+        **state_kept_by_clone(estimator),
+    }
     # A frozenset remembers its hash, and this key is hashed once for each candidate.
     return frozenset((name, value_key(part)) for name, part in parts.items())
 

@@ -51,6 +51,8 @@ class Fit:
     """What a transformer's `fit_transform` returns."""
     estimator: Any = None
     """The fitted estimator, where there is one."""
+    targets: Any = None
+    """The `y` of the later steps, where this step may have changed it."""
 
 
 class Rule:

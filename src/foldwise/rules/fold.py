@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.copies import lend, may_write_to_input
+from foldwise.basics.copies import lend
 from foldwise.rules.base import Fit, Needs
 
 
@@ -56,7 +56,9 @@ class Fold:
 
     def fit(self, blueprint: Blueprint) -> Fit:
         """The ordinary fit of a last step."""
-        estimator, may_write = blueprint.build(), may_write_to_input(blueprint.cls, blueprint.params)
+        return self.fit_estimator(blueprint.build(), blueprint.may_write)
+
+    def fit_estimator(self, estimator: Any, may_write: bool) -> Fit:
         X, y, fit_params = self.lend(may_write)
         start = perf_counter()
         if y is None and not self.in_pipeline:
@@ -67,16 +69,28 @@ class Fold:
 
     def fit_transform(self, blueprint: Blueprint) -> Fit:
         """The ordinary fit of a leading step."""
-        estimator, may_write = blueprint.build(), may_write_to_input(blueprint.cls, blueprint.params)
-        X, y, fit_params = self.lend(may_write)
+        estimator = blueprint.build()
+        X, y, fit_params = self.lend(blueprint.may_write)
         start = perf_counter()
         if hasattr(estimator, "fit_transform"):
             transformed = estimator.fit_transform(X, y, **fit_params)
         else:
             transformed = estimator.fit(X, y, **fit_params).transform(X)
-        return self.wrap(estimator, perf_counter() - start, transformed=transformed, may_write=may_write)
+        fit = self.wrap(
+            estimator, perf_counter() - start, transformed=transformed, may_write=blueprint.may_write
+        )
+        return replace(fit, targets=y)
 
-    def wrap(self, estimator: Any, seconds: float, *, transformed: Any = None, may_write: bool = False) -> Fit:
+    def fit_resample(self, blueprint: Blueprint) -> Fit:
+        """The ordinary fit of an imbalanced-learn sampler, which leaves the queries as they are."""
+        X, y, _ = self.lend(blueprint.may_write)
+        start = perf_counter()
+        X, y = blueprint.build().fit_resample(X, y)
+        return Fit(lambda _, query: self.queries[query], perf_counter() - start, transformed=X, targets=y)
+
+    def wrap(
+        self, estimator: Any, seconds: float, *, transformed: Any = None, may_write: bool = False
+    ) -> Fit:
         """A fitted estimator as a `Fit`."""
 
         def respond(method: str, query: int) -> Any:

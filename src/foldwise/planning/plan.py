@@ -1,0 +1,75 @@
+"""A batch of candidates, each with its route. Nothing is fitted to make one."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sklearn import get_config
+
+from foldwise.basics.identity import is_estimator
+from foldwise.planning.job import Job
+from foldwise.planning.routes import Route, Router
+from foldwise.planning.steps import Role, Slot
+from foldwise.rules import Blueprint
+
+
+class Candidate(NamedTuple):
+    params: Mapping[str, Any]
+    route: Route
+
+
+@dataclass(frozen=True)
+class Plan:
+    base: Blueprint
+    """The search's estimator. With a candidate's parameters, it is that candidate whole."""
+    candidates: tuple[Candidate, ...]
+    merged_parameters: tuple[tuple[str, str], ...]
+    """The parameters in which duplicates differ, each with the class to which that made no difference."""
+
+    @property
+    def n_distinct(self) -> int:
+        return len({candidate.route for candidate in self.candidates})
+
+    def ladders(self) -> list[list[int]]:
+        """The candidates in sets that cost about one fit each. Sets that share work are adjacent."""
+        ranks: dict[Hashable, int] = {}
+        ladders: dict[tuple[int, ...], list[int]] = {}
+        for index, (_, route) in enumerate(self.candidates):
+            parts = (part for step in route for part in (step.group, step.ladder))
+            ladders.setdefault(tuple(ranks.setdefault(part, len(ranks)) for part in parts), []).append(index)
+        return [ladders[key] for key in sorted(ladders)]
+
+
+def make_plan(job: Job, candidates: Sequence[Mapping[str, Any]]) -> Plan:
+    base = Blueprint.of(job.estimator)
+    _check_names(base, candidates)
+    router = Router(job.scoring.needs_of, _why_pipelines_stay_whole(job))
+    route = router.routes_of(
+        job.estimator, Slot("", Role.PREDICT, tuple((name, name) for name in job.fit_params))
+    )
+    routed = tuple(Candidate(params, route(params)) for params in candidates)
+    return Plan(base, routed, tuple(sorted(router.table.merges)))
+
+
+def _check_names(base: Blueprint, candidates: Sequence[Mapping[str, Any]]) -> None:
+    """Let `set_params` reject a misspelt name now, and not after hours of other candidates."""
+    holders: dict[tuple[str, ...], list[str]] = {}
+    checked = set()
+    for params in candidates:
+        names = tuple(params)
+        if names not in holders:
+            holders[names] = [name for name in names if any(other.startswith(f"{name}__") for other in names)]
+        shape = (
+            names,
+            *(id(params[name]) if is_estimator(params[name]) else None for name in holders[names]),
+        )
+        if shape not in checked:
+            checked.add(shape)
+            base.build(**params)
+
+
+def _why_pipelines_stay_whole(job: Job) -> str | None:
+    scoring = job.scoring
+    if get_config()["enable_metadata_routing"] and scoring.uses_own_score and any(scoring.params.values()):
+        return "its own score method routes metadata; name a metric in `scoring` to share its steps"
+    return None

@@ -1,0 +1,196 @@
+"""Take a candidate apart into the steps that its data passes through."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import process_routing
+
+from foldwise.basics.identity import is_estimator
+from foldwise.planning.steps import Role, Slot, Step, StepTable
+from foldwise.rules import Blueprint, Needs, rule_for
+
+Route = tuple[Step, ...]
+Changes = Mapping[str, Any]
+
+
+class Opaque(Exception):
+    """A pipeline that must be fitted whole. The message says why."""
+
+
+def _is_sampling_pipeline(estimator: Any) -> bool:
+    return (type(estimator).__module__, type(estimator).__name__) == ("imblearn.pipeline", "Pipeline")
+
+
+def _is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def _identify(changes: Changes) -> Hashable:
+    # A grid hands out the same objects again and again. Whoever uses this key keeps them alive.
+    return tuple(changes), tuple(map(id, changes.values()))
+
+
+class Router:
+    """Finds the routes of candidates. What they have in common is worked out once."""
+
+    def __init__(self, needs_of: Callable[[type], Needs], keep_pipelines_whole: str | None = None) -> None:
+        self.table = StepTable()
+        self.needs_of = needs_of
+        self._keep_pipelines_whole = keep_pipelines_whole
+
+    def routes_of(self, estimator: Any, slot: Slot) -> Callable[[Changes], Route]:
+        """A function from parameter changes to the steps of the changed estimator."""
+        whole = Blueprint.of(estimator)
+        place = self.place(estimator, slot)
+
+        def route(changes: Changes) -> Route:
+            try:
+                if steps := place(changes):
+                    return steps
+                raise Opaque("it has no step to fit")
+            except Opaque as reason:
+                return (Step(slot, whole.replace(**changes), seeded=False, declined=str(reason)),)
+
+        return route
+
+    def place(self, estimator: Any, slot: Slot) -> Callable[[Changes], Route]:
+        if type(estimator) is Pipeline or (_is_sampling_pipeline(estimator) and slot.role is Role.PREDICT):
+            return _Chain(self, estimator, slot, self._keep_pipelines_whole)
+        return _Single(self, estimator, slot)
+
+
+class _Single:
+    """One estimator in its slot."""
+
+    def __init__(self, router: Router, estimator: Any, slot: Slot) -> None:
+        self._table, self._slot = router.table, slot
+        self._blueprint = Blueprint.of(estimator)
+        self._needs = router.needs_of(type(estimator))
+        self._has_rule = rule_for(type(estimator)) is not None
+        self._routes: dict[Hashable, tuple[Route, Changes]] = {}
+        self._templates: dict[Hashable, Blueprint] = {}
+
+    def __call__(self, changes: Changes) -> Route:
+        key = _identify(changes)
+        if key not in self._routes:
+            self._routes[key] = (self._table.step(self._slot, self._apply(changes), self._needs),), changes
+        return self._routes[key][0]
+
+    def _apply(self, changes: Changes) -> Blueprint:
+        """Rules read plain parameters, so changes to inner estimators go into the template."""
+        heads = {name.partition("__")[0] for name in changes if name not in self._blueprint}
+        if not heads or not self._has_rule:
+            return self._blueprint.replace(**changes)
+        inner = {name: value for name, value in changes.items() if name.partition("__")[0] in heads}
+        key = _identify(inner)
+        if key not in self._templates:
+            self._templates[key] = Blueprint.of(self._blueprint.build(**inner))
+        return self._templates[key].replace(**{n: value for n, value in changes.items() if n not in inner})
+
+
+class _Chain:
+    """A pipeline in its slot. Its steps, and those of pipelines within, join one flat route."""
+
+    def __init__(self, router: Router, pipeline: Any, slot: Slot, why_whole: str | None) -> None:
+        self._router, self._pipeline, self._slot = router, pipeline, slot
+        self._why_whole = why_whole or _flaw_in(pipeline)
+        self._steps = {} if self._why_whole else dict(pipeline.steps)
+        self._layouts: dict[Hashable, tuple[dict[str, Callable[[Changes], Route]], Changes]] = {}
+        self._places: dict[Hashable, Callable[[Changes], Route]] = {}
+
+    def __call__(self, changes: Changes) -> Route:
+        if self._why_whole:
+            raise Opaque(self._why_whole)
+        swaps: dict[str, Any] = {}
+        by_step: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, value in changes.items():
+            head, nested, rest = name.partition("__")
+            if head not in self._steps:
+                raise Opaque(f"the search sets the pipeline's own {head!r}")
+            (by_step[head] if nested else swaps)[rest or head] = value
+        key = _identify(swaps)
+        if key not in self._layouts:
+            self._layouts[key] = self._lay_out(swaps), swaps
+        return tuple(step for name, place in self._layouts[key][0].items() for step in place(by_step[name]))
+
+    def _lay_out(self, swaps: Changes) -> dict[str, Callable[[Changes], Route]]:
+        steps = self._steps | dict(swaps)
+        last = next(reversed(steps))
+        if self._slot.role is Role.PREDICT and _is_skipped(steps[last]):
+            raise Opaque("its last step is skipped")
+        used = {name: step for name, step in steps.items() if not _is_skipped(step)}
+        roles = {name: self._role(step, name == last) for name, step in used.items()}
+        fit_params = self._route_fit_params(swaps, roles)
+        layout = {}
+        for name, step in used.items():
+            slot = Slot(f"{self._slot.path}{name}__", roles[name], tuple(fit_params.get(name, {}).items()))
+            if (slot, id(step)) not in self._places:
+                self._places[slot, id(step)] = self._router.place(step, slot)
+            layout[name] = self._places[slot, id(step)]
+        return layout
+
+    def _role(self, step: Any, is_last: bool) -> Role:
+        if not is_estimator(step) or not hasattr(step, "fit"):
+            raise Opaque("a step is not a scikit-learn estimator")
+        if is_last and self._slot.role is Role.PREDICT:
+            return Role.PREDICT
+        transforms = hasattr(step, "transform")
+        if _is_sampling_pipeline(self._pipeline):
+            resamples = hasattr(step, "fit_resample")
+            if isinstance(step, Pipeline) or (resamples and (transforms or hasattr(step, "fit_transform"))):
+                raise Opaque("imbalanced-learn does not allow one of its steps")
+            if resamples:
+                return Role.RESAMPLE
+        if not transforms:
+            raise Opaque("a leading step cannot transform")
+        return Role.TRANSFORM
+
+    def _route_fit_params(self, swaps: Changes, roles: Mapping[str, Role]) -> Mapping[str, Mapping[str, str]]:
+        """For each step, the keywords of its fit and the search's names for their values."""
+        sources = dict(self._slot.fit_params)
+        if not sources:
+            return {}
+        if get_config()["enable_metadata_routing"]:
+            routed = self._route_by_request(swaps, roles, sources)
+        else:
+            routed = defaultdict(dict)
+            for name, source in sources.items():
+                head, _, keyword = name.partition("__")
+                if not keyword or head not in roles:
+                    raise Opaque(f"the fit parameter {name!r} names none of its steps")
+                routed[head][keyword] = source
+        if any(routed.get(name) for name, role in roles.items() if role is Role.RESAMPLE):
+            raise Opaque("a sampler takes fit parameters")
+        return routed
+
+    def _route_by_request(
+        self, swaps: Changes, roles: Mapping[str, Role], sources: Mapping[str, str]
+    ) -> dict[str, dict[str, str]]:
+        pipeline = clone(self._pipeline).set_params(**swaps)
+        caller = "fit" if self._slot.role is Role.PREDICT else "fit_transform"
+        try:
+            routed = process_routing(pipeline, caller, **sources)
+        except (TypeError, ValueError):
+            raise Opaque("its steps do not request the metadata") from None
+        callees = {Role.PREDICT: "fit", Role.TRANSFORM: "fit_transform", Role.RESAMPLE: "fit_resample"}
+        if any(callees[role] not in routed[name] for name, role in roles.items()):
+            raise Opaque("a step without fit_transform may be routed metadata")
+        return {name: dict(routed[name][callees[role]]) for name, role in roles.items()}
+
+
+def _flaw_in(pipeline: Any) -> str | None:
+    """Why the pipeline's own `fit` has to see it, if only to raise its error."""
+    steps = pipeline.steps
+    if not isinstance(steps, (list, tuple)) or not steps or any(len(step) != 2 for step in steps):
+        return "its steps are not a list of pairs"
+    names = [name for name, _ in steps]
+    reserved = pipeline.get_params(deep=False)
+    if len(set(names)) < len(names) or any("__" in name or name in reserved for name in names):
+        return "the names of its steps are invalid"
+    if pipeline.transform_input is not None:
+        return "it transforms its fit parameters"
+    return None if Blueprint.of(pipeline).is_valid else "a parameter's value is invalid"

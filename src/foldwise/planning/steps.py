@@ -1,0 +1,136 @@
+"""One step of a candidate, with what its rule says about it."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+from foldwise.basics.copies import is_library_code
+from foldwise.rules import Blueprint, Decline, Needs, Rule, rule_for
+
+
+class Role(Enum):
+    PREDICT = "predict"
+    TRANSFORM = "transform"
+    RESAMPLE = "resample"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A place for an estimator within a candidate."""
+
+    path: str
+    """The prefix of its parameters' names, such as "model__". Empty outside a pipeline."""
+    role: Role
+    fit_params: tuple[tuple[str, str], ...]
+    """Pairs of a keyword of its `fit` and the name under which the search got the value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Equal steps are one object, so steps compare by identity."""
+
+    slot: Slot
+    blueprint: Blueprint
+    seeded: bool
+    """Whether its `random_state=None` is replaced by a seed on each fold."""
+    rule: Rule | None = None
+    group: int | None = None
+    """Equal for the steps that the rule fits together."""
+    declined: str | None = None
+
+    @property
+    def role(self) -> Role:
+        return self.slot.role
+
+    @property
+    def path(self) -> str:
+        return self.slot.path
+
+    @property
+    def name(self) -> str:
+        return self.blueprint.cls.__name__
+
+    @cached_property
+    def ladder(self) -> Hashable:
+        """Equal for the steps that differ only in parameters whose further values are nearly free."""
+        return self if self.rule is None else (self.group, self.blueprint.key_without(*self.rule.free))
+
+
+class StepTable:
+    """Makes steps, and returns the same object for those that are the same model."""
+
+    def __init__(self) -> None:
+        self._steps: dict[Hashable, Step] = {}
+        self._groups: dict[Hashable, int] = {}
+        self.merges: dict[tuple[str, str], None] = {}
+        """The parameters, with the class that ignores them, in which merged steps differed."""
+        self._first_seen: dict[Step, Blueprint] = {}
+
+    def step(self, slot: Slot, blueprint: Blueprint, needs: Needs) -> Step:
+        rule = rule_for(blueprint.cls)
+        if rule is None or slot.role is not (Role.TRANSFORM if rule.transforms else Role.PREDICT):
+            return self._intern(slot, blueprint, _is_random_leading_step(slot, blueprint))
+        if not blueprint.is_valid:
+            return self._intern(slot, blueprint, False, declined="a parameter's value is invalid")
+        seeded = _is_random_leading_step(slot, blueprint) or (
+            _is_unseeded(blueprint) and rule.needs_seed(blueprint)
+        )
+        try:
+            return self._ruled_step(slot, blueprint, seeded, rule, needs)
+        except Decline as reason:
+            return self._intern(slot, blueprint, seeded, declined=str(reason))
+        except Exception as error:
+            return self._intern(slot, blueprint, seeded, declined=describe_crash(error))
+
+    def _ruled_step(self, slot: Slot, blueprint: Blueprint, seeded: bool, rule: Rule, needs: Needs) -> Step:
+        if unknown := [name for name, _ in slot.fit_params if name not in rule.fit_params]:
+            raise Decline(f"fit is given {', '.join(unknown)}")
+        changes = rule.canonical(blueprint, needs)
+        canonical = blueprint.replace(**changes) if changes else blueprint
+        try:
+            key = (slot, rule, seeded, rule.group(canonical))
+            step = self._intern(
+                slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups))
+            )
+        except Decline as reason:
+            step = self._intern(slot, canonical, seeded, declined=str(reason))
+        if (first := self._first_seen.setdefault(step, blueprint)) is not blueprint:
+            self.merges.update(
+                dict.fromkeys((slot.path + name, step.name) for name in blueprint.differences(first))
+            )
+        return step
+
+    def _intern(
+        self,
+        slot: Slot,
+        blueprint: Blueprint,
+        seeded: bool,
+        rule: Rule | None = None,
+        group: int | None = None,
+        declined: str | None = None,
+    ) -> Step:
+        key = (slot, seeded, blueprint.key)
+        if (step := self._steps.get(key)) is None:
+            step = self._steps[key] = Step(slot, blueprint, seeded, rule, group, declined)
+        return step
+
+
+CRASH = "the rule failed with "
+
+
+def describe_crash(error: Exception) -> str:
+    return f"{CRASH}{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+
+
+def _is_unseeded(blueprint: Blueprint) -> bool:
+    return "random_state" in blueprint and blueprint["random_state"] is None
+
+
+def _is_random_leading_step(slot: Slot, blueprint: Blueprint) -> bool:
+    """Sharing a random step gives its candidates one draw, so `share=False` must be able to repeat it."""
+    return slot.role is not Role.PREDICT and _is_unseeded(blueprint) and is_library_code(blueprint.cls)
+
+
+def fit_params_of(slot: Slot, given: Mapping[str, object]) -> dict[str, object]:
+    return {keyword: given[source] for keyword, source in slot.fit_params}

@@ -1,0 +1,220 @@
+"""Run one unit of work. It is the same code in the calling process, a thread, a worker or on Dask."""
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, partial
+from time import perf_counter
+from typing import Any, Protocol
+
+import numpy as np
+
+from foldwise.planning import Group, Job, Plan, grow_tree
+from foldwise.rules import Blueprint
+from foldwise.rules.fold import Workspace
+from foldwise.running.notices import collecting_notices
+from foldwise.running.outcomes import Fault, Notice, Outcome, Work
+from foldwise.running.slicing import Slice, Split, cut, may_be_pairwise, pairwise_part
+from foldwise.running.walk import Reached, Stopped, Trail, Walk, transform_each
+from foldwise.scoring import LooksInside, Model, NeedsRealEstimator, as_numbers
+
+_SCORER_LOOKS_INSIDE = "a scorer looks inside the estimator"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Candidates to evaluate on splits."""
+
+    plan: Plan
+    splits: Sequence[Split]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Some of a batch's candidates on one fold. Any subset gives the same scores; larger ones share more."""
+
+    fold: int
+    candidates: Sequence[int]
+    callbacks: Mapping[int, tuple[Any, Any]] = field(default_factory=dict)
+    """By candidate: the search and scikit-learn's callback context, if callbacks are attached."""
+
+
+class Listener(Protocol):
+    def started(self, fold: int, candidates: Sequence[int]) -> None:
+        """A fit that serves these candidates begins."""
+
+    def finished(self, fold: int, candidate: int, outcome: Outcome) -> None: ...
+
+
+def step_seed(seed: int, fold: int, path: str) -> int:
+    """The seed of one step on one fold."""
+    return int(np.random.SeedSequence([seed, fold, zlib.crc32(path.encode())]).generate_state(1)[0] >> 1)
+
+
+class Runner:
+    """Runs the units of one job, one at a time, and keeps what they can share."""
+
+    def __init__(self, job: Job, memory: int) -> None:
+        self.job = job
+        self._memory = memory
+        self._memo: dict[Any, Any] = {}
+        self._work = Work()
+        self._may_be_pairwise = may_be_pairwise(job)
+        self._last_cut: tuple[Split, bool, Slice] | None = None
+
+    def run(self, batch: Batch, unit: Unit, listener: Listener) -> Work:
+        self._work = Work()
+        with collecting_notices() as take_notices:
+            for pairwise, candidates in self._by_shape_of_input(batch.plan, unit.candidates):
+                data = self._cut(batch, unit.fold, pairwise)
+                _Visit(self.job, batch, unit, data, listener, take_notices, self._work).run(candidates)
+        return self._work
+
+    def _by_shape_of_input(self, plan: Plan, candidates: Sequence[int]) -> list[tuple[Any, Sequence[int]]]:
+        if not self._may_be_pairwise:
+            return [(None, candidates)]
+        kinds: dict[bool, tuple[Any, list[int]]] = {}
+        for index in candidates:
+            part = pairwise_part(plan.base.build(**plan.candidates[index].params))
+            kinds.setdefault(part is None, (part, []))[1].append(index)
+        return list(kinds.values())
+
+    def _cut(self, batch: Batch, fold: int, pairwise: Any) -> Slice:
+        split, last = batch.splits[fold], self._last_cut
+        if last is None or last[0] is not split or last[1] != (pairwise is None):
+            self._last_cut = last = None  # free one fold before the next is made
+            workspace = Workspace(
+                self.job.scoring.needs,
+                len(batch.splits),
+                self._memory,
+                lambda transformers, fold: transform_each(self._work, transformers, fold),
+                self._memo,
+            )
+            self._last_cut = last = split, pairwise is None, cut(self.job, split, workspace, pairwise)
+        return last[2]
+
+
+@dataclass
+class _Visit:
+    """One unit on its slice of the data."""
+
+    job: Job
+    batch: Batch
+    unit: Unit
+    data: Slice
+    listener: Listener
+    take_notices: Callable[[], tuple[Notice, ...]]
+    work: Work
+
+    def __post_init__(self) -> None:
+        self._seed_for = cache(partial(step_seed, self.batch.seed, self.unit.fold))
+        self._memo = self.data.fold.workspace.memo
+
+    def run(self, candidates: Sequence[int]) -> None:
+        waiting = dict.fromkeys(candidates)
+        if self.job.why_unshared is None and _SCORER_LOOKS_INSIDE not in self._memo:
+            for index, outcome in self._share(candidates):
+                del waiting[index]
+                self.listener.finished(self.unit.fold, index, outcome)
+        for index in waiting:
+            if _SCORER_LOOKS_INSIDE in self._memo:
+                self.work.declined[_SCORER_LOOKS_INSIDE] += 1
+            self.listener.started(self.unit.fold, [index])
+            self.listener.finished(self.unit.fold, index, self._fit_whole(index))
+
+    def _share(self, candidates: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
+        """The outcomes that shared work is sure of. The rest need ordinary fits."""
+        tree = grow_tree((index, self.batch.plan.candidates[index].route) for index in candidates)
+        walk = Walk(self.data.fold.fit_params, self._seed_for, self.take_notices, self._announce, self.work)
+        for event in walk(tree, self.data.fold, Trail()):
+            try:
+                yield from self._score_end(event) if isinstance(event, Reached) else self._blame(event)
+            except LooksInside:
+                self._memo[_SCORER_LOOKS_INSIDE] = True
+                return
+            except NeedsRealEstimator:
+                self.take_notices()
+
+    def _announce(self, group: Group) -> None:
+        if group[0].ends:
+            self.listener.started(self.unit.fold, [index for node in group for index in node.ends])
+
+    def _score_end(self, end: Reached) -> Iterator[tuple[int, Outcome]]:
+        step = end.node.step
+        is_whole = not step.path and step.rule is None and step.declined is None
+        model = Model(step.blueprint, end.fit, end.fold, self.batch.plan.base.cls, is_whole)
+        outcome = None
+        for index in end.node.ends:
+            if outcome is None or self.job.scoring.needs.preferences is None:  # a callable may keep notes
+                outcome = self._score(model, end.trail)
+            yield index, outcome
+
+    def _blame(self, stop: Stopped) -> Iterator[tuple[int, Outcome]]:
+        """Failing to transform the test rows is a matter of scoring, which a whole fit sorts out."""
+        if not stop.while_fitting:
+            return
+        outcome = self._failed(stop.error, stop.trail, stop.node.step.path.removesuffix("__"))
+        for index in stop.node.candidates():
+            yield index, outcome
+
+    def _failed(self, error: Exception, trail: Trail, step: str = "") -> Outcome:
+        if self.job.raise_errors:
+            raise error
+        return Outcome(
+            fit_seconds=trail.fit_seconds, faults=(Fault.of("fit", error, step),), notices=trail.notices
+        )
+
+    def _fit_whole(self, index: int) -> Outcome:
+        params, route = self.batch.plan.candidates[index]
+        seeds = {f"{step.path}random_state": self._seed_for(step.path) for step in route if step.seeded}
+        blueprint: Blueprint = self.batch.plan.base.replace(**{**params, **seeds})
+        estimator, fold = blueprint.build(), self.data.fold
+        self.work.ordinary[blueprint.cls.__name__] += 1
+        with self._calling_back(index, estimator):
+            start = perf_counter()
+            try:
+                fit = fold.fit_estimator(estimator, blueprint.may_write)
+            except Exception as error:
+                return self._failed(error, Trail(perf_counter() - start, notices=self.take_notices()))
+            return self._score(Model(blueprint, fit, fold, blueprint.cls, is_whole=True), Trail(fit.seconds))
+
+    @contextmanager
+    def _calling_back(self, index: int, estimator: Any) -> Iterator[None]:
+        if index not in self.unit.callbacks:
+            yield
+            return
+        search, context = self.unit.callbacks[index]
+        fold = self.data.fold
+        metadata = None if fold.sample_weight is None else {"sample_weight": fold.sample_weight}
+        try:
+            with context.propagate_callback_context(estimator):
+                context.call_on_fit_task_begin(estimator=search, X=fold.X, y=fold.y, metadata=metadata)
+                yield
+        finally:
+            context.call_on_fit_task_end(estimator=search, X=fold.X, y=fold.y, metadata=metadata)
+
+    def _score(self, model: Model, trail: Trail) -> Outcome:
+        faults: list[Fault] = []
+        start = perf_counter()
+        test = self._sit_exams(model, 0, faults)
+        seconds = trail.query_seconds + perf_counter() - start
+        train = self._sit_exams(model, 1, faults) if self.job.train_scores else {}
+        notices = trail.notices + self.take_notices()
+        return Outcome(test, train, trail.fit_seconds, seconds, tuple(faults), notices)
+
+    def _sit_exams(self, model: Model, query: int, faults: list[Fault]) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        for name, exam in self.data.exams[query].items():
+            try:
+                score = exam.score(model)
+            except NeedsRealEstimator:
+                raise
+            except Exception as error:
+                if self.job.raise_errors:
+                    raise
+                faults.append(Fault.of("score", error))
+            else:
+                scores |= as_numbers(name, score)
+        return scores

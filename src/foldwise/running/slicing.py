@@ -1,0 +1,62 @@
+"""A job's data, cut along one split."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.utils import get_tags
+
+from foldwise._sklearn.search import count_rows, take_params, take_rows, take_split
+from foldwise.planning import Job
+from foldwise.rules.fold import Fold, Origin, Workspace
+from foldwise.scoring import Exam
+
+
+class Split(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Slice:
+    fold: Fold
+    exams: tuple[dict[str, Exam], ...]
+    """For each of the fold's queries, the exams by name."""
+
+
+def pairwise_part(estimator: Any) -> Any:
+    """The estimator, or the one it wraps, that takes a square matrix of kernels or distances; or None."""
+    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
+        return pairwise_part(estimator.regressor)  # this wrapper hides the tag
+    return estimator if get_tags(estimator).input_tags.pairwise else None
+
+
+def may_be_pairwise(job: Job) -> bool:
+    shape = getattr(job.X, "shape", ())
+    return (len(shape) == 2 and shape[0] == shape[1]) or pairwise_part(job.estimator) is not None
+
+
+def cut(job: Job, split: Split, workspace: Workspace, pairwise: Any = None) -> Slice:
+    """Slice as scikit-learn does. For a `pairwise` estimator, the columns are the training rows."""
+
+    def rows_of(rows: np.ndarray) -> tuple[Any, Any]:
+        if pairwise is not None:
+            return take_split(pairwise, job.X, job.y, rows, split.train)
+        return take_rows(job.X, rows), None if job.y is None else take_rows(job.y, rows)
+
+    train = rows_of(split.train)
+    scored = [(split.test, rows_of(split.test))] + ([(split.train, train)] if job.train_scores else [])
+    exams = tuple(_exams(job, rows, *data, query, workspace) for query, (rows, data) in enumerate(scored))
+    numbers = np.arange(count_rows(job.X))  # a split may hold masks or negative positions
+    origin = Origin(job.X, numbers[split.train], tuple(numbers[rows] for rows, _ in scored))
+    fit_params = take_params(job.X, job.fit_params, split.train)
+    queries = tuple(X for _, (X, _) in scored)
+    return Slice(Fold(*train, queries, fit_params, workspace, origin if pairwise is None else None), exams)
+
+
+def _exams(job: Job, rows: np.ndarray, X: Any, y: Any, query: int, workspace: Workspace) -> dict[str, Exam]:
+    return {
+        name: Exam(scorer, X, y, take_params(job.X, job.scoring.params[name], rows), query, workspace.memo)
+        for name, scorer in job.scoring.scorers.items()
+    }

@@ -1,0 +1,6 @@
+"""Scorers over cached predictions, and the common metrics without their overhead."""
+
+from foldwise.scoring.scorers import SINGLE, Exam, Scoring, as_numbers
+from foldwise.scoring.stand_in import LooksInside, Model, NeedsRealEstimator
+
+__all__ = ["SINGLE", "Exam", "LooksInside", "Model", "NeedsRealEstimator", "Scoring", "as_numbers"]

@@ -1,0 +1,140 @@
+"""The common metrics, to scikit-learn's last digit.
+
+Nearly all of a metric's time in scikit-learn goes into checking the same true values again for each
+candidate. `Truth` does that once; what is left here is the arithmetic, in the order that rounds alike.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+from sklearn import metrics
+
+from foldwise.scoring.truth import Truth, expect
+
+Metric = Callable[[Truth, np.ndarray], float]
+
+
+def accuracy(truth: Truth, predicted: np.ndarray) -> float:
+    correct = truth.encode(predicted) == truth.codes
+    if truth.weights is None:
+        return np.count_nonzero(correct) / len(correct)
+    return float(np.average(correct, weights=truth.weights))
+
+
+def _class_counts(truth: Truth, predicted: np.ndarray) -> np.ndarray:
+    """Rows of hits, predicted and true counts, with a column for each class."""
+    codes, weights, n_classes = truth.encode(predicted), truth.weights, len(truth.labels)
+    correct = codes == truth.codes
+    hits = np.bincount(codes[correct], None if weights is None else weights[correct], n_classes)
+    totals = np.array([np.bincount(side, weights, n_classes) for side in (codes, truth.codes)])
+    # scikit-learn goes through a confusion matrix, which rounds weighted totals once more.
+    return np.vstack([hits, hits + (totals - hits)])
+
+
+def balanced_accuracy(truth: Truth, predicted: np.ndarray) -> float:
+    expect(truth.weights is None and len(truth.labels) > 1)
+    hits, _, true = _class_counts(truth, predicted)
+    return float(np.mean(hits / true))
+
+
+def _class_ratio(
+    of_predicted: int,
+    of_true: int,
+    truth: Truth,
+    predicted: np.ndarray,
+    average: str = "binary",
+    pos_label: Any = 1,
+) -> float:
+    """Hits over predicted counts (precision), true counts (recall) or the mean of the two (F1)."""
+    counts = _class_counts(truth, predicted)
+    if average == "binary":
+        labels = truth.labels.tolist()
+        expect(len(labels) == 2 and pos_label in labels)
+        counts = counts[:, [labels.index(pos_label)]]
+    else:
+        expect(average in ("micro", "macro", "weighted") and pos_label in (None, 1))
+    hits, n_predicted, n_true = [row.sum(keepdims=True) for row in counts] if average == "micro" else counts
+    denominator = of_true * n_true + of_predicted * n_predicted
+    expect(denominator.all())
+    ratios = (of_true + of_predicted) * hits / denominator
+    return float(np.average(ratios, weights=n_true if average == "weighted" else None))
+
+
+def roc_auc(truth: Truth, scores: np.ndarray) -> float:
+    expect(len(truth.labels) == 2 and scores.shape == truth.values.shape and scores.dtype.kind == "f")
+    expect(np.isfinite(scores).all() and (truth.weights is None or truth.weights.all()))
+    order = np.argsort(-scores, kind="stable")
+    ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
+    positive = truth.codes[order].astype(np.float64)
+    weights = 1.0 if truth.weights is None else truth.weights[order]
+    curve = np.cumsum([(1 - positive) * weights, positive * weights], axis=1)[:, ends]
+    if len(ends) > 2:  # points on a straight line change nothing but the rounding
+        curve = curve[:, np.concatenate([[True], np.diff(curve, 2).any(axis=0), [True]])]
+    false_rate, true_rate = (np.append(0.0, counts) / counts[-1] for counts in curve)
+    return float(np.trapezoid(true_rate, false_rate))
+
+
+def log_loss(truth: Truth, probabilities: np.ndarray) -> float:
+    expect(probabilities.dtype in (np.float32, np.float64))
+    if probabilities.ndim == 1:
+        probabilities = np.column_stack([1 - probabilities, probabilities])
+    eps = np.finfo(probabilities.dtype).eps
+    expect(probabilities.shape == (len(truth.values), len(truth.labels)) and len(truth.labels) > 1)
+    expect(probabilities.min() >= 0 and probabilities.max() <= 1)
+    expect(np.abs(probabilities.sum(axis=1) - 1).max() < np.sqrt(eps) / 2)
+    of_truth = probabilities[np.arange(len(probabilities)), truth.codes].clip(eps, 1 - eps)
+    return float(np.average(-xlogy(np.ones_like(of_truth), of_truth), weights=truth.weights))
+
+
+def mean_absolute_error(truth: Truth, predicted: np.ndarray) -> float:
+    true, predicted, weights = truth.columns(predicted)
+    return float(np.average(np.abs(predicted - true), axis=0, weights=weights)[0])
+
+
+def _mean_square(truth: Truth, predicted: np.ndarray) -> np.floating:
+    true, predicted, weights = truth.columns(predicted)
+    return np.average((true - predicted) ** 2, axis=0, weights=weights)[0]
+
+
+def mean_squared_error(truth: Truth, predicted: np.ndarray) -> float:
+    return float(_mean_square(truth, predicted))
+
+
+def root_mean_squared_error(truth: Truth, predicted: np.ndarray) -> float:
+    return float(np.sqrt(_mean_square(truth, predicted)))
+
+
+def r2(truth: Truth, predicted: np.ndarray) -> float:
+    true, predicted, weights = truth.columns(predicted)
+    row_weights = 1.0 if weights is None else weights[:, None]
+    unexplained = (row_weights * (true - predicted) ** 2).sum(axis=0)[0]
+    total = (row_weights * (true - np.average(true, axis=0, weights=weights)) ** 2).sum(axis=0)[0]
+    expect(total != 0)
+    return float(1 - unexplained / total)
+
+
+_WITHOUT_OPTIONS: dict[Callable[..., Any], Metric] = {
+    metrics.accuracy_score: accuracy,
+    metrics.balanced_accuracy_score: balanced_accuracy,
+    metrics.roc_auc_score: roc_auc,
+    metrics.log_loss: log_loss,
+    metrics.mean_absolute_error: mean_absolute_error,
+    metrics.mean_squared_error: mean_squared_error,
+    metrics.root_mean_squared_error: root_mean_squared_error,
+    metrics.r2_score: r2,
+}
+_CLASS_RATIOS = {metrics.precision_score: (1, 0), metrics.recall_score: (0, 1), metrics.f1_score: (1, 1)}
+
+
+def quick_version(metric: Callable[..., Any], options: Mapping[str, Any]) -> Metric | None:
+    """Our version of one of scikit-learn's metrics with these options, if we have one."""
+    if not options and (found := next((q for m, q in _WITHOUT_OPTIONS.items() if m is metric), None)):
+        return found
+    ratio = next((shares for known, shares in _CLASS_RATIOS.items() if known is metric), None)
+    if ratio is None or options.keys() - {"average", "pos_label", "zero_division"}:
+        return None
+    # `zero_division` never matters here: such a fold is `Unusual`.
+    return partial(_class_ratio, *ratio, **{n: value for n, value in options.items() if n != "zero_division"})

@@ -1,0 +1,177 @@
+"""A search's scorers, and their use on one set of rows."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from foldwise._sklearn.scorers import (
+    Recipe,
+    calls_own_score,
+    named_scorers,
+    recipe_of,
+    route_to_members,
+    scorer_behind_score,
+)
+from foldwise.basics.copies import is_library_code, lend, private_copy
+from foldwise.basics.identity import content_digest
+from foldwise.rules import Needs
+from foldwise.scoring.metrics import quick_version
+from foldwise.scoring.stand_in import LooksInside, Model, NeedsRealEstimator, StandIn
+from foldwise.scoring.truth import Truth, Unusual, expect
+
+SINGLE = ""
+"""The name of the score in a search with one metric."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Scorers by name, and the keyword arguments that each one gets, for all rows."""
+
+    scorers: Mapping[str, Any]
+    params: Mapping[str, Mapping[str, Any]]
+
+    @classmethod
+    def of(cls, scorer: Any, params: Mapping[str, Any]) -> "Scoring":
+        members = named_scorers(scorer)
+        if members is None:
+            return cls({SINGLE: scorer}, {SINGLE: params})
+        return cls(members, route_to_members(scorer, params))
+
+    @cached_property
+    def needs(self) -> Needs:
+        preferences = []
+        for scorer in self.scorers.values():
+            recipe = recipe_of(scorer)
+            if recipe is None and not calls_own_score(scorer):
+                return Needs(None)
+            preferences.append(recipe.methods if recipe else ("predict",))
+        return Needs(tuple(preferences))
+
+    @cached_property
+    def uses_own_score(self) -> bool:
+        return any(map(calls_own_score, self.scorers.values()))
+
+    def needs_of(self, cls: type) -> Needs:
+        return Needs(None) if self.uses_own_score and scorer_behind_score(cls) is None else self.needs
+
+
+class Exam:
+    """One scorer on one set of rows, put to candidate after candidate."""
+
+    def __init__(
+        self, scorer: Any, X: Any, y: Any, params: Mapping[str, Any], query: int, proofs: dict[Hashable, Any]
+    ) -> None:
+        self._scorer, self._X, self._y, self._params, self._query = scorer, X, y, params, query
+        self._proofs = proofs
+        self._recipe = recipe_of(scorer)
+        self._is_known = self._recipe is not None or calls_own_score(scorer)
+        self._truth = Truth(y, params.get("sample_weight"))
+        self._quick_scorers: dict[type, Callable[[Model], float] | None] = {}
+
+    def score(self, model: Model) -> float | dict[str, float]:
+        """The score, by the cheapest way that is sure to give the scorer's own."""
+        if self._is_known or not model.is_whole:
+            try:
+                return self._score_predictions(model)
+            except Exception as error:
+                # The real estimator either works, or raises the error that the user should see.
+                if not model.is_whole:
+                    raise (error if isinstance(error, LooksInside) else NeedsRealEstimator) from None
+        rows = lend(self._X, model.blueprint.may_write or not self._is_known)
+        return self._call(model.fit.estimator, rows)
+
+    def _score_predictions(self, model: Model) -> float | dict[str, float]:
+        cls = model.blueprint.cls
+        if cls not in self._quick_scorers:
+            self._quick_scorers[cls] = self._quick_scorer(model)
+        quick = self._quick_scorers[cls]
+        if quick is None:
+            return self._ask_stand_in(model)
+        try:
+            score = quick(model)
+        except Unusual:
+            return self._ask_stand_in(model)
+        # Our metric is used only after it has matched scikit-learn's on this search's own data.
+        proof = ("metric", id(self._scorer), cls)
+        if proof not in self._proofs:
+            self._proofs[proof] = score == self._ask_stand_in(model)
+        return score if self._proofs[proof] else self._ask_stand_in(model)
+
+    def _quick_scorer(self, model: Model) -> Callable[[Model], float] | None:
+        own = calls_own_score(self._scorer)
+        recipe = recipe_of(scorer_behind_score(model.blueprint.cls)) if own else self._recipe
+        metric = recipe and quick_version(recipe.metric, recipe.options)
+        if recipe is None or metric is None or self._params.keys() - {"sample_weight"}:
+            return None
+        response = self._class_response if is_classifier(model.appearance) else self._plain_response
+        return lambda model: recipe.sign * metric(self._truth, response(model, recipe))
+
+    def _plain_response(self, model: Model, recipe: Recipe) -> np.ndarray:
+        expect(recipe.methods == ("predict",))
+        response = model.response("predict", self._query)
+        expect(type(response) is np.ndarray)
+        return response
+
+    def _class_response(self, model: Model, recipe: Recipe) -> np.ndarray:
+        """What a scorer hands to its metric: of two classes, only the positive one's side."""
+        classes = model.fit.classes
+        expect(type(classes) is np.ndarray and classes.ndim == 1 and len(classes) > 1)
+        method = recipe.methods[0] if len(recipe.methods) == 1 else next(filter(model.has, recipe.methods))
+        response = model.response(method, self._query)
+        expect(type(response) is np.ndarray)
+        if len(classes) > 2:
+            return response
+        expect(recipe.pos_label is None or (method == "predict" and recipe.pos_label in classes.tolist()))
+        return response[:, 1] if method in ("predict_proba", "predict_log_proba") else response
+
+    def _ask_stand_in(self, model: Model) -> float | dict[str, float]:
+        if self._is_known:
+            rows, is_query = self._X, lambda X: X is rows
+        else:
+            if _asks_for_a_type(self._scorer):
+                raise LooksInside
+            rows = private_copy(self._X)
+            untouched = content_digest(rows)  # a scorer may edit the rows before it predicts
+            is_query = lambda X: X is rows and content_digest(rows) == untouched  # noqa: E731
+        stand_in = StandIn(model, self._query, is_query)
+        try:
+            return self._call(stand_in.estimator, rows)
+        finally:
+            if stand_in.refused:
+                raise LooksInside
+
+    def _call(self, estimator: Any, rows: Any) -> float | dict[str, float]:
+        may_write = self._recipe is None or not is_library_code(self._recipe.metric)
+        targets = () if self._y is None else (lend(self._y, may_write),)
+        params = {name: lend(value, may_write) for name, value in self._params.items()}
+        return self._scorer(estimator, rows, *targets, **params)
+
+
+def _asks_for_a_type(scorer: Any) -> bool:
+    """`type(estimator)` is the one question that a stand-in cannot notice."""
+    function = getattr(scorer, "func", scorer)
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return code is not None and "type" in code.co_names
+
+
+def as_numbers(name: str, score: Any) -> dict[str, float]:
+    """A scorer's answer as numbers by name. A lone callable may answer with a dict of them."""
+    scores = score if name == SINGLE and isinstance(score, dict) else {name: score}
+    return {metric: _as_number(value, metric) for metric, value in scores.items()}
+
+
+def _as_number(score: Any, metric: str) -> float:
+    if hasattr(score, "item") and np.size(score) == 1:
+        score = score.item()
+    if not isinstance(score, Number):
+        which = f"The scorer {metric!r}" if metric else "The scorer"
+        raise ValueError(
+            f"scoring must return a number, got {score!r} ({type(score)}). "
+            f"{which} should reduce its result to one value, for example with an average."
+        )
+    return float(score)  # type: ignore[arg-type]

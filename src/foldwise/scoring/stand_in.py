@@ -1,0 +1,123 @@
+"""A candidate's predictions, dressed as the estimator that a scorer expects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from foldwise._sklearn.scorers import scorer_behind_score
+from foldwise.basics.copies import lend, private_copy
+from foldwise.rules import Blueprint, Fit, Fold
+
+RESPONSE_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+
+
+class NeedsRealEstimator(Exception):
+    """Predictions were not enough for a scorer, so the candidate needs an ordinary fit."""
+
+
+class LooksInside(NeedsRealEstimator):
+    """A scorer asked for more than predictions, and is likely to ask every candidate."""
+
+
+@dataclass
+class Model:
+    """The last step of a candidate, fitted on one fold. Each prediction is made once."""
+
+    blueprint: Blueprint
+    fit: Fit
+    fold: Fold
+    outer_class: type
+    """The class of the whole candidate."""
+    is_whole: bool
+    """Whether `fit.estimator` is the whole candidate, just as scikit-learn would have fitted it."""
+    _responses: dict[tuple[str, int], Any] = field(default_factory=dict)
+
+    @property
+    def appearance(self) -> Any:
+        """An estimator with the model's tags and methods."""
+        return self.blueprint.specimen if self.fit.estimator is None else self.fit.estimator
+
+    def has(self, method: str) -> bool:
+        return hasattr(self.appearance, method)
+
+    def response(self, method: str, query: int) -> Any:
+        if (method, query) not in self._responses:
+            self._responses[method, query] = self.fit.respond(method, query)
+        return self._responses[method, query]
+
+
+class StandIn:
+    """Answers a scorer's calls for predictions on the rows being scored, and refuses all else.
+
+    A scorer can swallow the refusal, so `refused` remembers it.
+    """
+
+    def __init__(self, model: Model, query: int, is_query: Callable[[Any], bool]) -> None:
+        self.refused = False
+        self.estimator = _facade(self._attribute)
+        self._model, self._query, self._is_query = model, query, is_query
+
+    def _attribute(self, name: str) -> Any:
+        if name in RESPONSE_METHODS:
+            return self._method(name)
+        if name == "score":
+            return self._score
+        if name == "classes_" and self._model.fit.classes is not None:
+            return private_copy(self._model.fit.classes)
+        if name == "__class__":
+            return self._model.outer_class
+        if name == "__sklearn_tags__":
+            return self._model.appearance.__sklearn_tags__
+        return self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        self.refused = True
+        raise LooksInside
+
+    def _method(self, name: str) -> Callable[..., Any]:
+        if not self._model.has(name):
+            raise AttributeError(name)
+
+        def method(X: Any, *args: Any, **kwargs: Any) -> Any:
+            if args or kwargs or not self._is_query(X):
+                self._refuse()
+            return private_copy(self._model.response(name, self._query))
+
+        method.__name__ = name  # scikit-learn's scorers tell the methods apart by it
+        return method
+
+    def _score(self, X: Any, *targets: Any, **params: Any) -> Any:
+        model = self._model
+        if len(targets) == 1 and (scorer := scorer_behind_score(model.blueprint.cls)):
+            return scorer(self.estimator, X, *targets, **params)
+        if model.fit.estimator is None or not self._is_query(X):
+            self._refuse()
+        if not targets and "y" not in params and model.fold.in_pipeline:
+            targets = (None,)
+        rows = lend(model.fold.queries[self._query], model.blueprint.may_write)
+        return model.fit.estimator.score(rows, *targets, **params)
+
+
+class _Facade:
+    """An object whose every attribute, `__class__` included, is looked up by one function."""
+
+    __slots__ = ("look_up",)
+
+    def __getattribute__(self, name: str) -> Any:
+        return object.__getattribute__(self, "look_up")(name)
+
+    # Python finds these on the type, without asking `__getattribute__`.
+    def __repr__(self) -> str:
+        return self.__getattribute__("__repr__")()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.__getattribute__("__getitem__")(key)
+
+    def __len__(self) -> int:
+        return self.__getattribute__("__len__")()
+
+
+def _facade(look_up: Callable[[str], Any]) -> _Facade:
+    facade = _Facade()
+    object.__setattr__(facade, "look_up", look_up)
+    return facade

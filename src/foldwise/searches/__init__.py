@@ -1,0 +1,1 @@
+"""The public search classes. They propose candidates and expose scikit-learn's attributes."""

@@ -1,0 +1,250 @@
+"""The one `fit` that every search shares."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from inspect import signature
+from numbers import Integral, Real
+from os import PathLike
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from foldwise._sklearn.scorers import named_scorers
+from foldwise._sklearn.search import BaseSearchCV, Interval, StrOptions, fit_context
+from foldwise.basics.copies import lend, may_write_to_input
+from foldwise.scoring import SINGLE
+from foldwise.searches._evaluation import Evaluation
+from foldwise.searches._inputs import Inputs, check_scorer_names, read_inputs
+from foldwise.searches._preview import SearchPlan
+from foldwise.searches._record import describe_choice, make_record
+
+if TYPE_CHECKING:
+    from foldwise.reporting import Report
+
+_SECONDS = [Interval(Real, 0, None, closed="neither"), None]
+OPTION_CONSTRAINTS = {
+    "share": ["boolean"],
+    "progress": [StrOptions({"auto"}), "boolean"],
+    "store": [str, PathLike, None],
+    "fit_timeout": _SECONDS,
+    "time_budget": _SECONDS,
+}
+RACE_CONSTRAINTS = {"race": ["boolean"]}
+WIDEN_CONSTRAINTS = {"widen": [Interval(Integral, 0, None, closed="left")]}
+
+_CHOICE = (
+    "best_index_",
+    "best_score_",
+    "best_params_",
+    "best_estimator_",
+    "refit_time_",
+    "feature_names_in_",
+)
+
+
+class SharedSearch(BaseSearchCV):
+    """Subclasses propose candidates in `_run_search`, as scikit-learn's do."""
+
+    _method: str
+    """The kind of search, for the record."""
+
+    def _keep_arguments(self, arguments: Mapping[str, Any]) -> None:
+        """Store a constructor's `locals()`. scikit-learn reads the signature, so each class spells it out."""
+        vars(self).update(
+            {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
+        )
+
+    @property
+    def _space(self) -> Any:
+        """The grid or the distributions."""
+        raise NotImplementedError
+
+    def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
+        """For the plan: how many candidates there are, and a sequence that can give any of them."""
+        raise NotImplementedError
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Evaluate the candidates, choose the best and, if `refit` says so, fit it on all rows.
+
+        If anything goes wrong, Ctrl-C included, the results that were finished are on the search
+        when the error reaches the caller.
+
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix or list
+            The rows. For a precomputed kernel or distance, a square matrix.
+        y : array-like, default=None
+            The targets.
+        **params
+            `groups`, `sample_weight` and other metadata, routed as scikit-learn routes them.
+
+        Returns
+        -------
+        self
+        """
+        inputs = self._read(X, y, params)
+        task = _as_task(self, inputs)
+        context = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
+        context.call_on_fit_task_begin(**task)
+        self._checked_cv_orig = inputs.cv
+        self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
+        self.n_splits_ = inputs.n_splits
+        self._choose(self._search(inputs, context))
+        if self.refit:
+            self._refit(inputs, context)
+        context.call_on_fit_task_end(**task)
+        return self
+
+    def plan(self, X: Any, y: Any = None, **params: Any) -> SearchPlan:
+        """Say what `fit` would do with the same arguments, without fitting anything.
+
+        Returns
+        -------
+        plan : SearchPlan
+            Print it for the counts, the duplicates, and what is shared or declined.
+        """
+        self._validate_params()
+        return SearchPlan.of(self, self._read(X, y, params))
+
+    def report(self) -> "Report":
+        """Say how far to believe the result. Nothing more is fitted.
+
+        Returns
+        -------
+        report : Report
+        """
+        from foldwise.reporting import Report
+
+        return Report.from_search(self)
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def refit_best(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit `best_estimator_` without searching again, for instance after the refit has failed.
+
+        Returns
+        -------
+        self
+        """
+        if not hasattr(self, "best_params_"):
+            raise NotFittedError("There is no winner to refit yet. Call `fit` first.")
+        self._refit(self._read(X, y, params), self._init_callback_context(max_subtasks=1))
+        return self
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """Score `best_estimator_` with the search's metric.
+
+        Returns
+        -------
+        score : float
+        """
+        if callable(self.refit) and getattr(self, "multimetric_", False):
+            names = [
+                key.removeprefix("rank_test_") for key in self.cv_results_ if key.startswith("rank_test_")
+            ]
+            raise ValueError(
+                f"`score` needs one metric, but this search has {names} and a callable `refit` names none of "
+                f"them. Set refit={names[0]!r}, or call the scorer that you want on `best_estimator_`."
+            )
+        return super().score(X, y, **params)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_" if self.refit else "cv_results_")
+
+    def __sklearn_clone__(self) -> Self:
+        self._keep_splits()
+        return super().__sklearn_clone__()
+
+    def _validate_params(self) -> None:
+        check_scorer_names(self.scoring, type(self).__name__)
+        super()._validate_params()
+
+    def _keep_splits(self) -> None:
+        """A generator is used up after one pass and cannot be copied or pickled; a list serves alike."""
+        self.cv: Any = list(self.cv) if isinstance(self.cv, Iterator) else self.cv
+
+    def _read(self, X: Any, y: Any, params: Mapping[str, Any]) -> Inputs:
+        self._keep_splits()
+        return read_inputs(self, X, y, params)
+
+    def _search(self, inputs: Inputs, context: Any) -> Evaluation:
+        evaluation = Evaluation(self, inputs)
+        takes_context = "callback_ctx" in signature(self._run_search).parameters
+        try:
+            self._run_search(evaluation, **({"callback_ctx": context} if takes_context else {}))
+        finally:
+            if any(evaluation.ledger.outcomes()):
+                self._publish(evaluation)
+        return evaluation
+
+    def _publish(self, evaluation: Evaluation) -> None:
+        for name in _CHOICE:
+            vars(self).pop(name, None)
+        with warnings.catch_warnings(action="ignore"):  # an error may be on its way, and must not be replaced
+            self.cv_results_ = evaluation.results
+        self.scorer_ = named_scorers(evaluation.inputs.scorer) or evaluation.inputs.scorer
+        self.multimetric_ = evaluation.ledger.metrics != [SINGLE]
+        self.splits_ = [tuple(split) for split in evaluation.splits]
+        self.seed_ = evaluation.seed
+        self.failures_ = evaluation.ledger.failures()
+        self.warnings_ = evaluation.ledger.repeated_warnings()
+        self.record_ = make_record(self, evaluation)
+
+    def _choose(self, evaluation: Evaluation) -> None:
+        if self.multimetric_:
+            self._check_refit_for_multimetric(evaluation.ledger.metrics)
+            if not self.refit:
+                return
+        metric = self.refit if self.multimetric_ and not callable(self.refit) else SINGLE
+        index = self._select_best_index(self.refit, metric or "score", self.cv_results_)
+        if not callable(self.refit):
+            means = self.cv_results_[f"mean_test_{metric or 'score'}"]
+            if not evaluation.ledger.can_win(metric, means)[index]:
+                raise ValueError(_why_nothing_wins(evaluation))
+            self.best_score_ = means[index]
+        self.best_index_ = index
+        self.best_params_ = self.cv_results_["params"][index]
+        self.record_["choice"] = describe_choice(self)
+
+    def _refit(self, inputs: Inputs, context: Any) -> None:
+        job, task = inputs.job, _as_task(self, inputs)
+        estimator = clone(job.estimator)
+        estimator.set_params(**clone(self.best_params_, safe=False))
+        may_write = may_write_to_input(type(estimator), estimator.get_params(deep=False))
+        data = [lend(part, may_write) for part in (job.X, job.y) if part is not None]
+        fit_params = {name: lend(value, may_write) for name, value in job.fit_params.items()}
+        subcontext = context.subcontext(task_name="refit-with-best-params")
+        with subcontext.propagate_callback_context(estimator):
+            subcontext.call_on_fit_task_begin(**task)
+            start = perf_counter()
+            estimator.fit(*data, **fit_params)
+            self.refit_time_ = perf_counter() - start
+        self.best_estimator_ = estimator
+        if hasattr(estimator, "feature_names_in_"):
+            self.feature_names_in_ = estimator.feature_names_in_
+        subcontext.call_on_fit_task_end(**task)
+
+
+def _as_task(search: SharedSearch, inputs: Inputs) -> dict[str, Any]:
+    """What scikit-learn's callbacks are told of a task on all rows."""
+    weights = inputs.params.get("sample_weight")
+    metadata = None if weights is None else {"sample_weight": weights}
+    return {"estimator": search, "X": inputs.job.X, "y": inputs.job.y, "metadata": metadata}
+
+
+def _why_nothing_wins(evaluation: Evaluation) -> str:
+    ledger = evaluation.ledger
+    causes = [caution.message for caution in evaluation.cautions if caution.kind == "undefined_metric"]
+    errors = Counter(failure.message for failure in ledger.failures())
+    causes += [f"{count} fits or scores failed with {message}" for message, count in errors.most_common(3)]
+    if n_nan := sum(np.isnan(list(outcome.test.values())).any() for *_, outcome in ledger.outcomes()):
+        warned = "".join(f" It warned: {notice.message}" for notice in list(ledger.notices())[:1])
+        causes.append(f"The scorer returned NaN {n_nan} times.{warned}")
+    lines = "".join(f"\n- {cause}" for cause in causes)
+    return (
+        f"No candidate has a score on every fold, so none can win. The table is kept in `cv_results_`.{lines}"
+    )

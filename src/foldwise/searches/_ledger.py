@@ -1,0 +1,155 @@
+"""Every outcome of a search so far, and the tables that users read them from."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from foldwise._sklearn.estimators import tells_counts_from_fractions
+from foldwise.running import Notice, Outcome
+from foldwise.running.outcomes import Stage
+from foldwise.scoring import SINGLE
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One candidate's failure on one fold."""
+
+    candidate: int
+    params: Mapping[str, Any]
+    fold: int
+    stage: Stage
+    step: str
+    message: str
+    details: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RepeatedWarning:
+    """A warning, and the fits that raised it."""
+
+    category: str
+    message: str
+    count: int
+    candidates: tuple[int, ...]
+
+
+class Ledger:
+    """A row for each candidate, with an outcome, or None so far, for each fold."""
+
+    def __init__(self, n_splits: int, declared_metrics: Sequence[str], error_score: Any) -> None:
+        self.params: list[Mapping[str, Any]] = []
+        self.rows: list[list[Outcome | None]] = []
+        self.extra_columns: dict[str, list[Any]] = defaultdict(list)
+        self.n_splits = n_splits
+        self._declared_metrics = list(declared_metrics)
+        self._error_score = np.nan if error_score == "raise" else error_score
+
+    def add(
+        self, candidates: Sequence[Mapping[str, Any]], extra_columns: Mapping[str, Sequence[Any]]
+    ) -> range:
+        """Open rows for new candidates, and return their numbers."""
+        first = len(self.rows)
+        self.params += candidates
+        self.rows += [[None] * self.n_splits for _ in candidates]
+        for name, values in extra_columns.items():
+            self.extra_columns[name] += values
+        return range(first, len(self.rows))
+
+    def outcomes(self, candidates: range | None = None) -> Iterator[tuple[int, int, Outcome]]:
+        for index in range(len(self.rows)) if candidates is None else candidates:
+            for fold, outcome in enumerate(self.rows[index]):
+                if outcome is not None:
+                    yield index, fold, outcome
+
+    @property
+    def metrics(self) -> list[str]:
+        """A lone callable shows only by its answers whether it gives several metrics."""
+        if self._declared_metrics != [SINGLE]:
+            return self._declared_metrics
+        return next((list(outcome.test) for *_, outcome in self.outcomes() if outcome.test), [SINGLE])
+
+    @property
+    def unfinished(self) -> list[int]:
+        return [index for index, row in enumerate(self.rows) if any(outcome is None for outcome in row)]
+
+    def failures(self, candidates: range | None = None) -> list[Failure]:
+        return [
+            Failure(index, self.params[index], fold, fault.stage, fault.step, fault.message, fault.details)
+            for index, fold, outcome in self.outcomes(candidates)
+            for fault in outcome.faults
+        ]
+
+    def notices(self, candidates: range | None = None) -> dict[Notice, list[int]]:
+        """Each distinct warning, with the candidate of every fit that raised it."""
+        raisers = defaultdict(list)
+        for index, _, outcome in self.outcomes(candidates):
+            for notice in outcome.notices:
+                raisers[notice].append(index)
+        return raisers
+
+    def repeated_warnings(self) -> list[RepeatedWarning]:
+        return [
+            RepeatedWarning(
+                notice.category.__name__, notice.message, len(raisers), tuple(dict.fromkeys(raisers))
+            )
+            for notice, raisers in self.notices().items()
+        ]
+
+    def can_win(self, metric: str, means: np.ndarray) -> np.ndarray:
+        """Which candidates have a mean that is a number, and have not failed.
+
+        A fold on which every candidate fails says nothing against any of them. There a numeric
+        `error_score` stands in, as the user asked.
+        """
+        scored = np.array(
+            [[outcome is not None and metric in outcome.test for outcome in row] for row in self.rows]
+        )
+        telling = scored.any(axis=0)
+        return ~np.isnan(means) & scored[:, telling].all(axis=1) & telling.any()
+
+    def cv_results(self, search: Any) -> dict[str, Any]:
+        """scikit-learn's table, with failed candidates ranked last and the values' types kept."""
+        metrics = self.metrics
+        cells = [self._cell(outcome, metrics) for row in self.rows for outcome in row]
+        results = search._format_results(list(self.params), self.n_splits, cells, self.extra_columns)
+        for metric in metrics:
+            means = results[f"mean_test_{metric or 'score'}"]
+            results[f"rank_test_{metric or 'score'}"] = _ranks(means, self.can_win(metric, means))
+        for column in [column for column in results if column.startswith("param_")]:
+            results[column] = self._with_types_kept(
+                column.removeprefix("param_"), results[column], search.estimator
+            )
+        return results
+
+    def _cell(self, outcome: Outcome | None, metrics: Sequence[str]) -> dict[str, Any]:
+        missing = np.nan if outcome is None else self._error_score
+        outcome = outcome or Outcome(fit_seconds=np.nan, score_seconds=np.nan)
+        return {
+            "fit_time": outcome.fit_seconds,
+            "score_time": outcome.score_seconds,
+            "test_scores": {metric or "score": outcome.test.get(metric, missing) for metric in metrics},
+            "train_scores": {metric or "score": outcome.train.get(metric, missing) for metric in metrics},
+        }
+
+    def _with_types_kept(self, name: str, column: np.ma.MaskedArray, estimator: Any) -> np.ma.MaskedArray:
+        """A numeric column stays numeric, for plots and arithmetic, unless that changes what it says."""
+        users = [params for params in self.params if name in params]
+        kinds = {kind: np.dtype(kind).kind for kind in {type(params[name]) for params in users}}
+        if column.dtype == object or len(set(kinds.values())) == 1:
+            return column
+        values = {(kinds[type(params[name])], params[name]) for params in users}
+        is_ambiguous = "b" in kinds.values() or len(values) > len({value for _, value in values})
+        prefix = {key: value for key, value in users[0].items() if name.startswith(f"{key}__")}
+        if not is_ambiguous and not tells_counts_from_fractions(estimator, name, prefix):
+            return column
+        return np.ma.MaskedArray([params.get(name) for params in self.params], mask=column.mask, dtype=object)
+
+
+def _ranks(means: np.ndarray, can_win: np.ndarray) -> np.ndarray:
+    ranks = np.full(len(means), np.count_nonzero(can_win) + 1, dtype=np.int32)
+    ranks[can_win] = rankdata(-means[can_win], method="min")
+    return ranks

@@ -1,0 +1,76 @@
+"""Every combination of the given values."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+
+from foldwise.searches._base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
+from foldwise.searches._docstrings import documented
+from foldwise.searches._inputs import check_size
+
+
+@documented
+class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
+    """Search every combination of parameter values: scikit-learn's answer, with work shared.
+
+    Parameters
+    ----------
+    {estimator}
+    param_grid : dict or list of dicts
+        The values to try for each parameter. A list of grids is their union. At most 2,000,000
+        candidates.
+    {search_options}
+    {pre_dispatch}
+    {run_options}
+    {race}
+    widen : int, default=0
+        Up to how many times to extend the grid past a winner on its edge.
+
+    {attributes}
+    """
+
+    _method = "grid"
+    _parameter_constraints = {
+        **model_selection.GridSearchCV._parameter_constraints,
+        **OPTION_CONSTRAINTS,
+        **RACE_CONSTRAINTS,
+        **WIDEN_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        share: bool = True,
+        progress: bool | str = "auto",
+        store: str | PathLike[str] | None = None,
+        fit_timeout: float | None = None,
+        time_budget: float | None = None,
+        race: bool = False,
+        widen: int = 0,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    @property
+    def _space(self) -> Any:
+        return self.param_grid
+
+    def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
+        grid = model_selection.ParameterGrid(self.param_grid)
+        return grid.__len__(), grid  # `len` itself overflows
+
+    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+        check_size(self._proposals()[0])
+        super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)

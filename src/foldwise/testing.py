@@ -1,0 +1,111 @@
+"""The contract test that every rule passes, ours and yours."""
+
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.metrics import get_scorer, make_scorer
+
+from foldwise._sklearn.scorers import recipe_of
+from foldwise.planning.steps import CRASH
+from foldwise.running import Work
+from foldwise.searches._splits import keeping_global_generator
+from foldwise.searches.grid import GridSearchCV
+
+_RESPONSES = (("predict",), ("predict_proba", "predict"), ("decision_function", "predict"))
+
+
+def check_rule(
+    estimator: Any,
+    param_grid: Any,
+    X: Any,
+    y: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    **search_options: Any,
+) -> Work:
+    """Assert that a grid search gives scikit-learn's answer, and return how its fits were made.
+
+    Split scores, raw predictions and failures must be equal bit for bit, and no rule may crash on a
+    valid candidate. A search with unseeded steps is compared with `share=False`, which uses the same seeds.
+
+    Parameters
+    ----------
+    estimator, param_grid, **search_options
+        As for `GridSearchCV`. The defaults here are three folds and no refit.
+    X, y, fit_params
+        As for its `fit`.
+
+    Returns
+    -------
+    work : Work
+        Counters by class name of the `ordinary` and the `shared` fits, and of why rules `declined`.
+        Assert on them, since a rule that always declines is always right.
+    """
+    options = {"cv": 3, "refit": False, **search_options}
+    if not isinstance(options.get("scoring"), (list, tuple, dict)) and not options["refit"]:
+        options["scoring"] = _with_fingerprints(options.get("scoring"), estimator, y)
+    ours = GridSearchCV(estimator, param_grid, **options)
+    our_error = _fit(ours, X, y, fit_params)
+    record = getattr(ours, "record_", {})
+    if any(caution["kind"] == "unseeded" for caution in record.get("cautions", ())):
+        theirs = GridSearchCV(estimator, param_grid, **options | {"share": False})
+    else:
+        theirs = model_selection.GridSearchCV(estimator, param_grid, **options | {"n_jobs": 1})
+    their_error = _fit(theirs, X, y, fit_params)
+    if hasattr(theirs, "cv_results_"):
+        assert record, f"Only foldwise raised {our_error!r}"
+        assert_same_results(ours.cv_results_, theirs.cv_results_)
+    else:
+        assert type(our_error) is type(their_error), (
+            f"scikit-learn raised {their_error!r}, foldwise {our_error!r}"
+        )
+    work = Work(**{kind: Counter(counts) for kind, counts in record.get("work", {}).items()})
+    assert not (crashes := [reason for reason in work.declined if CRASH in reason]), crashes
+    return work
+
+
+def assert_same_results(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
+    """Assert that two `cv_results_` have the same keys, candidates and split scores, and so the same winner."""
+    assert list(ours) == list(theirs), f"Other keys: {set(ours) ^ set(theirs)}"
+    assert repr(list(ours["params"])) == repr(list(theirs["params"])), "Other candidates"
+    for key in theirs:
+        if key.startswith(("split", "mean_test")):
+            mine, reference = ours[key], theirs[key]
+            differing = np.flatnonzero((mine != reference) & ~(np.isnan(mine) & np.isnan(reference)))
+            assert not differing.size, (
+                f"{key} differs for {differing.size} candidates. For {theirs['params'][differing[0]]} "
+                f"it is {mine[differing[0]]!r}, and should be {reference[differing[0]]!r}."
+            )
+
+
+def _fit(search: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None) -> Exception | None:
+    with keeping_global_generator(), warnings.catch_warnings(action="ignore"):
+        try:
+            search.fit(X, y, **fit_params or {})
+        except Exception as error:
+            return error
+    return None
+
+
+def _with_fingerprints(scoring: Any, estimator: Any, y: Any) -> Any:
+    """The scorer, joined by ones whose score changes with any bit of the predictions."""
+    if y is None or (callable(scoring) and not recipe_of(scoring)) or not hasattr(estimator, "predict"):
+        return scoring
+    recipe = None if scoring is None else recipe_of(get_scorer(scoring))
+    # With a named metric, asking for more would hide shortcuts that depend on what is asked.
+    responses = _RESPONSES if recipe is None else [recipe.methods]
+    fingerprints = {
+        f"bits_of_{methods[0]}": make_scorer(_fingerprint, response_method=methods) for methods in responses
+    }
+    return {"score": scoring, **fingerprints}
+
+
+def _fingerprint(y_true: Any, response: Any) -> float:
+    values = np.asarray(response)
+    if values.dtype.kind == "f":
+        return zlib.crc32((values + 0.0).tobytes())  # -0.0 counts as 0.0
+    return zlib.crc32(repr(values.tolist()).encode())
