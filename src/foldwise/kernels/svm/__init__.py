@@ -1,0 +1,33 @@
+"""Support vector machines with libsvm's results, bit for bit, over kernel matrices that fits share."""
+
+from foldwise.kernels.svm.gram import (
+    KINDS,
+    Formula,
+    Gram,
+    apply_formula,
+    dense_distances,
+    dense_dots,
+    sparse_distances,
+    squared_norms,
+    weigh,
+)
+from foldwise.kernels.svm.smo import Outcome, optimise
+from foldwise.kernels.svm.state import State, set_bounds, solution, start
+
+__all__ = [
+    "KINDS",
+    "Formula",
+    "Gram",
+    "Outcome",
+    "State",
+    "apply_formula",
+    "dense_distances",
+    "dense_dots",
+    "optimise",
+    "set_bounds",
+    "solution",
+    "sparse_distances",
+    "squared_norms",
+    "start",
+    "weigh",
+]

@@ -1,0 +1,229 @@
+"""Kernel values with libsvm's rounding, each computed when it is first needed.
+
+libsvm takes one BLAS `ddot` for each pair of points, where a matrix product would round otherwise.
+Its RBF kernel comes from norms and dot products in training, but from differences in prediction.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from llvmlite.binding import add_symbol
+from numba import types
+from numba.extending import get_cython_function_address
+
+from foldwise.kernels.jit import jit
+
+KINDS = ("linear", "poly", "rbf", "sigmoid")
+_LINEAR, _POLY, _RBF, _SIGMOID = range(len(KINDS))
+
+# Called by name, not by address, so that the compiled code is valid in the next process too.
+add_symbol("foldwise_ddot", get_cython_function_address("scipy.linalg.cython_blas", "ddot"))
+_ddot = types.ExternalFunction("foldwise_ddot", types.float64(*[types.uintp] * 5))
+
+_LN2 = math.log(2)
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+_EXP_ERROR = 1e-11  # over twenty times the largest relative error of `_rough_exp`
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the low bits
+
+
+class Formula(NamedTuple):
+    kind: int
+    gamma: float
+    coef0: float
+    degree: int
+
+
+class Gram(NamedTuple):
+    """One kernel's matrix on one fold, its rows in blocks by class, over dot products that outlive it."""
+
+    formula: Formula
+    points: np.ndarray
+    dots: np.ndarray
+    """Between all points. In a row that is `started`, NaN marks those not yet computed."""
+    started: np.ndarray
+    point_of: np.ndarray
+    """Which point each of the fold's rows is."""
+    norms: np.ndarray
+    block_starts: np.ndarray
+    values: np.ndarray
+    """In single precision, as libsvm keeps them."""
+    ready: np.ndarray
+    """For each row of `values`, which blocks are filled."""
+
+
+@jit
+def _blas_sizes(points: np.ndarray) -> np.ndarray:
+    sizes = np.empty(2, np.int32)
+    sizes[0], sizes[1] = points.shape[1], 1
+    return sizes
+
+
+@jit
+def _dot(sizes: np.ndarray, left: np.ndarray, left_row: int, right: np.ndarray, right_row: int) -> float:
+    length = sizes.ctypes.data
+    stride = length + np.uintp(4)
+    left_start = left.ctypes.data + np.uintp(left_row * left.strides[0])
+    right_start = right.ctypes.data + np.uintp(right_row * right.strides[0])
+    return _ddot(length, left_start, stride, right_start, stride)
+
+
+@jit
+def _power(base: float, degree: int) -> float:
+    """By repeated squaring, which rounds otherwise than `pow`."""
+    product = 1.0
+    while degree:
+        if degree & 1:
+            product *= base
+        base *= base
+        degree >>= 1
+    return product
+
+
+@jit
+def _evaluate(formula: Formula, measure: float) -> float:
+    """The kernel's value, from a squared distance for RBF and from a dot product for the others."""
+    if formula.kind == _LINEAR:
+        return measure
+    if formula.kind == _RBF:
+        return math.exp(-formula.gamma * measure)
+    affine = formula.gamma * measure + formula.coef0
+    return _power(affine, formula.degree) if formula.kind == _POLY else math.tanh(affine)
+
+
+@jit
+def _rough_exp(exponent: float) -> float:
+    """Plain arithmetic, so that a loop over it is vectorised. Good within single precision's range."""
+    exponent = exponent if exponent > -120.0 else -120.0
+    shifted = exponent * (1 / _LN2) + _ROUNDER
+    remainder = exponent - (shifted - _ROUNDER) * _LN2
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * remainder + coefficient
+    power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return series * power_of_two
+
+
+@jit
+def _fill_rbf(gamma: float, distances: np.ndarray, values: np.ndarray) -> None:
+    """Only where a rough `exp` lies too near a rounding boundary of `values` is the slow one needed."""
+    doubts = 0
+    for column in range(len(values)):
+        rough = _rough_exp(-gamma * distances[column])
+        low, high = np.float32(rough * (1 - _EXP_ERROR)), np.float32(rough * (1 + _EXP_ERROR))
+        values[column] = low if low == high else np.float32(-1)
+        doubts += low != high
+    if doubts:
+        for column in range(len(values)):
+            if values[column] < 0:
+                values[column] = math.exp(-gamma * distances[column])
+
+
+@jit
+def _gather_dots(gram: Gram, point: int, others: np.ndarray) -> np.ndarray:
+    points, known, sizes = gram.points, gram.dots[point], _blas_sizes(gram.points)
+    if not gram.started[point]:
+        for other in range(len(known)):
+            known[other] = np.nan
+        gram.started[point] = True
+    dots = np.empty(len(others))
+    for column in range(len(others)):
+        other = others[column]
+        if math.isnan(known[other]):
+            known[other] = _dot(sizes, points, point, points, other)
+        dots[column] = known[other]
+    return dots
+
+
+@jit
+def fill_block(gram: Gram, row: int, block: int) -> None:
+    """Make sure of the kernel's values between one row and one class."""
+    if gram.ready[row, block]:
+        return
+    start, stop = gram.block_starts[block], gram.block_starts[block + 1]
+    measures = _gather_dots(gram, gram.point_of[row], gram.point_of[start:stop])
+    values, norms, norm = gram.values[row, start:stop], gram.norms[start:stop], gram.norms[row]
+    if gram.formula.kind == _RBF:
+        for column in range(len(values)):
+            measures[column] = norm + norms[column] - 2 * measures[column]
+        _fill_rbf(gram.formula.gamma, measures, values)
+    else:
+        for column in range(len(values)):
+            values[column] = _evaluate(gram.formula, measures[column])
+    gram.ready[row, block] = True
+
+
+@jit
+def self_similarity(formula: Formula, norm: float) -> float:
+    """A value on the diagonal, which libsvm keeps in double precision."""
+    return _evaluate(formula, 0.0 if formula.kind == _RBF else norm)
+
+
+@jit
+def squared_norms(points: np.ndarray) -> np.ndarray:
+    norms, sizes = np.empty(len(points)), _blas_sizes(points)
+    for point in range(len(points)):
+        norms[point] = _dot(sizes, points, point, points, point)
+    return norms
+
+
+@jit
+def dense_dots(points: np.ndarray, rows: np.ndarray, queries: np.ndarray, out: np.ndarray) -> None:
+    """Fill the given rows of `out` with those points' dot products with the queries."""
+    sizes = _blas_sizes(points)
+    for row in rows:
+        for query in range(len(queries)):
+            out[row, query] = _dot(sizes, queries, query, points, row)
+
+
+@jit
+def dense_distances(points: np.ndarray, rows: np.ndarray, queries: np.ndarray, out: np.ndarray) -> None:
+    """Fill the given rows of `out` with those points' squared distances from the queries."""
+    sizes, difference = _blas_sizes(points), np.empty((1, points.shape[1]))
+    for row in rows:
+        for query in range(len(queries)):
+            for feature in range(points.shape[1]):
+                difference[0, feature] = queries[query, feature] - points[row, feature]
+            out[row, query] = _dot(sizes, difference, 0, difference, 0)
+
+
+_Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # data, indices, indptr
+
+
+@jit
+def sparse_distances(points: _Csr, rows: np.ndarray, queries: _Csr, out: np.ndarray) -> None:
+    """As `dense_distances`. The squares are summed in the order of their columns."""
+    (values, columns, starts), (query_values, query_columns, query_starts) = points, queries
+    past_the_end = 1 << 62
+    for row in rows:
+        for query in range(len(query_starts) - 1):
+            here, end = starts[row], starts[row + 1]
+            there, query_end = query_starts[query], query_starts[query + 1]
+            total = 0.0
+            while here < end or there < query_end:
+                column = columns[here] if here < end else past_the_end
+                query_column = query_columns[there] if there < query_end else past_the_end
+                value = values[here] if column <= query_column else 0.0
+                query_value = query_values[there] if query_column <= column else 0.0
+                total += (query_value - value) * (query_value - value)
+                here += column <= query_column
+                there += query_column <= column
+            out[row, query] = total
+
+
+@jit
+def apply_formula(formula: Formula, measures: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for row in rows:
+        for query in range(measures.shape[1]):
+            out[row, query] = _evaluate(formula, measures[row, query])
+
+
+@jit
+def weigh(values: np.ndarray, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """The weighted sum of some rows, added one after another."""
+    total = np.zeros(values.shape[1])
+    for position in range(len(rows)):
+        row, coefficient = rows[position], coefficients[position]
+        for query in range(len(total)):
+            total[query] += coefficient * values[row, query]
+    return total

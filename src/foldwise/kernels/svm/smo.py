@@ -1,0 +1,265 @@
+"""Sequential minimal optimisation, taking the very steps that libsvm takes.
+
+The method is that of Chang and Lin, "LIBSVM: A Library for Support Vector Machines", with the choice
+of pairs by Fan, Chen and Lin (2005). Here it is stated in signed coefficients, which changes no bit
+and lets all fits read one kernel matrix. Among equals, the last column is chosen.
+"""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from foldwise.kernels.jit import jit
+from foldwise.kernels.svm.gram import Gram, fill_block
+from foldwise.kernels.svm.state import (
+    ACTIVE,
+    ALPHA,
+    BOUND,
+    BOUNDED_PULL,
+    DIAGONAL,
+    FALL_BAR,
+    FIRST_SLOPE,
+    N_FIELDS,
+    REVIVED,
+    RISE_BAR,
+    SIGN,
+    SLOPE,
+    STEPS,
+    STEPS_TO_SHRINK,
+    VISITS,
+    State,
+    is_free,
+    set_alpha,
+    shrinking_period,
+)
+
+_LEAST_CURVATURE = 1e-12
+_JUST_UNDER_ONE = 1 - 1e-15
+_VISITS_PER_CALL = 1 << 27  # a fraction of a second
+
+
+class Outcome(IntEnum):
+    CONVERGED = 0
+    OUT_OF_STEPS = 1
+    BEFORE_BOUND = 2
+    UNFINISHED = 3
+    """Call again. Python can handle Ctrl-C only between calls."""
+
+
+@jit
+def optimise(
+    state: State,
+    gram: Gram,
+    blocks: tuple[int, int],
+    tolerance: float,
+    shrinking: bool,
+    max_steps: int,
+    stop_before_bound: bool,
+) -> int:
+    """Take `state` further, and return an `Outcome`. Its rows lie in the two `blocks` of the matrix.
+
+    Bounds only matter from the step that reaches one. So a run that stops before that step is also
+    the beginning of the run for any larger bounds.
+    """
+    (table, rows, counts), values, ready = state, gram.values, gram.ready
+    last_visit = counts[VISITS] + _VISITS_PER_CALL
+    riser = _steepest(table, counts[ACTIVE])
+    while counts[STEPS] != max_steps:
+        if counts[VISITS] > last_visit:
+            return Outcome.UNFINISHED.value
+        faller = -1
+        if riser >= 0:
+            if not (ready[rows[riser], blocks[0]] and ready[rows[riser], blocks[1]]):
+                _fill_row(gram, rows[riser], blocks)
+            faller = _best_partner(table, rows, values, counts[ACTIVE], riser, tolerance)
+        if faller < 0:
+            if counts[ACTIVE] == len(rows):
+                return Outcome.CONVERGED.value
+            _activate_all(table, rows, counts, values)
+            riser, counts[STEPS_TO_SHRINK] = _steepest(table, counts[ACTIVE]), 1
+            continue
+        if not (ready[rows[faller], blocks[0]] and ready[rows[faller], blocks[1]]):
+            _fill_row(gram, rows[faller], blocks)
+        alphas = _best_alphas(table, riser, faller, values[rows[riser], rows[faller]])
+        if stop_before_bound and not (
+            0 <= alphas[0] < table[BOUND, riser] and 0 <= alphas[1] < table[BOUND, faller]
+        ):
+            return Outcome.BEFORE_BOUND.value
+        riser = _step(table, rows, values, counts[ACTIVE], riser, faller, alphas)
+        counts[STEPS] += 1
+        counts[VISITS] += counts[ACTIVE]
+        counts[STEPS_TO_SHRINK] -= 1
+        if shrinking and counts[STEPS_TO_SHRINK] == 0 and counts[STEPS] != max_steps:
+            _shrink(table, rows, counts, values, tolerance)
+            riser = _steepest(table, counts[ACTIVE])
+    return Outcome.OUT_OF_STEPS.value
+
+
+@jit
+def _fill_row(gram: Gram, row: int, blocks: tuple[int, int]) -> None:
+    for block in blocks:
+        fill_block(gram, row, block)
+
+
+@jit
+def _steepest(table: np.ndarray, n_active: int) -> int:
+    """The column whose rise helps most, or -1 if none can rise."""
+    steepest, top = -1, -1e308
+    for column in range(n_active):
+        slope = table[SLOPE, column] - table[RISE_BAR, column]
+        if slope >= top:
+            steepest, top = column, slope
+    return steepest
+
+
+@jit
+def _best_partner(
+    table: np.ndarray, rows: np.ndarray, values: np.ndarray, n_active: int, riser: int, tolerance: float
+) -> int:
+    """The column whose fall gains most with that rise, or -1 if all gaps in slope are tolerable."""
+    top, diagonal, row = table[SLOPE, riser], table[DIAGONAL, riser], rows[riser]
+    partner, best_gain, widest_gap = -1, 0.0, 0.0
+    for column in range(n_active):
+        gap = top - (table[SLOPE, column] + table[FALL_BAR, column])
+        widest_gap = gap if gap > widest_gap else widest_gap
+        curvature = diagonal + table[DIAGONAL, column] - 2.0 * values[row, rows[column]]
+        curvature = curvature if curvature > 0 else _LEAST_CURVATURE
+        # Nearly all columns fail this test, which needs no division and is easy to predict.
+        if gap * abs(gap) >= best_gain * _JUST_UNDER_ONE * curvature:
+            gain = gap * gap / curvature
+            if gap > 0 and gain >= best_gain:
+                partner, best_gain = column, gain
+    return partner if widest_gap >= tolerance else -1
+
+
+@jit
+def _best_alphas(table: np.ndarray, riser: int, faller: int, similarity: float) -> tuple[float, float]:
+    """The pair's optimum along the line that keeps the coefficients' sum, within the bounds."""
+    curvature = table[DIAGONAL, riser] + table[DIAGONAL, faller] - 2.0 * similarity
+    move = (table[SLOPE, riser] - table[SLOPE, faller]) / (curvature if curvature > 0 else _LEAST_CURVATURE)
+    old_first, old_second = table[ALPHA, riser], table[ALPHA, faller]
+    first, second = old_first + table[SIGN, riser] * move, old_second - table[SIGN, faller] * move
+    bounds = table[BOUND, riser], table[BOUND, faller]
+    if table[SIGN, riser] == table[SIGN, faller]:
+        return _clip_keeping_sum(first, second, old_first + old_second, bounds)
+    return _clip_keeping_difference(first, second, old_first - old_second, bounds)
+
+
+@jit
+def _clip_keeping_sum(
+    first: float, second: float, total: float, bounds: tuple[float, float]
+) -> tuple[float, float]:
+    first, second = _limit_share(first, second, total, bounds[0])
+    second, first = _limit_share(second, first, total, bounds[1])
+    return first, second
+
+
+@jit
+def _limit_share(own: float, other: float, total: float, bound: float) -> tuple[float, float]:
+    """An alpha can take no more than its bound, and no more than there is."""
+    most, is_over = (bound, own > bound) if total > bound else (total, other < 0)
+    return (most, total - most) if is_over else (own, other)
+
+
+@jit
+def _clip_keeping_difference(
+    first: float, second: float, lead: float, bounds: tuple[float, float]
+) -> tuple[float, float]:
+    if (second if lead > 0 else first) < 0:
+        first, second = (lead, 0.0) if lead > 0 else (0.0, -lead)
+    if lead > bounds[0] - bounds[1]:
+        return (bounds[0], bounds[0] - lead) if first > bounds[0] else (first, second)
+    return (bounds[1] + lead, bounds[1]) if second > bounds[1] else (first, second)
+
+
+@jit
+def _step(
+    table: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    n_active: int,
+    riser: int,
+    faller: int,
+    alphas: tuple[float, float],
+) -> int:
+    """Move the pair, and update the slopes. The same pass finds the next `_steepest` column."""
+    rise = _move(table, rows, values, riser, alphas[0])
+    fall = _move(table, rows, values, faller, alphas[1])
+    risers_row, fallers_row = rows[riser], rows[faller]
+    steepest, top = -1, -1e308
+    for column in range(n_active):
+        row = rows[column]
+        slope = table[SLOPE, column] - (values[risers_row, row] * rise + values[fallers_row, row] * fall)
+        table[SLOPE, column] = slope
+        slope -= table[RISE_BAR, column]
+        if slope >= top:
+            steepest, top = column, slope
+    return steepest
+
+
+@jit
+def _move(table: np.ndarray, rows: np.ndarray, values: np.ndarray, moved: int, alpha: float) -> float:
+    """Set one alpha, and return the change in its coefficient."""
+    old, bound, sign, row = table[ALPHA, moved], table[BOUND, moved], table[SIGN, moved], rows[moved]
+    set_alpha(table, moved, alpha)
+    if (alpha >= bound) != (old >= bound):
+        change = sign * bound if alpha >= bound else -sign * bound
+        for column in range(len(rows)):
+            table[BOUNDED_PULL, column] -= change * values[row, rows[column]]
+    return sign * (alpha - old)
+
+
+@jit
+def _activate_all(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: np.ndarray) -> None:
+    """Take back the columns that were set aside. Their slopes are stale, so work them out anew."""
+    n_active, counts[ACTIVE] = counts[ACTIVE], len(rows)
+    for column in range(n_active, len(rows)):
+        table[SLOPE, column] = table[BOUNDED_PULL, column] + table[FIRST_SLOPE, column]
+    for free in range(n_active):
+        if is_free(table, free):
+            coefficient, row = table[SIGN, free] * table[ALPHA, free], rows[free]
+            for column in range(n_active, len(rows)):
+                table[SLOPE, column] -= coefficient * values[row, rows[column]]
+
+
+@jit
+def _shrink(
+    table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: np.ndarray, tolerance: float
+) -> None:
+    """Set aside the columns that are stuck. Once, near the end, all get another chance first."""
+    top, bottom = _slope_range(table, counts[ACTIVE])
+    if not counts[REVIVED] and top - bottom <= tolerance * 10:
+        counts[REVIVED] = 1
+        _activate_all(table, rows, counts, values)
+    column, end = 0, counts[ACTIVE]
+    while column < end:
+        if _is_stuck(table, column, top, bottom):
+            end -= 1
+            while end > column and _is_stuck(table, end, top, bottom):
+                end -= 1
+            rows[column], rows[end] = rows[end], rows[column]
+            for field in range(N_FIELDS):
+                table[field, column], table[field, end] = table[field, end], table[field, column]
+        column += 1
+    counts[ACTIVE], counts[STEPS_TO_SHRINK] = end, shrinking_period(len(rows))
+
+
+@jit
+def _slope_range(table: np.ndarray, n_active: int) -> tuple[float, float]:
+    """The highest slope among the columns that can rise, and the lowest among those that can fall."""
+    top, bottom = -math.inf, math.inf
+    for column in range(n_active):
+        rising = table[SLOPE, column] - table[RISE_BAR, column]
+        falling = table[SLOPE, column] + table[FALL_BAR, column]
+        top = rising if rising > top else top
+        bottom = falling if falling < bottom else bottom
+    return top, bottom
+
+
+@jit
+def _is_stuck(table: np.ndarray, column: int, top: float, bottom: float) -> bool:
+    """Whether it can move only one way, and no partner would make that pay."""
+    if table[RISE_BAR, column] != 0:
+        return table[SLOPE, column] > top
+    return table[FALL_BAR, column] != 0 and table[SLOPE, column] < bottom

@@ -1,0 +1,5 @@
+"""KNeighborsClassifier and KNeighborsRegressor."""
+
+from foldwise.rules.neighbours.rule import NearestNeighbours
+
+RULES = (NearestNeighbours(),)

@@ -1,0 +1,132 @@
+"""One candidate's predictions from a shared ranking. Rows that a tie could change are searched again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.extmath import weighted_mode
+
+from foldwise._sklearn.neighbours import search_tree, training_targets
+from foldwise.rules.base import Decline
+from foldwise.rules.neighbours.ranking import Neighbours, Ranking
+
+_NO_ROWS = np.empty(0, np.intp)
+_CLOSE_VOTE = 1e-9  # a lead under this share of all votes may depend on the order of a sum
+
+
+class TiesNeedModel(Exception):
+    """Only the estimator's own method breaks these ties as it does."""
+
+
+def searches_while_voting(model: Any, weights: str | None) -> bool:
+    """Whether the model may predict by a fused search, whose threads split ties unlike `kneighbors`'."""
+    is_plain_vote = is_classifier(model) and weights == "uniform"
+    return is_plain_vote and search_tree(model) is None and model.effective_metric_ != "euclidean"
+
+
+@dataclass(frozen=True)
+class Poll:
+    """What `model` would say with k neighbours and these weights."""
+
+    ranking: Ranking
+    model: Any
+    k: int
+    weights: str | None
+
+    def answer(self, method: str) -> np.ndarray:
+        if not hasattr(self.model, "classes_"):
+            if method == "predict":
+                return self._mean_target()
+        elif method == "predict":
+            return self.model.classes_[self._winners()]
+        elif method == "predict_proba":
+            votes = self._tally(self._neighbours(self._ties_at_cutoff()[0]))
+            return votes / votes.sum(axis=1, keepdims=True)
+        raise Decline(f"{method} needs an ordinary fit")
+
+    def _winners(self) -> np.ndarray:
+        distances, indices = neighbours = self.ranking.first(self.k)
+        votes = self._tally(neighbours)
+        winners = votes.argmax(axis=1)
+        rows, open_places = self._ties_at_cutoff()
+        if len(rows):
+            # At worst, each open place passes from the leader to the runner-up.
+            swing = 2 * (self._weigh(distances[rows]) * open_places).sum(axis=1)
+            rows = rows[_is_close(votes[rows], swing)]
+        if self.weights == "distance":
+            rows = np.union1d(rows, _is_close(votes, 0.0).nonzero()[0])
+        if len(rows):
+            distances, indices = self._search_again(rows)
+            labels = training_targets(self.model)[indices]
+            winners[rows] = weighted_mode(labels, self._weigh(distances), axis=1)[0][:, 0]
+        return winners
+
+    def _mean_target(self) -> np.ndarray:
+        targets = training_targets(self.model)
+        rows = self._ties_at_cutoff()[0]
+        if not self._is_own_search:
+            reordered = self.ranking.ties_within(self.k)
+            if self.weights != "distance" and len(reordered):
+                reordered = reordered[~_sums_exactly(targets[self.ranking.indices[reordered, : self.k]])]
+            rows = np.union1d(rows, reordered)
+        distances, indices = self._neighbours(rows)
+        columns = targets.reshape(len(targets), -1)
+        if self.weights == "distance":
+            weights = self._weigh(distances)
+            sums = np.column_stack([(column[indices] * weights).sum(axis=1) for column in columns.T])
+            means = (sums / weights.sum(axis=1, keepdims=True)).astype(np.float64)
+        else:
+            means = columns[indices].mean(axis=1)
+        return means.reshape(-1, *targets.shape[1:])
+
+    @property
+    def _is_own_search(self) -> bool:
+        is_same_search = self.k == self.ranking.depth and self.model is self.ranking.model
+        return is_same_search and not searches_while_voting(self.model, self.weights)
+
+    def _ties_at_cutoff(self) -> tuple[np.ndarray, np.ndarray]:
+        return (_NO_ROWS, _NO_ROWS) if self._is_own_search else self.ranking.ties_at_cutoff(self.k)
+
+    def _neighbours(self, doubtful_rows: np.ndarray) -> Neighbours:
+        distances, indices = self.ranking.first(self.k)
+        if len(doubtful_rows):
+            distances[doubtful_rows], indices[doubtful_rows] = self._search_again(doubtful_rows)
+        return distances, indices
+
+    def _search_again(self, rows: np.ndarray) -> Neighbours:
+        if searches_while_voting(self.model, self.weights):
+            raise TiesNeedModel
+        return self.ranking.search_again(self.model, self.k, rows)
+
+    def _weigh(self, distances: np.ndarray) -> np.ndarray:
+        if self.weights != "distance":
+            return np.ones(distances.shape)
+        with np.errstate(divide="ignore"):
+            weights = 1 / distances
+        (coinciding,) = np.isinf(weights[:, 0]).nonzero()  # there, only the rows at no distance count
+        weights[coinciding] = np.isinf(weights[coinciding])
+        return weights
+
+    def _tally(self, neighbours: Neighbours) -> np.ndarray:
+        """Each class's weight, summed from the nearest neighbour outwards."""
+        distances, indices = neighbours
+        n_rows, n_classes = len(indices), len(self.model.classes_)
+        cells = training_targets(self.model)[indices] + n_classes * np.arange(n_rows)[:, None]
+        weights = self._weigh(distances).ravel() if self.weights == "distance" else None
+        return np.bincount(cells.ravel(), weights, n_rows * n_classes).reshape(n_rows, n_classes)
+
+
+def _is_close(votes: np.ndarray, swing: np.ndarray | float) -> np.ndarray:
+    """Whether the runner-up could draw level."""
+    by_class = np.ascontiguousarray(votes.T)  # reductions along a short last axis are slow
+    within_reach = by_class.max(axis=0) - swing - _CLOSE_VOTE * by_class.sum(axis=0)
+    return (by_class >= within_reach).sum(axis=0) > 1
+
+
+def _sums_exactly(targets: np.ndarray) -> np.ndarray:
+    """For each row, whether it holds whole numbers whose sum even single precision holds."""
+    flat = targets.reshape(len(targets), -1).astype(np.float64)
+    return (flat == flat.round()).all(axis=1) & (np.abs(flat).sum(axis=1) < 2**24)

@@ -1,0 +1,154 @@
+"""Which candidates can read their neighbours from one search."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from functools import cache, partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from foldwise._sklearn.neighbours import search_tree
+from foldwise.basics.blueprint import Blueprint
+from foldwise.basics.copies import lend
+from foldwise.rules.base import Decline, Fit, Needs, Rule
+from foldwise.rules.fold import Fold, Workspace
+from foldwise.rules.neighbours.answers import Poll, TiesNeedModel, searches_while_voting
+from foldwise.rules.neighbours.ranking import Ranking
+from foldwise.rules.probes import require
+
+_AS_MINKOWSKI = {"manhattan": 1, "euclidean": 2}
+# Trees prune by the triangle inequality. Under a metric that breaks it, what they find depends on k.
+_TRUE_METRICS = frozenset(
+    {"euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev", "infinity", "minkowski"}
+    | {"seuclidean", "hamming", "canberra"}
+)
+_BYTES_PER_VOTE = 32
+
+
+class NearestNeighbours(Rule):
+    estimators = (KNeighborsClassifier, KNeighborsRegressor)
+    shares = "one search for every number of neighbours, weighting and leaf size"
+    free = ("n_neighbors", "weights")
+    fit_params = ()
+    thread_safe = True
+
+    def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
+        changes: dict[str, Any] = {"leaf_size": 30} if blueprint["algorithm"] == "brute" else {}
+        metric = blueprint["metric"]
+        if blueprint["metric_params"] is not None or not isinstance(metric, str) or metric == "minkowski":
+            return changes
+        if metric in _AS_MINKOWSKI:
+            return changes | {"metric": "minkowski", "p": _AS_MINKOWSKI[metric]}
+        return changes | {"p": 2}
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        if callable(blueprint["weights"]):
+            raise Decline("the weights are a function")
+        if blueprint["n_neighbors"] is None:
+            raise Decline("n_neighbors is None")
+        if blueprint["metric_params"] and blueprint["metric"] == "minkowski":
+            raise Decline("metric_params changes the Minkowski metric")
+        return blueprint.key_without(*self.free, "algorithm", "leaf_size")
+
+    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
+        if sparse.issparse(y):
+            raise Decline("y is sparse")
+
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+        if len(group) == 1:
+            return
+        require(_PROBES[group[0].cls], "the vote among neighbours")
+        yield from _fit_together(group, fold)
+
+
+def _fit_together(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+    n_rows = fold.X.shape[0] if hasattr(fold.X, "shape") else len(fold.X)
+    by_index = _by_index(group, n_rows)
+    # Trees all compute the same distances; a comparison with every row rounds them otherwise.
+    searches: dict[bool, _Search] = {}
+    for members in by_index:
+        try:
+            fitted = fold.fit(members[-1][1])
+        except ValueError:  # such as a metric that this algorithm does not take
+            continue
+        model, has_tree = fitted.estimator, search_tree(fitted.estimator) is not None
+        if not _can_share(model, fold):
+            continue
+        if has_tree not in searches:
+            searches[has_tree] = _Search(model, fold, _depth(model, by_index, n_rows))
+        search = searches[has_tree]
+        # Nothing but a tree sets one model apart from another.
+        model = model if has_tree else search.model
+        for position, blueprint in members:
+            respond = partial(search.respond, model, blueprint["n_neighbors"], blueprint["weights"])
+            yield position, Fit(respond, fitted.seconds, fitted.classes)
+
+
+_Members = list[tuple[int, Blueprint]]
+
+
+def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[_Members]:
+    """The candidates that build the same tree, or none, by rising k. A k beyond the fold is left to fail."""
+    members = defaultdict(list)
+    for position, blueprint in sorted(enumerate(group), key=lambda item: item[1]["n_neighbors"]):
+        algorithm, k = blueprint["algorithm"], blueprint["n_neighbors"]
+        if k <= n_rows:
+            gives_up_on_trees = algorithm == "auto" and k >= n_rows // 2
+            members[algorithm, blueprint["leaf_size"], gives_up_on_trees].append((position, blueprint))
+    return list(members.values())
+
+
+def _can_share(model: Any, fold: Fold) -> bool:
+    classes = getattr(model, "classes_", ())
+    if isinstance(classes, list) or (model.metric == "precomputed" and sparse.issparse(fold.X)):
+        return False
+    n_queried = max(query.shape[0] if hasattr(query, "shape") else len(query) for query in fold.queries)
+    if _BYTES_PER_VOTE * n_queried * len(classes) > fold.workspace.memory:
+        return False
+    return search_tree(model) is None or model.effective_metric_ in _TRUE_METRICS
+
+
+def _depth(model: Any, by_index: list[_Members], n_rows: int) -> int:
+    """The largest k; and one more, to see ties at the cutoff, unless that is the model's own search."""
+    largest = int(max(members[-1][1]["n_neighbors"] for members in by_index))
+    is_own_search = len(by_index) == 1 and not searches_while_voting(model, "uniform")
+    return largest if is_own_search else min(largest + 1, n_rows)
+
+
+class _Search:
+    """Each query's ranking, made when it is first asked for."""
+
+    def __init__(self, model: Any, fold: Fold, depth: int) -> None:
+        self.model, self._fold = model, fold
+        self._ranking = cache(lambda query: Ranking(model, fold.queries[query], depth))
+
+    def respond(self, model: Any, k: int, weights: str | None, method: str, query: int) -> np.ndarray:
+        with suppress(TiesNeedModel):
+            return Poll(self._ranking(query), model, int(k), weights).answer(method)
+        twin = copy(model).set_params(n_neighbors=k, weights=weights)
+        return getattr(twin, method)(lend(self._fold.queries[query], False))
+
+
+def _matches(cls: type) -> bool:
+    random = np.random.default_rng(0)
+    X, y = random.integers(4, size=(44, 3)) / 3, random.integers(3, size=32)
+    workspace = Workspace(Needs(None), n_folds=1, memory=1 << 20, transform_each=lambda *_: iter(()))
+    fold = Fold(X[:32], y, (X[32:],), {}, workspace)
+    group = [Blueprint.of(cls(k, weights=weights)) for k, weights in [(4, "uniform"), (9, "distance")]]
+    methods = [method for method in ("predict", "predict_proba") if hasattr(cls, method)]
+    pairs = [(ours, fold.fit(group[position])) for position, ours in _fit_together(group, fold)]
+    return len(pairs) == len(group) and all(
+        np.array_equal(ours.respond(method, 0), theirs.respond(method, 0))
+        for ours, theirs in pairs
+        for method in methods
+    )
+
+
+_PROBES = {cls: partial(_matches, cls) for cls in NearestNeighbours.estimators}

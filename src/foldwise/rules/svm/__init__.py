@@ -1,0 +1,5 @@
+"""SVC, SVR, NuSVC and NuSVR."""
+
+from foldwise.rules.svm.rule import SupportVectors
+
+RULES = (SupportVectors(),)

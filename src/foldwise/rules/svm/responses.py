@@ -1,0 +1,47 @@
+"""An estimator's answers, from a solver's decision values."""
+
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from foldwise._sklearn.svm import one_versus_rest
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.base import Decline, Fit
+from foldwise.rules.svm.problem import Model
+
+
+def as_fit(model: Model, blueprint: Blueprint, classes: np.ndarray | None) -> Fit:
+    decide = cache(model.decide)
+
+    def respond(method: str, query: int) -> np.ndarray:
+        if method == "predict":
+            if classes is None:
+                return decide(query).flatten()
+            return classes[_winners(decide(query), blueprint, len(classes))]
+        if method == "decision_function" and classes is not None:
+            return _decision_function(decide(query), blueprint, len(classes))
+        raise Decline(f"{method} needs an ordinary fit")
+
+    return Fit(respond, model.seconds, classes)
+
+
+def _decision_function(decisions: np.ndarray, blueprint: Blueprint, n_classes: int) -> np.ndarray:
+    if n_classes == 2:
+        return -decisions[:, 0]
+    if blueprint["decision_function_shape"] == "ovo":
+        return decisions.copy()
+    return one_versus_rest(decisions, n_classes)
+
+
+def _winners(decisions: np.ndarray, blueprint: Blueprint, n_classes: int) -> np.ndarray:
+    first_wins = decisions > 0
+    if n_classes == 2:
+        return np.where(first_wins[:, 0], 0, 1)
+    if blueprint["break_ties"]:
+        return one_versus_rest(decisions, n_classes).argmax(axis=1)
+    votes = np.zeros((n_classes, len(decisions)), np.intp)
+    for wins, (first, second) in zip(first_wins.T, combinations(range(n_classes), 2), strict=True):
+        votes[first] += wins
+        votes[second] += ~wins
+    return votes.argmax(axis=0)
