@@ -1,0 +1,1 @@
+"""Pure functions from a table of scores to a finding."""

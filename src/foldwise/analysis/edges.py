@@ -1,0 +1,190 @@
+"""Parameters whose best value may lie beyond the range that was searched."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.analysis.axes import Axis, Space, is_distribution, is_number, last_part, plain
+from foldwise.analysis.ranges import Range, is_ignored, means_no_limit, valid_range
+from foldwise.analysis.scales import Side, is_evenly_spaced, is_logarithmic, is_multiplicative, next_values
+from foldwise.analysis.table import ScoreTable
+from foldwise.basics.identity import value_key
+
+_FEW_INTEGERS = 12  # a discrete distribution with no more values is as good as a list
+_OUTER_SHARE = 0.05
+_TREND_Z = 1.645
+_NEGLIGIBLE = 0.01  # of a standard error
+_STEPS_IN_A_RANGE = 4
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A parameter whose winning value is at one end of those searched."""
+
+    parameter: str
+    value: Any
+    side: Side
+    suggestion: list[Any]
+    """The next values to try, nearest first: never empty, and valid for the parameter."""
+
+
+@dataclass(frozen=True)
+class _Line:
+    """What the winner's family offers along one numeric parameter."""
+
+    name: str
+    value: float
+    """The winner's."""
+    values: list[float]
+    """All that compare with the winner's, ascending, whether tried or only listed."""
+    distribution: Any
+    unlimited: bool
+    """Whether a value above all numbers, such as None, is among them."""
+    valid: Range
+
+
+def find_edges(table: ScoreTable) -> list[Edge]:
+    """The parameters for which the winner lies at the end of its own grid or distribution.
+
+    There is no edge where the winner ignores the parameter, where the end is a natural limit, or
+    where a value further in scores the same. A sample from a distribution is at its end if it is
+    among the outer 5% and the scores rise towards that side.
+    """
+    if table.winner is None:
+        return []
+    edges = (_edge(table, table.winner, axis, line) for axis, line in _lines(table, table.winner))
+    return [edge for edge in edges if edge is not None]
+
+
+def searched_linearly(table: ScoreTable) -> list[str]:
+    """The winner's multiplicative parameters, such as C, that were spaced by difference, not by ratio."""
+    if table.winner is None:
+        return []
+    return [line.name for _, line in _lines(table, table.winner) if _is_linear_by_mistake(line)]
+
+
+def _is_linear_by_mistake(line: _Line) -> bool:
+    is_proportion = line.valid.high <= 1 and last_part(line.name) == "alpha"
+    if not is_multiplicative(line.name) or is_proportion:
+        return False
+    if line.distribution is None:
+        return is_evenly_spaced(line.values)
+    return getattr(getattr(line.distribution, "dist", None), "name", "") in ("uniform", "randint")
+
+
+def _lines(table: ScoreTable, winner: int) -> Iterator[tuple[Axis, _Line]]:
+    family = table.relatives(winner, np.arange(len(table)))
+    spaces = [space for space in table.spaces if _holds_family(space, table, winner)]
+    for axis in table.axes:
+        value = plain(table.params[winner].get(axis.name))
+        if not axis.is_ordered or not is_number(value) or means_no_limit(axis.name, value):
+            continue
+        declared = [_listed(space[axis.name]) for space in spaces]
+        offered = [axis.values[code] for code in np.unique(axis.codes[family])]
+        offered += [plain(each) for values in declared if not is_distribution(values) for each in values]
+        numbers = [each for each in offered if is_number(each) and not means_no_limit(axis.name, each)]
+        valid = valid_range(table, winner, axis.name, numbers)
+        values = sorted({each for each in numbers if valid.measures(each)})
+        if len(values) > 1 and value in values:
+            distribution = next(filter(is_distribution, declared), None)
+            unlimited = any(means_no_limit(axis.name, each) for each in offered)
+            yield axis, _Line(axis.name, value, values, distribution, unlimited, valid)
+
+
+def _holds_family(space: Space, table: ScoreTable, winner: int) -> bool:
+    params = table.params[winner]
+    if space.keys() != {axis.name for axis in table.axes if axis.name in params}:
+        return False
+    return all(
+        is_distribution(space[axis.name])
+        or value_key(plain(params[axis.name])) in {value_key(plain(each)) for each in space[axis.name]}
+        for axis in table.branches
+        if axis.name in params
+    )
+
+
+def _listed(values: Any) -> Any:
+    """A distribution over a few integers as a list of them. Anything else as it is."""
+    if hasattr(values, "pmf") and hasattr(values, "support"):
+        low, high = values.support()
+        if high - low < _FEW_INTEGERS:
+            return range(int(low), int(high) + 1)
+    return values
+
+
+def _edge(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Edge | None:
+    side = _listed_side(line) if line.distribution is None else _sampled_side(table, winner, axis, line)
+    if side is None or (side == "high" and line.unlimited) or _is_choice_of_norm(line):
+        return None
+    grid = line.values if line.distribution is None else _as_grid(line)
+    suggestion = next_values(line.name, grid, side, line.valid)
+    if not suggestion or _levels_off(table, winner, axis, line, side):
+        return None
+    if is_ignored(table, winner, line.name, suggestion[0]):
+        return None
+    return Edge(line.name, line.value, side, suggestion)
+
+
+def _is_choice_of_norm(line: _Line) -> bool:
+    """Manhattan or Euclidean distance: two options, not the ends of a range."""
+    return last_part(line.name) == "p" and line.values == [1, 2]
+
+
+def _listed_side(line: _Line) -> Side | None:
+    if line.value == line.values[0]:
+        return "low"
+    return "high" if line.value == line.values[-1] else None
+
+
+def _sampled_side(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Side | None:
+    rows = table.relatives(winner, table.survey)
+    rows = rows[np.isfinite(axis.numbers[rows])]
+    numbers = axis.numbers[rows]
+    trend = _rank_correlation(numbers, table.means[rows]) * math.sqrt(max(len(rows) - 1, 0))
+    if trend > _TREND_Z and np.mean(numbers > line.value) <= _OUTER_SHARE:
+        return "high"
+    return "low" if trend < -_TREND_Z and np.mean(numbers < line.value) <= _OUTER_SHARE else None
+
+
+def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    from scipy.stats import spearmanr
+
+    if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
+        return 0.0
+    return float(spearmanr(first, second).statistic)
+
+
+def _as_grid(line: _Line) -> list[float]:
+    """A distribution as a coarse grid from end to end. Its samples stand in for an infinite end."""
+    low, high = line.distribution.support() if hasattr(line.distribution, "support") else (math.nan,) * 2
+    low = line.values[0] if not math.isfinite(low) else min(plain(low), line.values[0])
+    high = line.values[-1] if not math.isfinite(high) else max(plain(high), line.values[-1])
+    middle = line.distribution.median() if hasattr(line.distribution, "median") else np.median(line.values)
+    if low > 0 and low < middle < high and is_logarithmic("", [low, middle, high]):
+        ratio = 10 if high >= 100 * low else 2
+        return sorted({low, min(low * ratio, high), max(high / ratio, low), high})
+    step = float(f"{(high - low) / _STEPS_IN_A_RANGE:.1g}")
+    return [low, low + step, high - step, high]
+
+
+def _levels_off(table: ScoreTable, winner: int, axis: Axis, line: _Line, side: Side) -> bool:
+    """Whether a value further in scores as well, or the gains have dwindled to nothing."""
+    rows = table.relatives(winner, table.finalists)
+    inward = (axis.numbers[rows] - axis.numbers[winner]) * (1 if side == "low" else -1)
+    rows, inward = rows[inward > 0], inward[inward > 0]
+    if not len(rows):
+        return False
+    if line.distribution is not None:  # the nearest samples are themselves at the end
+        inside = inward >= np.quantile(inward, 1 / _STEPS_IN_A_RANGE)
+        rows, inward = rows[inside], inward[inside]
+    gain = table.means[winner] - table.means[rows].max()
+    if gain <= table.rounding:
+        return True
+    further = rows[inward > np.median(inward) if line.distribution is not None else inward > inward.min()]
+    if not len(further) or gain > _NEGLIGIBLE * table.standard_error:
+        return False
+    # Tiny gains that do not shrink towards the edge may lead anywhere.
+    return bool(table.means[winner] - table.means[further].max() > 3 * gain)

@@ -1,0 +1,80 @@
+"""What a score measures: its plain name, its direction and its bounds."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+
+from foldwise._sklearn.declarations import scorer_function
+
+_SHARES = ("accuracy", "balanced_accuracy", "top_k_accuracy", "roc_auc", "average_precision")
+_SHARES += ("f1", "fbeta", "precision", "recall", "jaccard")
+_EXPLAINED_SHARES = ("r2", "explained_variance", "d2")
+_WORDS = {"r2": "R²", "d2": "D²", "roc": "ROC", "auc": "AUC", "f1": "F1", "brier": "Brier"}
+_R2_METHODS = ("RegressorMixin.score", "DummyRegressor.score")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A scoring metric. Scores are always stored with greater as better, so a loss is negated."""
+
+    name: str = "score"
+    is_loss: bool = False
+
+    @classmethod
+    def named(cls, scoring: str) -> "Metric":
+        """The metric of a scikit-learn scorer's name, such as ``"neg_log_loss"``."""
+        return cls(scoring.removeprefix("neg_"), is_loss=scoring.startswith("neg_"))
+
+    @classmethod
+    def of(cls, scoring: Any, estimator: Any) -> "Metric":
+        """The metric of a scorer's name, of a scorer, or (for None) of the estimator's own `score`."""
+        if scoring is None:
+            return cls(_default_metric(estimator))
+        if isinstance(scoring, str):
+            return cls.named(scoring)
+        name, is_loss = scorer_function(scoring) or ("score", False)
+        return cls(name.removesuffix("_score") if name.isidentifier() else "score", is_loss)
+
+    @property
+    def label(self) -> str:
+        return " ".join(_WORDS.get(word, word) for word in self.name.split("_"))
+
+    @property
+    def is_share(self) -> bool:
+        """Whether it lies between 0 and 1."""
+        return not self.is_loss and self._is_one_of(_SHARES)
+
+    @property
+    def is_explained_share(self) -> bool:
+        """Whether it is R² or a relative, which compare with a baseline taken from the test fold."""
+        return not self.is_loss and self._is_one_of(_EXPLAINED_SHARES)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and highest possible score, as stored."""
+        if self.is_share:
+            return 0.0, 1.0
+        if self.is_explained_share:
+            return -math.inf, 1.0
+        never_negative = self.is_loss and self.name.endswith(("error", "log_loss", "deviance", "brier_score"))
+        return -math.inf, 0.0 if never_negative else math.inf
+
+    def shown(self, scores: Any) -> Any:
+        """Stored scores as people read them: a loss becomes a positive error."""
+        return 0.0 - scores if self.is_loss else scores
+
+    def _is_one_of(self, families: tuple[str, ...]) -> bool:
+        return any(f"{self.name}_".startswith(f"{family}_") for family in families)
+
+
+def _default_metric(estimator: Any) -> str:
+    while isinstance(estimator, Pipeline):
+        estimator = estimator.steps[-1][1]
+    method = getattr(type(estimator), "score", None)
+    if getattr(method, "__qualname__", "") in _R2_METHODS:
+        return "r2"
+    inherited = getattr(method, "__module__", "").startswith("sklearn.")
+    return "accuracy" if inherited and is_classifier(estimator) else "score"
