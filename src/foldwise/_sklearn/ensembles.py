@@ -1,0 +1,144 @@
+"""The joints at which scikit-learn's boosters and baggers can be taken apart.
+
+A model is always fitted by its own `fit`, so validation, subsampling and early stopping stay the library's.
+"""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble._gradient_boosting import predict_stages
+from sklearn.ensemble._hist_gradient_boosting._gradient_boosting import _update_raw_predictions
+from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+from sklearn.utils.validation import validate_data
+
+from foldwise._sklearn.rebinding import rebound
+
+_NO_CATEGORIES = np.zeros((0, 8), dtype=np.uint32)
+_PREDICTOR_FIELDS = [
+    "value",
+    "feature_idx",
+    "num_threshold",
+    "bin_threshold",
+    "missing_go_to_left",
+    "left",
+    "right",
+    "depth",
+    "is_leaf",
+]
+
+
+@dataclass
+class RunningScores:
+    """A booster's raw scores on some rows. A later number of rounds costs only the trees in between."""
+
+    start: np.ndarray
+    add: Callable[[np.ndarray, slice], None]
+    rounds: int = 0
+    total: np.ndarray | None = None
+
+    def after(self, rounds: int) -> np.ndarray:
+        if self.total is None or rounds < self.rounds:
+            self.total, self.rounds = self.start.copy(order="K"), 0
+        self.add(self.total, slice(self.rounds, rounds))
+        self.rounds = rounds
+        return self.total.copy(order="K")
+
+
+def gradient_scores(model: Any, X: Any) -> RunningScores:
+    X = validate_data(model, X, dtype=np.float32, order="C", accept_sparse="csr", reset=False)
+
+    def add(total: np.ndarray, rounds: slice) -> None:
+        if len(stages := model.estimators_[rounds]):
+            predict_stages(stages, X, model.learning_rate, total)
+
+    return RunningScores(model._raw_predict_init(X), add)
+
+
+def histogram_scores(model: Any, X: Any) -> RunningScores:
+    X = model._preprocess_X(X, reset=False)
+    start = np.zeros((len(X), model.n_trees_per_iteration_), order="F")
+    start += model._baseline_prediction
+
+    def add(total: np.ndarray, rounds: slice) -> None:
+        model._predict_iterations(X, model._predictors[rounds], total, False, openmp_threads())
+
+    return RunningScores(start, add)
+
+
+def respond_from_scores(model: Any, scores: np.ndarray, method: str, X: Any) -> Any:
+    """What `model.method(X)` gives if its trees add up to `scores`."""
+    with _exchanged(model, _raw_predict=lambda _: scores):
+        return getattr(model, method)(X)
+
+
+def histogram_trees(model: Any, rounds: int) -> list[Any]:
+    return [tree for trees in model._predictors[:rounds] for tree in trees]
+
+
+def openmp_threads() -> int:
+    return int(_openmp_effective_n_threads())
+
+
+def fit_histogram_booster(
+    model: Any, data: tuple[Any, Any, Mapping[str, Any]], keep_bins: Callable[..., Any], grower: Any
+) -> None:
+    """Fit on the bins that `keep_bins(make)` hands out.
+
+    Unless it is None, `grower(TreeGrower, **arguments)` is called in place of `TreeGrower(**arguments)`.
+    """
+    X, y, fit_params = data
+    bin_data = model._bin_data
+
+    def shared_bins(X: np.ndarray, weights: Any, is_training_data: bool) -> Any:
+        if not is_training_data:
+            return bin_data(X, weights, False)
+        binned, model._bin_mapper = keep_bins(lambda: (bin_data(X, weights, True), model._bin_mapper))
+        return binned
+
+    fit = type(model).fit
+    if grower is not None:
+        fit = rebound(fit, TreeGrower=partial(grower, TreeGrower), _update_raw_predictions=_add_tree)
+    with _exchanged(model, _bin_data=shared_bins):
+        fit(model, X, y, **fit_params)
+
+
+def _add_tree(raw_scores: np.ndarray, tree: Any, n_threads: int) -> None:
+    if isinstance(tree, TreeGrower):
+        _update_raw_predictions(raw_scores, tree, n_threads)
+    else:
+        tree.add_to(raw_scores)
+
+
+def histogram_predictor(nodes: np.ndarray) -> Any:
+    """scikit-learn's predictor for a tree without categorical splits, from records with its field names."""
+    records = np.zeros(len(nodes), dtype=PREDICTOR_RECORD_DTYPE)
+    records[_PREDICTOR_FIELDS] = nodes[_PREDICTOR_FIELDS]
+    return TreePredictor(records, _NO_CATEGORIES, _NO_CATEGORIES)
+
+
+def first_members(model: Any, members: list[Any], count: int) -> Any:
+    """An AdaBoost or Bagging model as it would be with `n_estimators=count`, made of `members`."""
+    shorter = copy.copy(model)
+    shorter.n_estimators, shorter.estimators_ = count, members[:count]
+    for name in vars(model).keys() & {"estimator_weights_", "estimators_features_"}:
+        setattr(shorter, name, getattr(model, name)[:count])
+    return shorter
+
+
+@contextmanager
+def _exchanged(model: Any, **methods: Any) -> Iterator[None]:
+    """Shadow methods on one instance. They refer back to it, so leaving them would delay freeing it."""
+    vars(model).update(methods)
+    try:
+        yield
+    finally:
+        for name in methods:
+            del vars(model)[name]

@@ -1,0 +1,86 @@
+"""HistGradientBoostingClassifier and HistGradientBoostingRegressor."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from foldwise._sklearn.ensembles import (
+    fit_histogram_booster,
+    histogram_scores,
+    histogram_trees,
+    respond_from_scores,
+)
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.base import Needs
+from foldwise.rules.ensembles.common import EnsembleRule, defaults, incremental_responder, refuse_user_code
+from foldwise.rules.ensembles.histogram_grower import grower_for
+from foldwise.rules.fold import Fold
+from foldwise.rules.probes import require
+from foldwise.rules.rounds import Run, kept
+
+_AFTER_BINNING = (
+    "learning_rate",
+    "max_iter",
+    "max_leaf_nodes",
+    "max_depth",
+    "min_samples_leaf",
+    "l2_regularization",
+    "max_features",
+    "monotonic_cst",
+    "interaction_cst",
+    "n_iter_no_change",
+    "tol",
+    "quantile",
+)
+
+
+class HistogramBoostingRule(EnsembleRule):
+    estimators = (HistGradientBoostingClassifier, HistGradientBoostingRegressor)
+    shares = "one fit for all max_iter and for limits never reached; bins across candidates"
+    rounds = "max_iter"
+    free = ("max_iter",)
+    limits = ("max_depth", "max_leaf_nodes")
+    fit_params = ("sample_weight", "X_val", "y_val", "sample_weight_val")
+
+    def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
+        idle = ["warm_start"]
+        if blueprint["early_stopping"] is False:
+            idle += ["tol", "validation_fraction", "n_iter_no_change"]
+        if "quantile" in blueprint and blueprint["loss"] != "quantile":
+            idle.append("quantile")
+        changes = defaults(blueprint, idle)
+        depth, leaves = blueprint["max_depth"], blueprint["max_leaf_nodes"]
+        if depth and leaves and depth >= leaves:
+            changes["max_depth"] = None
+        elif depth and leaves and depth < int(leaves).bit_length():
+            changes["max_leaf_nodes"] = None
+        return changes
+
+    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+        refuse_user_code(blueprint)
+        require(_shared_fit_matches, "boosting on shared bins")
+        model = blueprint.build()
+        keep_bins = partial(kept, fold, blueprint.key_without(*_AFTER_BINNING))
+        fit_histogram_booster(model, fold.lend(), keep_bins, grower_for(blueprint, fold))
+        respond = incremental_responder(model, fold, histogram_scores)
+        return Run(respond, getattr(model, "classes_", None), partial(_extents, model))
+
+
+def _extents(model: Any, rounds: int) -> dict[str, float]:
+    trees = histogram_trees(model, rounds)
+    return {
+        "max_depth": max(tree.get_max_depth() for tree in trees),
+        "max_leaf_nodes": max(tree.get_n_leaf_nodes() for tree in trees),
+    }
+
+
+def _shared_fit_matches() -> bool:
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    y = X[:, 0] > X[:, 1]
+    short, long = (HistGradientBoostingClassifier(max_iter=n) for n in (1, 2))
+    fit_histogram_booster(long, (X, y, {}), lambda make: make(), None)
+    answer = respond_from_scores(long, histogram_scores(long, X).after(1), "predict_proba", X)
+    return np.array_equal(answer, short.fit(X, y).predict_proba(X))

@@ -1,0 +1,111 @@
+"""What all ensembles that grow round by round share: the longest fit holds every shorter one."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from math import inf
+from numbers import Integral
+from threading import get_ident
+from time import perf_counter
+from typing import Any, TypeVar
+
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.rules.fold import Fold
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One fit, which can answer for any smaller number of rounds."""
+
+    respond: Callable[[int, str, int], Any]
+    """`respond(rounds, method, query)`. It is quickest when asked for rising numbers of rounds."""
+    classes: Any = None
+    extents: Callable[[int], Mapping[str, float]] | None = None
+    """How close the trees of the first rounds came to each of the rule's `limits`."""
+
+
+class RoundsRule(Rule):
+    """Serves all numbers of rounds, and all limits that no tree reaches, from one fit."""
+
+    rounds = "n_estimators"
+    free: tuple[str, ...] = ("n_estimators",)
+    limits: tuple[str, ...] = ()
+    """Parameters that cap the size of a tree."""
+
+    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+        raise NotImplementedError
+
+    def count(self, blueprint: Blueprint) -> int:
+        return int(blueprint[self.rounds])
+
+    def limit(self, blueprint: Blueprint, name: str) -> float:
+        """A limit as a number. Zero stands for a value that must not be compared with others."""
+        return inf if blueprint[name] is None else blueprint[name]
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        return blueprint.key_without(self.rounds, *self.limits)
+
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+        waiting = dict(sorted(enumerate(group), key=lambda member: self._precedence(member[1])))
+        while waiting:
+            leader = next(iter(waiting.values()))
+            start = perf_counter()
+            run = self._attempt(leader, fold)
+            seconds_per_round = (perf_counter() - start) / self.count(leader)
+            for position in self._followers(leader, run, waiting):
+                rounds = self.count(waiting.pop(position))
+                if run is not None:
+                    yield position, Fit(partial(run.respond, rounds), seconds_per_round * rounds, run.classes)
+
+    def _precedence(self, blueprint: Blueprint) -> tuple[float, ...]:
+        """Small trees first, since they are cheap and may show that larger limits are idle."""
+        return *(self.limit(blueprint, name) for name in self.limits), -self.count(blueprint)
+
+    def _attempt(self, leader: Blueprint, fold: Fold) -> Run | None:
+        try:
+            return self.run(leader, fold)
+        except Decline:
+            raise
+        except Exception:  # ordinary fits will raise it for the user; other limits may still be valid
+            return None
+
+    def _followers(self, leader: Blueprint, run: Run | None, waiting: Mapping[int, Blueprint]) -> list[int]:
+        """The members that the leader's run holds, fewest rounds first."""
+        extents = cache(run.extents) if run and run.extents else None
+        longest = self.count(leader)
+
+        def is_idle(name: str, member: Blueprint) -> bool:
+            # Strictly below: a node at the limit is not searched, which shifts later random draws.
+            # The first round nearly always settles it, and is far cheaper to inspect.
+            tightest = min(self.limit(leader, name), self.limit(member, name))
+            return extents is not None and all(extents(n)[name] < tightest for n in (1, longest))
+
+        followers = (
+            position
+            for position, member in waiting.items()
+            if self.count(member) <= longest
+            and all(is_idle(name, member) for name in leader.differences(member) - {self.rounds})
+        )
+        return sorted(followers, key=lambda position: self.count(waiting[position]))
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def kept(fold: Fold, key: Hashable, make: Callable[[], T]) -> T:
+    """`make()`, or its last result if that was for the same key and the same training data.
+
+    This carries bins and matrices from one group to the next. A thread keeps one item at a time.
+    """
+    data = (fold.X, fold.y, *fold.fit_params.values())
+    identity = key, tuple(fold.fit_params), tuple(map(id, data))
+    memo, slot = fold.workspace.memo, (__name__, get_ident())
+    if slot not in memo or memo[slot][0] != identity:
+        memo.pop(slot, None)  # free the old item before making the new
+        memo[slot] = identity, make(), data  # holding the data keeps its ids from being reused
+    item: T = memo[slot][1]
+    return item
