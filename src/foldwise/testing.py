@@ -60,9 +60,7 @@ def check_rule(
         assert record, f"Only foldwise raised {our_error!r}"
         assert_same_results(ours.cv_results_, theirs.cv_results_)
     else:
-        assert type(our_error) is type(their_error), (
-            f"scikit-learn raised {their_error!r}, foldwise {our_error!r}"
-        )
+        assert type(our_error) is type(their_error), f"scikit-learn raised {their_error!r}, foldwise {our_error!r}"
     work = Work(**{kind: Counter(counts) for kind, counts in record.get("work", {}).items()})
     assert not (crashes := [reason for reason in work.declined if CRASH in reason]), crashes
     return work

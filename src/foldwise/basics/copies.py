@@ -24,11 +24,7 @@ def is_library_code(value: Any) -> bool:
 def holds_user_code(value: Any) -> bool:
     """Whether a value is, or holds, an estimator or function from outside the known libraries."""
     return any(
-        (
-            is_estimator(part)
-            or isinstance(part, (FunctionType, MethodType, partial))
-            or _is_callable_object(part)
-        )
+        (is_estimator(part) or isinstance(part, (FunctionType, MethodType, partial)) or _is_callable_object(part))
         and not is_library_code(part)
         for part in walk(value)
     )
@@ -73,9 +69,7 @@ def private_copy(data: Any) -> Any:
 def _copy_array(array: np.ndarray) -> np.ndarray:
     if array.flags.forc or array.dtype.hasobject or min(array.strides) <= 0:
         return np.array(array, order="K")
-    span = array.itemsize + sum(
-        (n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)
-    )
+    span = array.itemsize + sum((n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True))
     twin: np.ndarray = np.ndarray(array.shape, array.dtype, np.empty(span, np.uint8), strides=array.strides)
     twin[...] = array
     return twin

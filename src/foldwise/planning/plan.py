@@ -44,9 +44,7 @@ def make_plan(job: Job, candidates: Sequence[Mapping[str, Any]]) -> Plan:
     base = Blueprint.of(job.estimator)
     _check_names(base, candidates)
     router = Router(job.scoring.needs_of, _why_pipelines_stay_whole(job))
-    route = router.routes_of(
-        job.estimator, Slot("", Role.PREDICT, tuple((name, name) for name in job.fit_params))
-    )
+    route = router.routes_of(job.estimator, Slot("", Role.PREDICT, tuple((name, name) for name in job.fit_params)))
     routed = tuple(Candidate(params, route(params)) for params in candidates)
     return Plan(base, routed, tuple(sorted(router.table.merges)))
 

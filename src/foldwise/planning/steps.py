@@ -73,9 +73,7 @@ class StepTable:
             return self._intern(slot, blueprint, _is_random_leading_step(slot, blueprint))
         if not blueprint.is_valid:
             return self._intern(slot, blueprint, False, declined="a parameter's value is invalid")
-        seeded = _is_random_leading_step(slot, blueprint) or (
-            _is_unseeded(blueprint) and rule.needs_seed(blueprint)
-        )
+        seeded = _is_random_leading_step(slot, blueprint) or (_is_unseeded(blueprint) and rule.needs_seed(blueprint))
         try:
             return self._ruled_step(slot, blueprint, seeded, rule, needs)
         except Decline as reason:
@@ -90,15 +88,11 @@ class StepTable:
         canonical = blueprint.replace(**changes) if changes else blueprint
         try:
             key = (slot, rule, seeded, rule.group(canonical))
-            step = self._intern(
-                slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups))
-            )
+            step = self._intern(slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups)))
         except Decline as reason:
             step = self._intern(slot, canonical, seeded, declined=str(reason))
         if (first := self._first_seen.setdefault(step, blueprint)) is not blueprint:
-            self.merges.update(
-                dict.fromkeys((slot.path + name, step.name) for name in blueprint.differences(first))
-            )
+            self.merges.update(dict.fromkeys((slot.path + name, step.name) for name in blueprint.differences(first)))
         return step
 
     def _intern(

@@ -76,9 +76,7 @@ class Fold:
             transformed = estimator.fit_transform(X, y, **fit_params)
         else:
             transformed = estimator.fit(X, y, **fit_params).transform(X)
-        fit = self.wrap(
-            estimator, perf_counter() - start, transformed=transformed, may_write=blueprint.may_write
-        )
+        fit = self.wrap(estimator, perf_counter() - start, transformed=transformed, may_write=blueprint.may_write)
         return replace(fit, targets=y)
 
     def fit_resample(self, blueprint: Blueprint) -> Fit:
@@ -88,9 +86,7 @@ class Fold:
         X, y = blueprint.build().fit_resample(X, y)
         return Fit(lambda _, query: self.queries[query], perf_counter() - start, transformed=X, targets=y)
 
-    def wrap(
-        self, estimator: Any, seconds: float, *, transformed: Any = None, may_write: bool = False
-    ) -> Fit:
+    def wrap(self, estimator: Any, seconds: float, *, transformed: Any = None, may_write: bool = False) -> Fit:
         """A fitted estimator as a `Fit`."""
 
         def respond(method: str, query: int) -> Any:

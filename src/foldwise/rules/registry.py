@@ -32,9 +32,7 @@ _registered: list[Rule] = []
 def register(rule: Rule) -> None:
     """Use `rule` in all later searches. It goes before the built-in rules and earlier registrations."""
     if not isinstance(rule, Rule):
-        raise TypeError(
-            f"register takes an instance of a Rule subclass, got {rule!r}. Try register(MyRule())."
-        )
+        raise TypeError(f"register takes an instance of a Rule subclass, got {rule!r}. Try register(MyRule()).")
     if not rule.estimators or not all(isinstance(cls, type) for cls in rule.estimators):
         raise ValueError(
             f"{type(rule).__name__}.estimators must be a tuple of the classes served, got {rule.estimators!r}."

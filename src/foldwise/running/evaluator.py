@@ -1,8 +1,7 @@
 """The one evaluator behind every search."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import psutil
 from joblib import effective_n_jobs
@@ -28,22 +27,33 @@ class Collector:
         self.outcomes.append((fold, candidate, outcome))
 
 
+@dataclass(frozen=True)
+class Settings:
+    n_jobs: int | None = None
+    pre_dispatch: int | str = "2*n_jobs"
+    fit_timeout: float | None = None
+    time_budget: float | None = None
+
+
 class Evaluator:
     """Evaluates batches of one job, and tells a listener of each outcome as it comes."""
 
-    def __init__(self, job: Job, n_jobs: int | None, pre_dispatch: int | str) -> None:
+    def __init__(self, job: Job, settings: Settings) -> None:
         self.job = job
         self.work = Work()
-        self._n_jobs, self._pre_dispatch = n_jobs, pre_dispatch
+        self.out_of_time = False
+        """Whether the time budget has ended a batch early."""
+        self._n_jobs, self._pre_dispatch = settings.n_jobs, settings.pre_dispatch
         self._runner = Runner(job, default_memory())
 
-    def evaluate(
-        self, batch: Batch, listener: Listener, callbacks: Sequence[Mapping[int, tuple[Any, Any]]] = ()
-    ) -> None:
-        everyone = range(len(batch.plan.candidates))
-        units = [
-            Unit(fold, everyone, callbacks[fold] if callbacks else {}) for fold in range(len(batch.splits))
-        ]
+    def __enter__(self) -> "Evaluator":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def evaluate(self, batch: Batch, units: Sequence[Unit], listener: Listener) -> None:
+        """Do the work in `units`, at most one for each fold, cut up and ordered as suits the workers."""
         if effective_n_jobs(self._n_jobs) == 1:
             for unit in units:
                 self.work.add(self._runner.run(batch, unit, listener))

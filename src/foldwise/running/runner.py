@@ -162,9 +162,7 @@ class _Visit:
     def _failed(self, error: Exception, trail: Trail, step: str = "") -> Outcome:
         if self.job.raise_errors:
             raise error
-        return Outcome(
-            fit_seconds=trail.fit_seconds, faults=(Fault.of("fit", error, step),), notices=trail.notices
-        )
+        return Outcome(fit_seconds=trail.fit_seconds, faults=(Fault.of("fit", error, step),), notices=trail.notices)
 
     def _fit_whole(self, index: int) -> Outcome:
         params, route = self.batch.plan.candidates[index]

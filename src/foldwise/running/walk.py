@@ -59,9 +59,7 @@ class Walk:
         for group in groups:
             self.on_start(group)
             slot = group[0].step.slot
-            own_fold = replace(
-                fold, fit_params=fit_params_of(slot, self.fit_params), in_pipeline=bool(slot.path)
-            )
+            own_fold = replace(fold, fit_params=fit_params_of(slot, self.fit_params), in_pipeline=bool(slot.path))
             for node, fit in self._fit_group(group, own_fold):
                 notices = trail.notices + self.take_notices()
                 if isinstance(fit, Exception):
@@ -108,9 +106,7 @@ class Walk:
         for member in waiting:
             yield group[member], self._fit_ordinarily(step, blueprints[member], fold, reason)
 
-    def _fit_ordinarily(
-        self, step: Step, blueprint: Blueprint, fold: Fold, reason: str | None
-    ) -> Fit | Exception:
+    def _fit_ordinarily(self, step: Step, blueprint: Blueprint, fold: Fold, reason: str | None) -> Fit | Exception:
         self.work.ordinary[step.name] += 1
         try:
             fit = _ORDINARY_FITS[step.role](fold, blueprint)
@@ -121,9 +117,7 @@ class Walk:
         return fit
 
     def _seeded(self, step: Step) -> Blueprint:
-        return (
-            step.blueprint.replace(random_state=self.seed_for(step.path)) if step.seeded else step.blueprint
-        )
+        return step.blueprint.replace(random_state=self.seed_for(step.path)) if step.seeded else step.blueprint
 
 
 def transform_each(work: Work, transformers: Sequence[Any], fold: Fold) -> Iterator[tuple[int, Fit]]:
@@ -142,6 +136,4 @@ def transform_each(work: Work, transformers: Sequence[Any], fold: Fold) -> Itera
 
 def _as_one_fit(end: Reached) -> Fit:
     estimator = None if end.node.step.path else end.fit.estimator
-    return Fit(
-        lambda _, i: end.fold.queries[i], end.trail.fit_seconds, transformed=end.fold.X, estimator=estimator
-    )
+    return Fit(lambda _, i: end.fold.queries[i], end.trail.fit_seconds, transformed=end.fold.X, estimator=estimator)

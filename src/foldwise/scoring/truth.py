@@ -18,9 +18,7 @@ def expect(condition: object) -> None:
 def _family(labels: np.ndarray) -> str:
     if labels.dtype.kind in "biuf":
         return "number"
-    expect(
-        labels.dtype.kind == "U" or (labels.dtype.kind == "O" and set(map(type, labels.tolist())) == {str})
-    )
+    expect(labels.dtype.kind == "U" or (labels.dtype.kind == "O" and set(map(type, labels.tolist())) == {str}))
     return "text"
 
 

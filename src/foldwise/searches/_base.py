@@ -54,9 +54,7 @@ class SharedSearch(BaseSearchCV):
 
     def _keep_arguments(self, arguments: Mapping[str, Any]) -> None:
         """Store a constructor's `locals()`. scikit-learn reads the signature, so each class spells it out."""
-        vars(self).update(
-            {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
-        )
+        vars(self).update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
 
     @property
     def _space(self) -> Any:
@@ -143,9 +141,7 @@ class SharedSearch(BaseSearchCV):
         score : float
         """
         if callable(self.refit) and getattr(self, "multimetric_", False):
-            names = [
-                key.removeprefix("rank_test_") for key in self.cv_results_ if key.startswith("rank_test_")
-            ]
+            names = [key.removeprefix("rank_test_") for key in self.cv_results_ if key.startswith("rank_test_")]
             raise ValueError(
                 f"`score` needs one metric, but this search has {names} and a callable `refit` names none of "
                 f"them. Set refit={names[0]!r}, or call the scorer that you want on `best_estimator_`."
@@ -175,7 +171,8 @@ class SharedSearch(BaseSearchCV):
         evaluation = Evaluation(self, inputs)
         takes_context = "callback_ctx" in signature(self._run_search).parameters
         try:
-            self._run_search(evaluation, **({"callback_ctx": context} if takes_context else {}))
+            with evaluation.evaluator:
+                self._run_search(evaluation, **({"callback_ctx": context} if takes_context else {}))
         finally:
             if any(evaluation.ledger.outcomes()):
                 self._publish(evaluation)
@@ -245,6 +242,4 @@ def _why_nothing_wins(evaluation: Evaluation) -> str:
         warned = "".join(f" It warned: {notice.message}" for notice in list(ledger.notices())[:1])
         causes.append(f"The scorer returned NaN {n_nan} times.{warned}")
     lines = "".join(f"\n- {cause}" for cause in causes)
-    return (
-        f"No candidate has a score on every fold, so none can win. The table is kept in `cv_results_`.{lines}"
-    )
+    return f"No candidate has a score on every fold, so none can win. The table is kept in `cv_results_`.{lines}"

@@ -86,9 +86,7 @@ def _absent_classes(used: list[object], splits: Sequence[Split], inputs: Inputs)
     if y is None or y.ndim != 1:
         return
     labels, codes = np.unique(y.astype(str) if y.dtype == object else y, return_inverse=True)
-    absent = np.array(
-        [[np.bincount(codes[side], minlength=len(labels)) == 0 for side in split] for split in splits]
-    )
+    absent = np.array([[np.bincount(codes[side], minlength=len(labels)) == 0 for side in split] for split in splits])
     if absent.any():
         rarest = absent.sum(axis=(0, 1)).argmax()
         folds = np.flatnonzero(absent[:, :, rarest].any(axis=1)).tolist()
@@ -116,9 +114,7 @@ def _ignored_groups(inputs: Inputs) -> Iterator[Caution]:
 
 def _unweighted_scoring(inputs: Inputs) -> Iterator[Caution]:
     job = inputs.job
-    weights = [
-        name for name, value in job.fit_params.items() if name.endswith("sample_weight") and value is not None
-    ]
+    weights = [name for name, value in job.fit_params.items() if name.endswith("sample_weight") and value is not None]
     if weights and not all(job.scoring.params.values()):
         yield Caution(
             "unweighted_scoring",

@@ -70,7 +70,5 @@ Class = TypeVar("Class", bound=type)
 def documented(cls: Class) -> Class:
     """Fill the `{part}` lines of a class's docstring."""
     if cls.__doc__:  # `python -OO` strips it
-        cls.__doc__ = cleandoc(cls.__doc__).format_map(
-            {name: cleandoc(text) for name, text in _PARTS.items()}
-        )
+        cls.__doc__ = cleandoc(cls.__doc__).format_map({name: cleandoc(text) for name, text in _PARTS.items()})
     return cls

@@ -9,12 +9,12 @@ import numpy as np
 
 from foldwise._sklearn.estimators import has_callbacks
 from foldwise.planning import make_plan
-from foldwise.running import Batch, Evaluator, Outcome, Split
+from foldwise.running import Batch, Evaluator, Outcome, Settings, Split, Unit
 from foldwise.searches._cautions import Caution, find_cautions
 from foldwise.searches._inputs import Inputs
 from foldwise.searches._ledger import Ledger
 from foldwise.searches._messages import Narrator, announce_failures, repeat_warnings
-from foldwise.searches._splits import list_splits
+from foldwise.searches._splits import NO_FITS, list_splits
 
 
 class Evaluation:
@@ -23,7 +23,9 @@ class Evaluation:
     def __init__(self, search: Any, inputs: Inputs) -> None:
         self.inputs = inputs
         self.ledger = Ledger(search.n_splits_, list(inputs.job.scoring.scorers), search.error_score)
-        self.evaluator = Evaluator(inputs.job, search.n_jobs, search.pre_dispatch)
+        self.evaluator = Evaluator(
+            inputs.job, Settings(search.n_jobs, search.pre_dispatch, search.fit_timeout, search.time_budget)
+        )
         self.splits: list[Split] = []
         """Those of the latest batch."""
         self.seed: int | None = None
@@ -41,17 +43,17 @@ class Evaluation:
     ) -> dict[str, Any]:
         candidates = list(candidate_params)
         if not candidates:
-            raise ValueError("No fits were performed. Were there no candidates? Give at least one grid.")
+            raise ValueError(f"{NO_FITS} Here the space holds no candidate: give at least one grid.")
         batch = self._batch(candidates, cv)
-        narrator = Narrator(
-            self._search.verbose, len(candidates), len(batch.splits), self._search.error_score
-        )
+        narrator = Narrator(self._search.verbose, len(candidates), len(batch.splits), self._search.error_score)
         narrator.begin()
         rows = self.ledger.add(candidates, more_results or {})
         self._results = None
-        self.evaluator.evaluate(
-            batch, _Clerk(self.ledger, rows, narrator), self._callbacks(callback_ctx, len(rows))
-        )
+        callbacks = self._callbacks(callback_ctx, len(rows))
+        units = [
+            Unit(fold, range(len(rows)), callbacks[fold] if callbacks else {}) for fold in range(len(batch.splits))
+        ]
+        self.evaluator.evaluate(batch, units, _Clerk(self.ledger, rows, narrator))
         repeat_warnings(self.ledger, rows)
         announce_failures(self.ledger, rows, self._search.error_score)
         return self.results

@@ -64,11 +64,7 @@ def _why_unshared(search: Any) -> str | None:
 def check_scorer_names(scoring: Any, owner: str) -> None:
     """Answer a misspelt name with the nearest ones, not with the list of all."""
     asked = (
-        scoring.values()
-        if isinstance(scoring, dict)
-        else scoring
-        if isinstance(scoring, (list, tuple))
-        else [scoring]
+        scoring.values() if isinstance(scoring, dict) else scoring if isinstance(scoring, (list, tuple)) else [scoring]
     )
     known = get_scorer_names()
     for name in asked:

@@ -48,9 +48,7 @@ class Ledger:
         self._declared_metrics = list(declared_metrics)
         self._error_score = np.nan if error_score == "raise" else error_score
 
-    def add(
-        self, candidates: Sequence[Mapping[str, Any]], extra_columns: Mapping[str, Sequence[Any]]
-    ) -> range:
+    def add(self, candidates: Sequence[Mapping[str, Any]], extra_columns: Mapping[str, Sequence[Any]]) -> range:
         """Open rows for new candidates, and return their numbers."""
         first = len(self.rows)
         self.params += candidates
@@ -93,9 +91,7 @@ class Ledger:
 
     def repeated_warnings(self) -> list[RepeatedWarning]:
         return [
-            RepeatedWarning(
-                notice.category.__name__, notice.message, len(raisers), tuple(dict.fromkeys(raisers))
-            )
+            RepeatedWarning(notice.category.__name__, notice.message, len(raisers), tuple(dict.fromkeys(raisers)))
             for notice, raisers in self.notices().items()
         ]
 
@@ -105,9 +101,7 @@ class Ledger:
         A fold on which every candidate fails says nothing against any of them. There a numeric
         `error_score` stands in, as the user asked.
         """
-        scored = np.array(
-            [[outcome is not None and metric in outcome.test for outcome in row] for row in self.rows]
-        )
+        scored = np.array([[outcome is not None and metric in outcome.test for outcome in row] for row in self.rows])
         telling = scored.any(axis=0)
         return ~np.isnan(means) & scored[:, telling].all(axis=1) & telling.any()
 
@@ -120,9 +114,7 @@ class Ledger:
             means = results[f"mean_test_{metric or 'score'}"]
             results[f"rank_test_{metric or 'score'}"] = _ranks(means, self.can_win(metric, means))
         for column in [column for column in results if column.startswith("param_")]:
-            results[column] = self._with_types_kept(
-                column.removeprefix("param_"), results[column], search.estimator
-            )
+            results[column] = self._with_types_kept(column.removeprefix("param_"), results[column], search.estimator)
         return results
 
     def _cell(self, outcome: Outcome | None, metrics: Sequence[str]) -> dict[str, Any]:

@@ -28,9 +28,7 @@ class Narrator:
     def begin(self) -> None:
         if self.verbose > 0:
             n_fits = self.n_candidates * self.n_splits
-            print(
-                f"Fitting {self.n_splits} folds for each of {self.n_candidates} candidates, totalling {n_fits} fits"
-            )
+            print(f"Fitting {self.n_splits} folds for each of {self.n_candidates} candidates, totalling {n_fits} fits")
 
     def started(self, fold: int, candidate: int, params: Mapping[str, Any]) -> None:
         if self.verbose > 9:

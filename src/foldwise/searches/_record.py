@@ -54,11 +54,7 @@ def plain(value: Any) -> Any:
     """A value as JSON can hold it. What it cannot is described in text."""
     if isinstance(value, (np.generic, np.ndarray)):
         value = value.tolist()
-    if (
-        value is None
-        or isinstance(value, (bool, int, str))
-        or (isinstance(value, float) and math.isfinite(value))
-    ):
+    if value is None or isinstance(value, (bool, int, str)) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}

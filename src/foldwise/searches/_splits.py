@@ -10,6 +10,8 @@ from foldwise._sklearn.search import count_rows
 from foldwise.running import Split
 from foldwise.searches._inputs import Inputs
 
+NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"  # as callers match it
+
 
 def list_splits(inputs: Inputs, cv: Any = None) -> list[Split]:
     """The splits of `cv`, which by default is the search's own."""
@@ -23,8 +25,8 @@ def list_splits(inputs: Inputs, cv: Any = None) -> list[Split]:
         )
     if not splits:
         raise ValueError(
-            "No fits were performed. Was the CV iterator empty? A generator such as `KFold().split(X)` is "
-            "used up after one pass: give the splitter itself, or a list of its splits."
+            f"{NO_FITS} Here `cv` gave no splits. A generator such as `KFold().split(X)` is used up after one "
+            "pass: give the splitter itself, or a list of its splits."
         )
     for fold, split in enumerate(splits):
         for rows in split:
