@@ -5,14 +5,15 @@ Its RBF kernel comes from norms and dot products in training, but from differenc
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
-from numba.extending import get_cython_function_address
+from numba.extending import get_cython_function_address, intrinsic
 
-from foldwise.kernels.jit import jit
+from foldwise.kernels.jit import jit, step
 
 KINDS = ("linear", "poly", "rbf", "sigmoid")
 _LINEAR, _POLY, _RBF, _SIGMOID = range(len(KINDS))
@@ -23,7 +24,7 @@ _ddot = types.ExternalFunction("foldwise_ddot", types.float64(*[types.uintp] * 5
 
 _LN2 = math.log(2)
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
-_EXP_ERROR = 1e-11  # over twenty times the largest relative error of `_rough_exp`
+_EXP_ERROR = 1e-12  # three times the largest relative error of `_rough_exp`
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the low bits
 
 
@@ -59,7 +60,7 @@ def _blas_sizes(points: np.ndarray) -> np.ndarray:
     return sizes
 
 
-@jit
+@step
 def _dot(sizes: np.ndarray, left: np.ndarray, left_row: int, right: np.ndarray, right_row: int) -> float:
     length = sizes.ctypes.data
     stride = length + np.uintp(4)
@@ -68,7 +69,7 @@ def _dot(sizes: np.ndarray, left: np.ndarray, left_row: int, right: np.ndarray, 
     return _ddot(length, left_start, stride, right_start, stride)
 
 
-@jit
+@step
 def _power(base: float, degree: int) -> float:
     """By repeated squaring, which rounds otherwise than `pow`."""
     product = 1.0
@@ -80,7 +81,7 @@ def _power(base: float, degree: int) -> float:
     return product
 
 
-@jit
+@step
 def _evaluate(formula: Formula, measure: float) -> float:
     """The kernel's value, from a squared distance for RBF and from a dot product for the others."""
     if formula.kind == _LINEAR:
@@ -91,20 +92,31 @@ def _evaluate(formula: Formula, measure: float) -> float:
     return _power(affine, formula.degree) if formula.kind == _POLY else math.tanh(affine)
 
 
-@jit
+@intrinsic
+def _multiply_add(_: Any, factor: Any, other_factor: Any, addend: Any) -> tuple[Any, Callable[..., Any]]:
+    """In one instruction where the processor has it, so only for results whose last bit does not count."""
+
+    def generate(context: Any, builder: Any, signature: Any, numbers: Any) -> Any:
+        product = builder.fmul(numbers[0], numbers[1], flags=["contract"])
+        return builder.fadd(product, numbers[2], flags=["contract"])
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@step
 def _rough_exp(exponent: float) -> float:
     """Plain arithmetic, so that a loop over it is vectorised. Good within single precision's range."""
     exponent = exponent if exponent > -120.0 else -120.0
     shifted = exponent * (1 / _LN2) + _ROUNDER
     remainder = exponent - (shifted - _ROUNDER) * _LN2
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * remainder + coefficient
+    series = _TAYLOR[0]
+    for term in range(1, len(_TAYLOR)):
+        series = _multiply_add(series, remainder, _TAYLOR[term])
     power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
     return series * power_of_two
 
 
-@jit
+@step
 def _fill_rbf(gamma: float, distances: np.ndarray, values: np.ndarray) -> None:
     """Only where a rough `exp` lies too near a rounding boundary of `values` is the slow one needed."""
     doubts = 0
@@ -153,7 +165,7 @@ def fill_block(gram: Gram, row: int, block: int) -> None:
     gram.ready[row, block] = True
 
 
-@jit
+@step
 def self_similarity(formula: Formula, norm: float) -> float:
     """A value on the diagonal, which libsvm keeps in double precision."""
     return _evaluate(formula, 0.0 if formula.kind == _RBF else norm)

@@ -2,7 +2,7 @@
 
 The method is that of Chang and Lin, "LIBSVM: A Library for Support Vector Machines", with the choice
 of pairs by Fan, Chen and Lin (2005). Here it is stated in signed coefficients, which changes no bit
-and lets all fits read one kernel matrix. Among equals, the last column is chosen.
+and lets all fits read one kernel matrix.
 """
 
 import math
@@ -10,7 +10,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from foldwise.kernels.jit import jit
+from foldwise.kernels.jit import jit, step
 from foldwise.kernels.svm.gram import Gram, fill_block
 from foldwise.kernels.svm.state import (
     ACTIVE,
@@ -33,9 +33,8 @@ from foldwise.kernels.svm.state import (
     set_alpha,
     shrinking_period,
 )
+from foldwise.kernels.svm.sweeps import N_SCRATCH_ROWS, best_partner, curvature, steepest, update_slopes
 
-_LEAST_CURVATURE = 1e-12
-_JUST_UNDER_ONE = 1 - 1e-15
 _VISITS_PER_CALL = 1 << 27  # a fraction of a second
 
 
@@ -63,8 +62,9 @@ def optimise(
     the beginning of the run for any larger bounds.
     """
     (table, rows, counts), values, ready = state, gram.values, gram.ready
+    scratch = np.empty((N_SCRATCH_ROWS, len(rows)))
     last_visit = counts[VISITS] + _VISITS_PER_CALL
-    riser = _steepest(table, counts[ACTIVE])
+    riser = steepest(table, counts[ACTIVE])
     while counts[STEPS] != max_steps:
         if counts[VISITS] > last_visit:
             return Outcome.UNFINISHED.value
@@ -72,27 +72,26 @@ def optimise(
         if riser >= 0:
             if not (ready[rows[riser], blocks[0]] and ready[rows[riser], blocks[1]]):
                 _fill_row(gram, rows[riser], blocks)
-            faller = _best_partner(table, rows, values, counts[ACTIVE], riser, tolerance)
+            faller = best_partner(table, rows[: counts[ACTIVE]], values, scratch, riser, tolerance)
         if faller < 0:
             if counts[ACTIVE] == len(rows):
                 return Outcome.CONVERGED.value
             _activate_all(table, rows, counts, values)
-            riser, counts[STEPS_TO_SHRINK] = _steepest(table, counts[ACTIVE]), 1
+            riser, counts[STEPS_TO_SHRINK] = steepest(table, counts[ACTIVE]), 1
             continue
         if not (ready[rows[faller], blocks[0]] and ready[rows[faller], blocks[1]]):
             _fill_row(gram, rows[faller], blocks)
         alphas = _best_alphas(table, riser, faller, values[rows[riser], rows[faller]])
-        if stop_before_bound and not (
-            0 <= alphas[0] < table[BOUND, riser] and 0 <= alphas[1] < table[BOUND, faller]
-        ):
+        if stop_before_bound and not (0 <= alphas[0] < table[BOUND, riser] and 0 <= alphas[1] < table[BOUND, faller]):
             return Outcome.BEFORE_BOUND.value
-        riser = _step(table, rows, values, counts[ACTIVE], riser, faller, alphas)
+        changes = _move(table, rows, values, riser, alphas[0]), _move(table, rows, values, faller, alphas[1])
+        riser = update_slopes(table, rows[: counts[ACTIVE]], values, scratch, (riser, faller), changes)
         counts[STEPS] += 1
         counts[VISITS] += counts[ACTIVE]
         counts[STEPS_TO_SHRINK] -= 1
         if shrinking and counts[STEPS_TO_SHRINK] == 0 and counts[STEPS] != max_steps:
             _shrink(table, rows, counts, values, tolerance)
-            riser = _steepest(table, counts[ACTIVE])
+            riser = steepest(table, counts[ACTIVE])
     return Outcome.OUT_OF_STEPS.value
 
 
@@ -102,42 +101,11 @@ def _fill_row(gram: Gram, row: int, blocks: tuple[int, int]) -> None:
         fill_block(gram, row, block)
 
 
-@jit
-def _steepest(table: np.ndarray, n_active: int) -> int:
-    """The column whose rise helps most, or -1 if none can rise."""
-    steepest, top = -1, -1e308
-    for column in range(n_active):
-        slope = table[SLOPE, column] - table[RISE_BAR, column]
-        if slope >= top:
-            steepest, top = column, slope
-    return steepest
-
-
-@jit
-def _best_partner(
-    table: np.ndarray, rows: np.ndarray, values: np.ndarray, n_active: int, riser: int, tolerance: float
-) -> int:
-    """The column whose fall gains most with that rise, or -1 if all gaps in slope are tolerable."""
-    top, diagonal, row = table[SLOPE, riser], table[DIAGONAL, riser], rows[riser]
-    partner, best_gain, widest_gap = -1, 0.0, 0.0
-    for column in range(n_active):
-        gap = top - (table[SLOPE, column] + table[FALL_BAR, column])
-        widest_gap = gap if gap > widest_gap else widest_gap
-        curvature = diagonal + table[DIAGONAL, column] - 2.0 * values[row, rows[column]]
-        curvature = curvature if curvature > 0 else _LEAST_CURVATURE
-        # Nearly all columns fail this test, which needs no division and is easy to predict.
-        if gap * abs(gap) >= best_gain * _JUST_UNDER_ONE * curvature:
-            gain = gap * gap / curvature
-            if gap > 0 and gain >= best_gain:
-                partner, best_gain = column, gain
-    return partner if widest_gap >= tolerance else -1
-
-
-@jit
+@step
 def _best_alphas(table: np.ndarray, riser: int, faller: int, similarity: float) -> tuple[float, float]:
     """The pair's optimum along the line that keeps the coefficients' sum, within the bounds."""
-    curvature = table[DIAGONAL, riser] + table[DIAGONAL, faller] - 2.0 * similarity
-    move = (table[SLOPE, riser] - table[SLOPE, faller]) / (curvature if curvature > 0 else _LEAST_CURVATURE)
+    gap = table[SLOPE, riser] - table[SLOPE, faller]
+    move = gap / curvature(table[DIAGONAL, riser], table[DIAGONAL, faller], similarity)
     old_first, old_second = table[ALPHA, riser], table[ALPHA, faller]
     first, second = old_first + table[SIGN, riser] * move, old_second - table[SIGN, faller] * move
     bounds = table[BOUND, riser], table[BOUND, faller]
@@ -146,23 +114,21 @@ def _best_alphas(table: np.ndarray, riser: int, faller: int, similarity: float) 
     return _clip_keeping_difference(first, second, old_first - old_second, bounds)
 
 
-@jit
-def _clip_keeping_sum(
-    first: float, second: float, total: float, bounds: tuple[float, float]
-) -> tuple[float, float]:
+@step
+def _clip_keeping_sum(first: float, second: float, total: float, bounds: tuple[float, float]) -> tuple[float, float]:
     first, second = _limit_share(first, second, total, bounds[0])
     second, first = _limit_share(second, first, total, bounds[1])
     return first, second
 
 
-@jit
+@step
 def _limit_share(own: float, other: float, total: float, bound: float) -> tuple[float, float]:
     """An alpha can take no more than its bound, and no more than there is."""
     most, is_over = (bound, own > bound) if total > bound else (total, other < 0)
     return (most, total - most) if is_over else (own, other)
 
 
-@jit
+@step
 def _clip_keeping_difference(
     first: float, second: float, lead: float, bounds: tuple[float, float]
 ) -> tuple[float, float]:
@@ -173,32 +139,7 @@ def _clip_keeping_difference(
     return (bounds[1] + lead, bounds[1]) if second > bounds[1] else (first, second)
 
 
-@jit
-def _step(
-    table: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    n_active: int,
-    riser: int,
-    faller: int,
-    alphas: tuple[float, float],
-) -> int:
-    """Move the pair, and update the slopes. The same pass finds the next `_steepest` column."""
-    rise = _move(table, rows, values, riser, alphas[0])
-    fall = _move(table, rows, values, faller, alphas[1])
-    risers_row, fallers_row = rows[riser], rows[faller]
-    steepest, top = -1, -1e308
-    for column in range(n_active):
-        row = rows[column]
-        slope = table[SLOPE, column] - (values[risers_row, row] * rise + values[fallers_row, row] * fall)
-        table[SLOPE, column] = slope
-        slope -= table[RISE_BAR, column]
-        if slope >= top:
-            steepest, top = column, slope
-    return steepest
-
-
-@jit
+@step
 def _move(table: np.ndarray, rows: np.ndarray, values: np.ndarray, moved: int, alpha: float) -> float:
     """Set one alpha, and return the change in its coefficient."""
     old, bound, sign, row = table[ALPHA, moved], table[BOUND, moved], table[SIGN, moved], rows[moved]
@@ -210,7 +151,7 @@ def _move(table: np.ndarray, rows: np.ndarray, values: np.ndarray, moved: int, a
     return sign * (alpha - old)
 
 
-@jit
+@step
 def _activate_all(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: np.ndarray) -> None:
     """Take back the columns that were set aside. Their slopes are stale, so work them out anew."""
     n_active, counts[ACTIVE] = counts[ACTIVE], len(rows)
@@ -223,10 +164,8 @@ def _activate_all(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, value
                 table[SLOPE, column] -= coefficient * values[row, rows[column]]
 
 
-@jit
-def _shrink(
-    table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: np.ndarray, tolerance: float
-) -> None:
+@step
+def _shrink(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: np.ndarray, tolerance: float) -> None:
     """Set aside the columns that are stuck. Once, near the end, all get another chance first."""
     top, bottom = _slope_range(table, counts[ACTIVE])
     if not counts[REVIVED] and top - bottom <= tolerance * 10:
@@ -245,7 +184,7 @@ def _shrink(
     counts[ACTIVE], counts[STEPS_TO_SHRINK] = end, shrinking_period(len(rows))
 
 
-@jit
+@step
 def _slope_range(table: np.ndarray, n_active: int) -> tuple[float, float]:
     """The highest slope among the columns that can rise, and the lowest among those that can fall."""
     top, bottom = -math.inf, math.inf
@@ -257,7 +196,7 @@ def _slope_range(table: np.ndarray, n_active: int) -> tuple[float, float]:
     return top, bottom
 
 
-@jit
+@step
 def _is_stuck(table: np.ndarray, column: int, top: float, bottom: float) -> bool:
     """Whether it can move only one way, and no partner would make that pay."""
     if table[RISE_BAR, column] != 0:

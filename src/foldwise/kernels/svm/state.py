@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import jit
+from foldwise.kernels.jit import jit, step
 from foldwise.kernels.svm.gram import Gram, self_similarity
 
 # The rows of `State.table`. A variable's coefficient is SIGN * ALPHA, with 0 <= ALPHA <= BOUND.
@@ -30,12 +30,12 @@ class State(NamedTuple):
     counts: np.ndarray
 
 
-@jit
+@step
 def shrinking_period(n_variables: int) -> int:
     return 1000 if n_variables > 1000 else n_variables
 
 
-@jit
+@step
 def set_alpha(table: np.ndarray, column: int, alpha: float) -> None:
     table[ALPHA, column] = alpha
     at_bound = alpha >= table[BOUND, column]
@@ -46,7 +46,7 @@ def set_alpha(table: np.ndarray, column: int, alpha: float) -> None:
     table[FALL_BAR, column] = decline_bar if positive else growth_bar
 
 
-@jit
+@step
 def is_free(table: np.ndarray, column: int) -> bool:
     return table[RISE_BAR, column] + table[FALL_BAR, column] == 0
 
@@ -83,7 +83,7 @@ def solution(state: State) -> tuple[np.ndarray, float, int]:
     return coefficients, _intercept(table, state.counts[ACTIVE]), state.counts[VISITS]
 
 
-@jit
+@step
 def _intercept(table: np.ndarray, n_active: int) -> float:
     """The mean slope of the free variables, or else the middle of the range that the others leave."""
     total, n_free, floor, ceiling = 0.0, 0, -math.inf, math.inf

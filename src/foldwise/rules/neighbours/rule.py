@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache, partial
-from time import perf_counter
 from typing import Any
 
 import numpy as np

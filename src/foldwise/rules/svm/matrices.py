@@ -121,9 +121,7 @@ class _LazyRows:
         self._ready = np.zeros(n_rows, bool)
         self._content: object = None
 
-    def fill(
-        self, content: object, rows: np.ndarray, compute: Callable[[np.ndarray, np.ndarray], None]
-    ) -> np.ndarray:
+    def fill(self, content: object, rows: np.ndarray, compute: Callable[[np.ndarray, np.ndarray], None]) -> np.ndarray:
         if content != self._content:
             self._content, self._ready[:] = content, False
         missing = rows[~self._ready[rows]]

@@ -49,9 +49,7 @@ class SupportVectors(Rule):
         changes: dict[str, Any] = dict(_IGNORED_BY.get(blueprint["kernel"], {}))
         if blueprint.cls in (SVR, NuSVR):
             return changes
-        methods = needs.methods(
-            _CLASSIFIER_METHODS + (_PROBABILITY_METHODS if _calibrates(blueprint) else ())
-        )
+        methods = needs.methods(_CLASSIFIER_METHODS + (_PROBABILITY_METHODS if _calibrates(blueprint) else ()))
         if methods.isdisjoint(_PROBABILITY_METHODS):
             changes["random_state"] = 0
             if "probability" in blueprint:

@@ -77,9 +77,7 @@ class _Path:
         (support,) = coefficients.nonzero()
         converged = outcome == self._compiled.Outcome.CONVERGED
         n_values = len(support) * len(coefficients)
-        return _Solution(
-            self._dual.rows[support], coefficients[support], intercept, converged, visits, n_values
-        )
+        return _Solution(self._dual.rows[support], coefficients[support], intercept, converged, visits, n_values)
 
 
 class SharedSolver:
