@@ -11,15 +11,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn._loss import HalfBinomialLoss, HalfMultinomialLoss
+from sklearn.ensemble._gb import _update_terminal_regions
 from sklearn.ensemble._gradient_boosting import predict_stages
 from sklearn.ensemble._hist_gradient_boosting._gradient_boosting import _update_raw_predictions
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils.validation import validate_data
 
 from foldwise._sklearn.rebinding import rebound
+
+TREE_NODE = NODE_DTYPE
+SEED_LIMIT = 2**31 - 1
+"""A tree's splitter, and an ensemble for each member, draws one seed below this."""
 
 _NO_CATEGORIES = np.zeros((0, 8), dtype=np.uint32)
 _PREDICTOR_FIELDS = [
@@ -60,6 +68,73 @@ def gradient_scores(model: Any, X: Any) -> RunningScores:
             predict_stages(stages, X, model.learning_rate, total)
 
     return RunningScores(model._raw_predict_init(X), add)
+
+
+def assemble_tree(n_features: int, nodes: np.ndarray, values: np.ndarray, depth: int) -> Any:
+    """A single-output `tree_` that holds copies of the arrays."""
+    tree = Tree(n_features, np.array(values.shape[2:], dtype=np.intp), 1)
+    tree.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return tree
+
+
+class _StageTree:
+    """What gradient boosting uses of a DecisionTreeRegressor."""
+
+    def __init__(self, build: Callable[..., Any], random_state: np.random.RandomState, **_: Any) -> None:
+        self._build = build
+        self._seed = random_state.randint(0, SEED_LIMIT)
+
+    def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray, check_input: bool) -> None:
+        self.tree_ = self._build(X, y, sample_weight, self._seed)
+
+    def _validate_X_predict(self, X: Any, check_input: bool) -> Any:
+        return checked_indices(X)  # the booster has checked all else
+
+
+def checked_indices(X: Any) -> Any:
+    if sparse.issparse(X) and not X.indices.dtype == X.indptr.dtype == np.intc:
+        raise ValueError("Trees take only sparse matrices with 32-bit indices.")
+    return X
+
+
+def fit_gradient_booster(
+    model: Any,
+    data: tuple[Any, Any, Mapping[str, Any]],
+    build: Callable[..., Any],
+    newton_steps: Callable[..., None] | None,
+) -> None:
+    """Fit with trees from `build(X, y, weights, seed)`, and with `newton_steps` for the leaves of log loss."""
+    X, y, fit_params = data
+    update = partial(_update_leaves, newton_steps) if newton_steps else _update_terminal_regions
+    stage = rebound(
+        type(model)._fit_stage, DecisionTreeRegressor=partial(_StageTree, build), _update_terminal_regions=update
+    )
+    with _exchanged(model, _fit_stage=partial(stage, model)):
+        model.fit(X, y, **fit_params)
+
+
+def _update_leaves(newton_steps: Callable[..., None], *arguments: Any, learning_rate: float, k: int) -> None:
+    loss, tree, X, y, slopes, raw_scores, weights, in_bag = arguments
+    if type(loss) not in (HalfBinomialLoss, HalfMultinomialLoss) or weights.dtype != np.float64:
+        _update_terminal_regions(*arguments, learning_rate=learning_rate, k=k)
+        return
+    leaves, steps, probabilities = tree.apply(X), tree.value.ravel(), y - slopes
+    terms = np.array([weights, slopes, probabilities * (1 - probabilities)])
+    factor = (loss.n_classes - 1) / loss.n_classes if loss.is_multiclass else 1.0
+    newton_steps(leaves, in_bag, terms, factor, steps)
+    raw_scores[:, k] += learning_rate * steps.take(leaves)
+
+
+def fit_with_members(model: Any, data: tuple[Any, Any, Mapping[str, Any]], make_member: Callable[[int], Any]) -> None:
+    """Fit AdaBoost with members from `make_member(seed)` in place of seeded clones of its estimator."""
+    X, y, fit_params = data
+
+    def add_member(random_state: np.random.RandomState) -> Any:
+        model.estimators_.append(make_member(random_state.randint(SEED_LIMIT)))
+        return model.estimators_[-1]
+
+    with _exchanged(model, _make_estimator=add_member):
+        model.fit(X, y, **fit_params)
 
 
 def histogram_scores(model: Any, X: Any) -> RunningScores:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.kernels.boosting_sums import pairwise_sum
-from foldwise.kernels.jit import jit
+from foldwise.kernels.jit import jit, step
 
 _LEAST_HESSIAN = 1e-3
 _NEVER_ZERO = 1e-15
@@ -56,9 +56,7 @@ def grow(
 
 
 @jit
-def _grow(
-    bins: Bins, limits: Limits, gradients: Any, hessians: Any, pool: Any, nodes: Any, rows: np.ndarray
-) -> int:
+def _grow(bins: Bins, limits: Limits, gradients: Any, hessians: Any, pool: Any, nodes: Any, rows: np.ndarray) -> int:
     heap, spare_rows = np.empty(limits.leaves, np.int64), np.empty(len(rows), np.uint32)
     _fill(pool[0], bins, rows, gradients, hessians)
     _start_root(nodes[0], pool[0], bins)
@@ -78,7 +76,7 @@ def _grow(
             small, large = (left, right) if _size(left) < _size(right) else (right, left)
             small.histogram, large.histogram = n_nodes // 2, parent.histogram
             _fill(pool[small.histogram], bins, rows[small.start : small.stop], gradients, hessians)
-            _subtract(pool[large.histogram].ravel(), pool[small.histogram].ravel())
+            _subtract(pool[large.histogram].reshape(-1), pool[small.histogram].reshape(-1))
     return n_nodes
 
 
@@ -93,19 +91,19 @@ def _start_root(root: Any, histogram: np.ndarray, bins: Bins) -> None:
     root.gradient, root.hessian = pairwise_sum(padded[0]), pairwise_sum(padded[1])
 
 
-@jit
+@step
 def _size(node: Any) -> int:
     return node.stop - node.start
 
 
-@jit
+@step
 def _may_split(node: Any, limits: Limits) -> bool:
     return node.depth < limits.depth and _size(node) >= 2 * limits.leaf_rows
 
 
-@jit
+@step
 def _fill(histogram: np.ndarray, bins: Bins, rows: np.ndarray, gradients: Any, hessians: Any) -> None:
-    codes, starts, cells = bins.codes, bins.starts, histogram.ravel()
+    codes, starts, cells = bins.codes, bins.starts, histogram.reshape(-1)
     for i in range(len(cells)):
         cells[i] = 0.0
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)  # unsigned indices need no check of sign
@@ -125,13 +123,13 @@ def _fill(histogram: np.ndarray, bins: Bins, rows: np.ndarray, gradients: Any, h
                 cells[cell + two] += 1.0
 
 
-@jit
+@step
 def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
     for i in range(len(whole)):
         whole[i] -= part[i]
 
 
-@jit
+@step
 def _search(node: Any, pool: np.ndarray, bins: Bins, limits: Limits) -> bool:
     """Note the node's best split in it, if it has one. Of equals, the first found wins."""
     histogram, starts = pool[node.histogram], bins.starts
@@ -147,15 +145,15 @@ def _search(node: Any, pool: np.ndarray, bins: Bins, limits: Limits) -> bool:
     return node.gain > 0
 
 
-@jit
+@step
 def _scan(node: Any, histogram: np.ndarray, origin: int, length: int, backwards: int, limits: Limits) -> int:
     """Gather bins from one end, so that missing values stay at the other. The bin of a new best, or -1."""
     total_gradient, total_hessian, loss = node.gradient, node.hessian, node.gradient * node.value
     least_rows, most_rows = float(limits.leaf_rows), float(_size(node) - limits.leaf_rows)
     gradient = hessian = count = 0.0
     found, bar, count_column = -1, (node.gain - loss) * _WELL_BELOW, np.uint64(histogram.shape[1] - 1)
-    for step in range(length):
-        slot = np.uint64(origin - step if backwards else origin + step)
+    for offset in range(length):
+        slot = np.uint64(origin - offset if backwards else origin + offset)
         gradient += histogram[slot, 0]
         hessian += histogram[slot, 1]
         count += histogram[slot, count_column]
@@ -177,7 +175,7 @@ def _scan(node: Any, histogram: np.ndarray, origin: int, length: int, backwards:
     return found
 
 
-@jit
+@step
 def _offer(node: Any, gradient: float, hessian: float, is_right: int, l2: float) -> bool:
     """Take the split that has these sums on one side, if it beats the node's best."""
     near, far = (gradient, hessian), (node.gradient - gradient, node.hessian - hessian)
@@ -191,20 +189,18 @@ def _offer(node: Any, gradient: float, hessian: float, is_right: int, l2: float)
     return True
 
 
-@jit
+@step
 def _newton_step(gradient: float, hessian: float, l2: float) -> float:
     return -gradient / (hessian + l2 + _NEVER_ZERO)
 
 
-@jit
+@step
 def _divide(parent: Any, left: Any, right: Any, bins: Bins, rows: Any, spare_rows: Any, l2: float) -> None:
     feature = parent.feature_idx
     missing = np.int64(bins.starts[feature + 1]) - np.int64(bins.starts[feature]) - 1
     extra_left = missing if parent.missing_go_to_left else -1
     own = rows[parent.start : parent.stop]
-    middle = parent.start + _partition(
-        own, spare_rows, bins.codes[:, feature], parent.bin_threshold, extra_left
-    )
+    middle = parent.start + _partition(own, spare_rows, bins.codes[:, feature], parent.bin_threshold, extra_left)
     left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop
     left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
     left.hessian, right.hessian = parent.left_hessian, parent.hessian - parent.left_hessian
@@ -215,10 +211,8 @@ def _divide(parent: Any, left: Any, right: Any, bins: Bins, rows: Any, spare_row
         parent.missing_go_to_left = _size(left) > _size(right)
 
 
-@jit
-def _partition(
-    rows: np.ndarray, spare: np.ndarray, codes: np.ndarray, last_left: int, extra_left: int
-) -> int:
+@step
+def _partition(rows: np.ndarray, spare: np.ndarray, codes: np.ndarray, last_left: int, extra_left: int) -> int:
     """Stable, and without a branch to mispredict. Returns how many rows go left."""
     n_left = n_right = np.uint64(0)
     for row in rows:
@@ -231,7 +225,7 @@ def _partition(
     return np.int64(n_left)
 
 
-@jit
+@step
 def _rise(heap: np.ndarray, nodes: Any, hole: int, index: int) -> None:
     """`_rise` and `_pop` move items as Python's heapq does, which decides between equal gains."""
     while hole and nodes[index].gain > nodes[heap[(hole - 1) // 2]].gain:
@@ -240,7 +234,7 @@ def _rise(heap: np.ndarray, nodes: Any, hole: int, index: int) -> None:
     heap[hole] = index
 
 
-@jit
+@step
 def _pop(heap: np.ndarray, nodes: Any, size: int) -> int:
     best, last, hole = heap[0], size - 1, np.int64(0)
     while 2 * hole + 1 < last:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldwise.kernels.jit import jit
+from foldwise.kernels.jit import jit, step
 
 _LANES = 8
 _BLOCK = 128
@@ -33,7 +33,7 @@ def pairwise_sum(values: np.ndarray) -> float:
     return partial_sums[0]
 
 
-@jit
+@step
 def _block_sum(values: np.ndarray) -> float:
     in_lanes = len(values) // _LANES * _LANES
     a = b = c = d = e = f = g = h = 0.0

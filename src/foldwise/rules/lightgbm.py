@@ -46,9 +46,7 @@ _KNOWN_KEYWORDS = """
     data_sample_strategy top_rate other_rate cat_l2 cat_smooth max_cat_threshold max_cat_to_onehot
     min_data_per_group monotone_constraints interaction_constraints
 """
-_KNOWN_PARAMETERS = frozenset(
-    [*lightgbm.LGBMModel().get_params(), *_BOOSTER_PARAMETERS, *_KNOWN_KEYWORDS.split()]
-)
+_KNOWN_PARAMETERS = frozenset([*lightgbm.LGBMModel().get_params(), *_BOOSTER_PARAMETERS, *_KNOWN_KEYWORDS.split()])
 
 
 class LightGBMRule(RoundsRule):
@@ -110,12 +108,7 @@ def _obstacle(blueprint: Blueprint) -> str | None:
 def _ignores_subsample(blueprint: Blueprint) -> bool:
     fraction, frequency = blueprint["subsample"], blueprint["subsample_freq"]
     never_bags = type(frequency) is int and frequency == 0 and "bagging_freq" not in blueprint
-    return (
-        never_bags
-        and blueprint["boosting_type"] == "gbdt"
-        and isinstance(fraction, float)
-        and 0 < fraction <= 1
-    )
+    return never_bags and blueprint["boosting_type"] == "gbdt" and isinstance(fraction, float) and 0 < fraction <= 1
 
 
 @dataclass(frozen=True)
@@ -130,9 +123,7 @@ class _Bins:
     def of(cls, model: Any, X: Any, y: Any, fit_params: Mapping[str, Any]) -> "_Bins":
         seen = []
         model.set_params(n_estimators=1)
-        model.fit(
-            X, y, callbacks=[lambda state: seen.append((state.model.train_set, state.params))], **fit_params
-        )
+        model.fit(X, y, callbacks=[lambda state: seen.append((state.model.train_set, state.params))], **fit_params)
         return cls(model, *seen[0])
 
     def boost(self, params: Mapping[str, Any], rounds: int) -> tuple[Any, list[int]]:

@@ -68,18 +68,14 @@ class XGBoostRule(RoundsRule):
             model.fit(X, y, **fit_params)
 
         def respond(rounds: int, method: str, query: int) -> Any:
-            return getattr(model, method)(
-                fold.queries[query], iteration_range=(0, _rounds_used(model, rounds))
-            )
+            return getattr(model, method)(fold.queries[query], iteration_range=(0, _rounds_used(model, rounds)))
 
         return Run(respond, getattr(model, "classes_", None), partial(_extents, model.get_booster()))
 
 
 def _has_functions(blueprint: Blueprint) -> bool:
     metrics = blueprint["eval_metric"]
-    return any(
-        map(callable, [blueprint["objective"], *(metrics if type(metrics) in (list, tuple) else [metrics])])
-    )
+    return any(map(callable, [blueprint["objective"], *(metrics if type(metrics) in (list, tuple) else [metrics])]))
 
 
 def _fit_leanly(model: Any, X: Any, y: Any, fit_params: Mapping[str, Any], keep: Any) -> None:
@@ -94,9 +90,7 @@ def _fit_leanly(model: Any, X: Any, y: Any, fit_params: Mapping[str, Any], keep:
 
 @cache
 def _lean_fit(cls: type) -> Any:
-    return rebound(
-        xgboost.XGBClassifier.fit if cls is xgboost.XGBClassifier else xgboost.XGBModel.fit, train=_train
-    )
+    return rebound(xgboost.XGBClassifier.fit if cls is xgboost.XGBClassifier else xgboost.XGBModel.fit, train=_train)
 
 
 def _train(params: dict[str, Any], matrix: Any, rounds: int, **_: Any) -> Any:

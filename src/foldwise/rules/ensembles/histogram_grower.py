@@ -19,6 +19,7 @@ KERNEL = "boosting_histograms"
 _SECONDS_SAVED_PER_TREE = 1e-3
 # Past this many values, scikit-learn's threads can outrun the kernel, which has one.
 _MOST_VALUES_AGAINST_THREADS = 500_000
+_MOST_ROWS = 2**24  # scikit-learn counts the rows of a root in single precision
 
 
 def grower_for(blueprint: Blueprint, fold: Fold) -> "Grower | None":
@@ -50,6 +51,8 @@ class Grower:
         binned = settings["X_binned"]
         pool_bytes = 24 * _most_leaves(settings) * int(settings["n_bins_non_missing"].sum() + binned.shape[1])
         is_faster = openmp_threads() == 1 or binned.size <= _MOST_VALUES_AGAINST_THREADS
+        if len(binned) > _MOST_ROWS:
+            return False
         return settings["is_categorical"] is None and pool_bytes + binned.size <= self.memory and is_faster
 
     def _prepare(self, settings: dict[str, Any], has_hessians: bool) -> None:
@@ -110,9 +113,7 @@ class _Tree:
 
     @cached_property
     def finalized_leaves(self) -> list[_Leaf]:
-        return [
-            _Leaf(node, self.rows[node["start"] : node["stop"]]) for node in self.nodes if node["is_leaf"]
-        ]
+        return [_Leaf(node, self.rows[node["start"] : node["stop"]]) for node in self.nodes if node["is_leaf"]]
 
     def make_predictor(self, binning_thresholds: list[np.ndarray]) -> Any:
         slots = self.grower.bins.starts[self.nodes["feature_idx"]] + self.nodes["bin_threshold"]

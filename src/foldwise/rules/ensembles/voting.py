@@ -11,6 +11,7 @@ from foldwise._sklearn.ensembles import first_members
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import may_write_to_input
 from foldwise.rules.base import Decline
+from foldwise.rules.ensembles.adaboost import fit_on_lean_trees
 from foldwise.rules.ensembles.common import EnsembleRule, refuse_user_code
 from foldwise.rules.fold import Fold
 from foldwise.rules.rounds import Run
@@ -46,6 +47,10 @@ class BaggingRule(_VotingRule):
 
 class AdaBoostRule(_VotingRule):
     estimators = (AdaBoostClassifier, AdaBoostRegressor)
+
+    def fitted(self, blueprint: Blueprint, fold: Fold) -> Any:
+        model = fit_on_lean_trees(blueprint, fold)
+        return super().fitted(blueprint, fold) if model is None else model
 
 
 class _Allowance:

@@ -1,0 +1,150 @@
+"""AdaBoost on decision trees, without cloning, validating and sorting anew for every round."""
+
+from functools import lru_cache
+from threading import local
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+
+from foldwise._sklearn.ensembles import SEED_LIMIT, checked_indices, fit_with_members
+from foldwise._sklearn.trees import Limits
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.ensembles.builders import KERNEL, Presorted, RoundBuilder, seconds_saved, usable_kernel
+from foldwise.rules.ensembles.common import kernel_for
+from foldwise.rules.fold import Fold
+from foldwise.rules.mirrors import small_fold
+from foldwise.rules.probes import passes
+
+_DEFAULT_TREES = {
+    AdaBoostClassifier: DecisionTreeClassifier(max_depth=1),
+    AdaBoostRegressor: DecisionTreeRegressor(max_depth=3),
+}
+_CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "absolute_error")
+_thread = local()
+
+
+def fit_on_lean_trees(blueprint: Blueprint, fold: Fold) -> Any:
+    """A fitted model, or None unless its members are plain decision trees."""
+    if not (_has_plain_trees(blueprint) and passes(_lean_fit_matches)):
+        return None
+    kernel = None
+    if blueprint.cls is AdaBoostClassifier:
+        kernel = kernel_for(KERNEL, fold, blueprint, seconds_saved(fold.X, blueprint["n_estimators"]))
+    return _fit(blueprint, fold, usable_kernel(kernel))
+
+
+def _tree_of(blueprint: Blueprint) -> Any:
+    return _DEFAULT_TREES[blueprint.cls] if blueprint["estimator"] is None else blueprint["estimator"]
+
+
+def _has_plain_trees(blueprint: Blueprint) -> bool:
+    tree = _tree_of(blueprint)
+    if type(tree) is not type(_DEFAULT_TREES[blueprint.cls]) or not Blueprint.of(tree).is_valid:
+        return False
+    is_unconstrained = tree.monotonic_cst is None and getattr(tree, "class_weight", None) is None
+    return is_unconstrained and tree.splitter == "best" and tree.criterion in _CRITERIA
+
+
+def _fit(blueprint: Blueprint, fold: Fold, kernel: Any) -> Any:
+    params, model = _tree_of(blueprint).get_params(), blueprint.build()
+    trees = _Classifiers(params, fold, kernel) if blueprint.cls is AdaBoostClassifier else _Regressors(params)
+    fit_with_members(model, fold.lend(), lambda seed: _Member(trees, _splitter_seed(seed)))
+    return model
+
+
+@lru_cache(maxsize=4096)
+def _splitter_seed(tree_seed: int) -> int:
+    if not hasattr(_thread, "generator"):  # making a generator costs more than a stump; reseeding does not
+        _thread.generator = np.random.RandomState()
+    _thread.generator.seed(tree_seed)
+    return int(_thread.generator.randint(0, SEED_LIMIT))
+
+
+class _Trees:
+    """Grows and consults the trees of one fit."""
+
+    classes: Any = None
+
+    def __init__(self, params: dict[str, Any]) -> None:
+        self.params = params
+        self._last_rows: tuple[Any, Any] = None, None
+
+    def grow(self, X: Any, y: np.ndarray, weights: np.ndarray | None, seed: int) -> Any:
+        raise NotImplementedError
+
+    def predict(self, tree: Any, X: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def rows(self, X: Any) -> Any:
+        """`X` as a tree reads it. AdaBoost hands the same object to one member after another."""
+        if X is not self._last_rows[0]:
+            self._last_rows = X, checked_indices(check_array(X, accept_sparse="csr", dtype=np.float32))
+        return self._last_rows[1]
+
+    def columns(self, X: Any) -> Any:
+        """`X` as a tree is grown on it."""
+        return checked_indices(check_array(X, accept_sparse="csc", dtype=np.float32))
+
+
+class _Classifiers(_Trees):
+    """Every round has the same rows, with new weights."""
+
+    def __init__(self, params: dict[str, Any], fold: Fold, kernel: Any) -> None:
+        super().__init__(params)
+        self._fold, self._kernel = fold, kernel
+
+    def grow(self, X: Any, y: np.ndarray, weights: np.ndarray | None, seed: int) -> Any:
+        if self.classes is None:
+            self._prepare(self.columns(X), y)
+        return self._builder.build(self._labels, weights, seed)
+
+    def _prepare(self, X: Any, y: np.ndarray) -> None:
+        check_classification_targets(y)
+        self.classes, self._labels = np.unique(y, return_inverse=True)
+        limits, criterion = Limits.of(self.params, X.shape), self.params["criterion"]
+        presorted = Presorted.of(self._kernel if criterion == "gini" else None, X, limits, self._fold, __name__)
+        self._builder = RoundBuilder(X, limits, criterion, presorted, n_classes=len(self.classes))
+
+    def predict(self, tree: Any, X: Any) -> np.ndarray:
+        return self.classes.take(tree.value[:, 0].argmax(axis=1)).take(tree.apply(self.rows(X)))
+
+
+class _Regressors(_Trees):
+    """Every round has a new sample of the rows."""
+
+    def grow(self, X: Any, y: np.ndarray, weights: np.ndarray | None, seed: int) -> Any:
+        builder = RoundBuilder(self.columns(X), Limits.of(self.params, X.shape), self.params["criterion"], None)
+        return builder.build(y, weights, seed)
+
+    def predict(self, tree: Any, X: Any) -> np.ndarray:
+        return tree.predict(self.rows(X))[:, 0]
+
+
+class _Member:
+    """What AdaBoost uses of a decision tree."""
+
+    def __init__(self, trees: _Trees, seed: int) -> None:
+        self._trees, self._seed = trees, seed
+
+    def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> None:
+        self._tree = self._trees.grow(X, y, sample_weight, self._seed)
+        self.classes_ = self._trees.classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._trees.predict(self._tree, X)
+
+
+def _lean_fit_matches() -> bool:
+    for cls, tree, fold, method in (
+        (AdaBoostClassifier, DecisionTreeClassifier, small_fold(n_classes=3), "decision_function"),
+        (AdaBoostRegressor, DecisionTreeRegressor, small_fold(), "predict"),
+    ):
+        blueprint = Blueprint.of(cls(tree(max_depth=2, max_features=2), n_estimators=3, random_state=0))
+        ours, theirs = _fit(blueprint, fold, None), fold.fit(blueprint)
+        if not np.array_equal(getattr(ours, method)(fold.queries[0]), theirs.respond(method, 0)):
+            return False
+    return True
