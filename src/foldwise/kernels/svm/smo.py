@@ -35,15 +35,13 @@ from foldwise.kernels.svm.state import (
 )
 from foldwise.kernels.svm.sweeps import N_SCRATCH_ROWS, best_partner, curvature, steepest, update_slopes
 
-_VISITS_PER_CALL = 1 << 27  # a fraction of a second
-
 
 class Outcome(IntEnum):
     CONVERGED = 0
     OUT_OF_STEPS = 1
     BEFORE_BOUND = 2
     UNFINISHED = 3
-    """Call again. Python can handle Ctrl-C only between calls."""
+    """This call has visited `max_visits` columns."""
 
 
 @jit
@@ -55,6 +53,7 @@ def optimise(
     shrinking: bool,
     max_steps: int,
     stop_before_bound: bool,
+    max_visits: int,
 ) -> int:
     """Take `state` further, and return an `Outcome`. Its rows lie in the two `blocks` of the matrix.
 
@@ -63,7 +62,7 @@ def optimise(
     """
     (table, rows, counts), values, ready = state, gram.values, gram.ready
     scratch = np.empty((N_SCRATCH_ROWS, len(rows)))
-    last_visit = counts[VISITS] + _VISITS_PER_CALL
+    last_visit = counts[VISITS] + max_visits
     riser = steepest(table, counts[ACTIVE])
     while counts[STEPS] != max_steps:
         if counts[VISITS] > last_visit:

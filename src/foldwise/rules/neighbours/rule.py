@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import cache, partial
+from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from foldwise._sklearn.neighbours import search_tree
+from foldwise._sklearn.search import count_rows
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import lend
 from foldwise.rules.base import Decline, Fit, Needs, Rule
@@ -29,6 +31,8 @@ _TRUE_METRICS = frozenset(
     | {"seuclidean", "hamming", "canberra"}
 )
 _BYTES_PER_VOTE = 32
+
+_Members = list[tuple[int, Blueprint]]
 
 
 class NearestNeighbours(Rule):
@@ -56,10 +60,6 @@ class NearestNeighbours(Rule):
             raise Decline("metric_params changes the Minkowski metric")
         return blueprint.key_without(*self.free, "algorithm", "leaf_size")
 
-    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
-        if sparse.issparse(y):
-            raise Decline("y is sparse")
-
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         if len(group) == 1:
             return
@@ -68,29 +68,25 @@ class NearestNeighbours(Rule):
 
 
 def _fit_together(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-    n_rows = fold.X.shape[0] if hasattr(fold.X, "shape") else len(fold.X)
-    by_index = _by_index(group, n_rows)
+    by_index = _by_index(group, count_rows(fold.X))
     # Trees all compute the same distances; a comparison with every row rounds them otherwise.
     searches: dict[bool, _Search] = {}
+    refusal = None
     for members in by_index:
         try:
             fitted = fold.fit(members[-1][1])
-        except ValueError:  # such as a metric that this algorithm does not take
-            continue
-        model, has_tree = fitted.estimator, search_tree(fitted.estimator) is not None
-        if not _can_share(model, fold):
-            continue
-        if has_tree not in searches:
-            searches[has_tree] = _Search(model, fold, _depth(model, by_index, n_rows))
-        search = searches[has_tree]
-        # Nothing but a tree sets one model apart from another.
-        model = model if has_tree else search.model
-        for position, blueprint in members:
-            respond = partial(search.respond, model, blueprint["n_neighbors"], blueprint["weights"])
-            yield position, Fit(respond, fitted.seconds, fitted.classes)
-
-
-_Members = list[tuple[int, Blueprint]]
+            model, has_tree = fitted.estimator, search_tree(fitted.estimator) is not None
+            _check_model(model, fold)
+            if has_tree not in searches:
+                searches[has_tree] = _Search(model, fold, _depth(model, by_index, fold))
+        except Decline as decline:  # the group's other algorithms may still be served
+            refusal = decline
+        except (TypeError, ValueError):
+            refusal = Decline("the estimator rejects the data or the metric")
+        else:
+            yield from searches[has_tree].serve(members, fitted)
+    if refusal is not None:
+        raise refusal
 
 
 def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[_Members]:
@@ -104,38 +100,50 @@ def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[_Members]:
     return list(members.values())
 
 
-def _can_share(model: Any, fold: Fold) -> bool:
+def _check_model(model: Any, fold: Fold) -> None:
     classes = getattr(model, "classes_", ())
-    if isinstance(classes, list) or (model.metric == "precomputed" and sparse.issparse(fold.X)):
-        return False
-    n_queried = max(query.shape[0] if hasattr(query, "shape") else len(query) for query in fold.queries)
-    if _BYTES_PER_VOTE * n_queried * len(classes) > fold.workspace.memory:
-        return False
-    return search_tree(model) is None or model.effective_metric_ in _TRUE_METRICS
+    if isinstance(classes, list):
+        raise Decline("there are several labels for each row")
+    if _BYTES_PER_VOTE * len(classes) * max(map(count_rows, fold.queries)) > fold.workspace.memory:
+        raise Decline("the votes for so many classes do not fit in memory")
+    if model.metric == "precomputed" and sparse.issparse(fold.X):
+        raise Decline("the precomputed distances are sparse")
+    if search_tree(model) is not None and model.effective_metric_ not in _TRUE_METRICS:
+        raise Decline("under this metric, what a tree finds may depend on k")
 
 
-def _depth(model: Any, by_index: list[_Members], n_rows: int) -> int:
+def _depth(model: Any, by_index: list[_Members], fold: Fold) -> int:
     """The largest k; and one more, to see ties at the cutoff, unless that is the model's own search."""
     largest = int(max(members[-1][1]["n_neighbors"] for members in by_index))
     is_own_search = len(by_index) == 1 and not searches_while_voting(model, "uniform")
-    return largest if is_own_search else min(largest + 1, n_rows)
+    return largest if is_own_search else min(largest + 1, count_rows(fold.X))
 
 
 class _Search:
-    """Each query's ranking, made when it is first asked for."""
+    """One model's rankings of a fold's queries, which serve all models that compute the same distances."""
 
     def __init__(self, model: Any, fold: Fold, depth: int) -> None:
-        self.model, self._fold = model, fold
-        self._ranking = cache(lambda query: Ranking(model, fold.queries[query], depth))
+        start = perf_counter()
+        self._model, self._queries = model, fold.queries
+        self._rankings = [Ranking(model, query, depth) for query in fold.queries]
+        self._seconds = perf_counter() - start
 
-    def respond(self, model: Any, k: int, weights: str | None, method: str, query: int) -> np.ndarray:
+    def serve(self, members: _Members, fitted: Fit) -> Iterator[tuple[int, Fit]]:
+        # Nothing but a tree sets one model apart from another.
+        model = self._model if search_tree(fitted.estimator) is None else fitted.estimator
+        for position, blueprint in members:
+            respond = partial(self._respond, model, int(blueprint["n_neighbors"]), blueprint["weights"])
+            yield position, Fit(respond, fitted.seconds + self._seconds, fitted.classes)
+
+    def _respond(self, model: Any, k: int, weights: str | None, method: str, query: int) -> np.ndarray:
         with suppress(TiesNeedModel):
-            return Poll(self._ranking(query), model, int(k), weights).answer(method)
+            return Poll(self._rankings[query], model, k, weights).answer(method)
         twin = copy(model).set_params(n_neighbors=k, weights=weights)
-        return getattr(twin, method)(lend(self._fold.queries[query], False))
+        return getattr(twin, method)(lend(self._queries[query], False))
 
 
 def _matches(cls: type) -> bool:
+    """On points of a small lattice, so that there are ties and rows at no distance."""
     random = np.random.default_rng(0)
     X, y = random.integers(4, size=(44, 3)) / 3, random.integers(3, size=32)
     workspace = Workspace(Needs(None), n_folds=1, memory=1 << 20, transform_each=lambda *_: iter(()))

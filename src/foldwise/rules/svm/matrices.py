@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from foldwise._sklearn.search import count_rows
 from foldwise.rules.base import Decline
 from foldwise.rules.svm.problem import LAYOUT, Kernel, Problem
 
@@ -144,7 +145,7 @@ def _can_span_folds(problem: Problem) -> bool:
     origin = problem.fold.origin
     if origin is None or problem.fold.workspace.n_folds < 2:
         return False
-    n_points = origin.X.shape[0] if hasattr(origin.X, "shape") else len(origin.X)
+    n_points = count_rows(origin.X)
     folds_overlap = len(problem.y) > 0.6 * n_points
     return folds_overlap and fits_in_memory(problem, n_points)
 

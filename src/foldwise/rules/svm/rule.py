@@ -35,6 +35,7 @@ _CLASSIFIER_METHODS = ("predict", "decision_function")
 _PROBABILITY_METHODS = ("predict_proba", "predict_log_proba")
 _NO_PROBABILITY = getattr(SVC(), "probability", None)
 _LARGEST_C_INT = 2**31 - 1
+_UNFINISHED = "Solver terminated early (max_iter={}). Raise max_iter, or scale the data."
 _SHARE_SAVED = 0.7  # of libsvm's time, by the compiled solver
 
 
@@ -73,7 +74,10 @@ class SupportVectors(Rule):
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         require(probes.DIRECT_MATCHES[group[0].cls], "the direct call of libsvm")
-        problem = Problem(group[0], fold)
+        try:
+            problem = Problem(group[0], fold)
+        except (TypeError, ValueError) as error:
+            raise Decline("the estimator rejects the data") from error
         with closing(_Solvers(problem, group[0]["kernel"])) as solvers:
             for settings, position in sorted(_valid_settings(problem, group)):
                 try:
@@ -111,11 +115,7 @@ class _Solvers:
 
     def _answer(self, model: Model, blueprint: Blueprint) -> Fit:
         if not model.converged:
-            warnings.warn(
-                f"Solver terminated early (max_iter={blueprint['max_iter']}). Raise max_iter or scale the data.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            warnings.warn(_UNFINISHED.format(blueprint["max_iter"]), ConvergenceWarning, stacklevel=2)
         return as_fit(model, blueprint, self._problem.classes)
 
     def _foresee(self, blueprint: Blueprint, seconds: float) -> None:

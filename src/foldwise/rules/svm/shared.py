@@ -18,6 +18,8 @@ from foldwise.rules.svm.problem import Course, Kernel, Model, Problem, Settings
 _LARGEST_KERNEL_VALUE = 1e37
 _LARGEST_SETTING = 1e50
 
+_VISITS_PER_CALL = 1 << 26  # a fraction of a second, since Python sees Ctrl-C only between calls
+
 # A clock would charge all shared work to the first candidate, so the cost alone is put on the work counted.
 _SECONDS_PER_VISIT = 4e-9
 _SECONDS_PER_KERNEL_VALUE = 1e-8
@@ -65,7 +67,7 @@ class _Path:
     def _run(self, state: Any, *, stop_before_bound: bool) -> int:
         outcome = unfinished = self._compiled.Outcome.UNFINISHED
         while outcome == unfinished:
-            outcome = self._compiled.optimise(state, *self._arguments, stop_before_bound)
+            outcome = self._compiled.optimise(state, *self._arguments, stop_before_bound, _VISITS_PER_CALL)
         return outcome
 
     def _read(self, state: Any, outcome: int) -> _Solution:
