@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectFdr, SelectFpr, SelectFwe, SelectKBest, SelectPercentile
 from sklearn.utils import _safe_indexing
 
-from foldwise._sklearn.estimators import state_kept_by_clone
+from foldwise._sklearn.estimators import settings_kept_by_clone
 from foldwise._sklearn.reduction import solver_used, warn_of_selection_size
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
@@ -36,7 +36,7 @@ class _ReductionRule(Rule):
 
 
 def _require_one_container(group: Sequence[Blueprint]) -> None:
-    if len({value_key(state_kept_by_clone(blueprint.specimen)) for blueprint in group}) > 1:
+    if len({value_key(settings_kept_by_clone(blueprint.specimen)) for blueprint in group}) > 1:
         raise Decline("the candidates differ in set_output")
 
 

@@ -1,5 +1,6 @@
 """Tokens and term tables, kept from fold to fold within a memory budget."""
 
+import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -37,6 +38,10 @@ class Counted:
     table: TermTable
     row_of: dict[Document, int]
     seconds: float
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes + sys.getsizeof(self.row_of)
 
     def rows(self, documents: Sequence[Document]) -> np.ndarray:
         return np.fromiter(map(self.row_of.__getitem__, documents), np.int32, len(documents))
@@ -102,7 +107,7 @@ class Corpus:
 
     def _nbytes(self) -> int:
         lexicons = sum(lexicon.nbytes for lexicon in self._lexicons.values())
-        return lexicons + sum(counted.table.nbytes for counted in self._tables.values())
+        return lexicons + sum(counted.nbytes for counted in self._tables.values())
 
 
 def terms_key(blueprint: Blueprint) -> Hashable:
