@@ -1,4 +1,4 @@
-"""What scikit-learn's estimators and scorers declare about themselves."""
+"""What scikit-learn's estimators declare about their parameters."""
 
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -19,10 +19,3 @@ def declared_intervals(estimator: Any, name: str) -> list[DeclaredInterval]:
         for constraint in constraints
         if type(constraint).__name__ == "Interval"
     ]
-
-
-def scorer_function(scorer: Any) -> tuple[str, bool] | None:
-    """For a scorer from `make_scorer`: its function's name, and whether it negates the result."""
-    if not hasattr(scorer, "_score_func"):
-        return None
-    return getattr(scorer._score_func, "__name__", "score"), getattr(scorer, "_sign", 1) < 0

@@ -67,9 +67,9 @@ class Axis:
     @cached_property
     def numbers(self) -> np.ndarray:
         """Each candidate's value as a float, NaN where it is no number."""
-        return np.array(
-            [*self.values[: self.n_numbers], *[np.nan] * (len(self.values) + 1 - self.n_numbers)]
-        )[self.codes].astype(float)
+        return np.array([*self.values[: self.n_numbers], *[np.nan] * (len(self.values) + 1 - self.n_numbers)])[
+            self.codes
+        ].astype(float)
 
     def varies(self, rows: np.ndarray) -> bool:
         """Whether these candidates give it more than one value."""

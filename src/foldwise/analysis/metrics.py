@@ -4,16 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from foldwise._sklearn.declarations import scorer_function
+from foldwise._sklearn.scorers import recipe_of, scorer_behind_score
 
 _SHARES = ("accuracy", "balanced_accuracy", "top_k_accuracy", "roc_auc", "average_precision")
 _SHARES += ("f1", "fbeta", "precision", "recall", "jaccard")
 _EXPLAINED_SHARES = ("r2", "explained_variance", "d2")
 _WORDS = {"r2": "R²", "d2": "D²", "roc": "ROC", "auc": "AUC", "f1": "F1", "brier": "Brier"}
-_R2_METHODS = ("RegressorMixin.score", "DummyRegressor.score")
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,15 @@ class Metric:
     @classmethod
     def of(cls, scoring: Any, estimator: Any) -> "Metric":
         """The metric of a scorer's name, of a scorer, or (for None) of the estimator's own `score`."""
-        if scoring is None:
-            return cls(_default_metric(estimator))
         if isinstance(scoring, str):
             return cls.named(scoring)
-        name, is_loss = scorer_function(scoring) or ("score", False)
-        return cls(name.removesuffix("_score") if name.isidentifier() else "score", is_loss)
+        while isinstance(estimator, Pipeline):
+            estimator = estimator.steps[-1][1]
+        recipe = recipe_of(scorer_behind_score(type(estimator)) if scoring is None else scoring)
+        if recipe is None:
+            return cls()
+        name = getattr(recipe.metric, "__name__", "")
+        return cls(name.removesuffix("_score") if name.isidentifier() else "score", is_loss=recipe.sign < 0)
 
     @property
     def label(self) -> str:
@@ -68,13 +69,3 @@ class Metric:
 
     def _is_one_of(self, families: tuple[str, ...]) -> bool:
         return any(f"{self.name}_".startswith(f"{family}_") for family in families)
-
-
-def _default_metric(estimator: Any) -> str:
-    while isinstance(estimator, Pipeline):
-        estimator = estimator.steps[-1][1]
-    method = getattr(type(estimator), "score", None)
-    if getattr(method, "__qualname__", "") in _R2_METHODS:
-        return "r2"
-    inherited = getattr(method, "__module__", "").startswith("sklearn.")
-    return "accuracy" if inherited and is_classifier(estimator) else "score"

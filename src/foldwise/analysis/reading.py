@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 
 from foldwise.analysis.folds import Folds
@@ -37,10 +39,7 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
         halving=_halving_of(search),
         dropped=record.get("dropped", ()),
         unfinished=record.get("unfinished", ()),
-        failures=[
-            Failure(each.candidate, each.message, each.stage, each.step)
-            for each in getattr(search, "failures_", ())
-        ],
+        failures=_failures_of(search, key),
         warnings=[
             FitWarning(each.category, each.message, each.count, tuple(each.candidates))
             for each in getattr(search, "warnings_", ())
@@ -60,9 +59,7 @@ def _results_of(search: Any) -> Mapping[str, Any]:
             "To report on scores alone, use Report(ScoreTable(params, scores))."
         )
     if not hasattr(search, "cv_results_"):
-        raise sklearn.exceptions.NotFittedError(
-            f"This {type(search).__name__} has no results yet. Call fit before asking for a report."
-        )
+        raise NotFittedError(f"This {type(search).__name__} has no results yet. Call fit before asking for a report.")
     return search.cv_results_
 
 
@@ -108,18 +105,32 @@ def _checked_key(metric: str, keys: list[str]) -> str:
 def _real_scores(search: Any, key: str, metric: Metric) -> np.ndarray:
     """The split scores, with NaN wherever a numeric `error_score` stands in for one."""
     results = search.cv_results_
-    scores = np.column_stack([results[f"split{fold}_test_{key}"] for fold in range(search.n_splits_)])
-    scores = scores.astype(float)
+    columns = [results[f"split{fold}_test_{key}"] for fold in range(search.n_splits_)]
+    scores = np.column_stack(columns).astype(float)
     if hasattr(search, "failures_"):
-        for failure in search.failures_:
+        for failure in _failures_of(search, key):
             scores[failure.candidate, failure.fold] = np.nan
-    elif not isinstance(search.error_score, str):
+    elif not isinstance(getattr(search, "error_score", "raise"), str):
         # scikit-learn keeps no list of failures. A score that a model could really earn, such as an
         # F1 of 0, counts as one only if the candidate was never scored at all.
         could_be_earned = not metric.is_loss and search.error_score >= 0
         never_scored = np.asarray(results["mean_score_time"])[:, None] == 0
         scores[(scores == search.error_score) & (never_scored | (not could_be_earned))] = np.nan
     return scores
+
+
+def _failures_of(search: Any, key: str) -> list[Failure]:
+    """The failures that cost this metric a score. Another metric's scorer may fail on its own."""
+
+    def lacks_score(failure: Any) -> bool:
+        score = search.cv_results_[f"split{failure.fold}_test_{key}"][failure.candidate]
+        return failure.stage != "score" or np.isnan(score) or score == search.error_score
+
+    return [
+        Failure(each.candidate, each.message, each.fold, each.stage, each.step)
+        for each in getattr(search, "failures_", ())
+        if lacks_score(each)
+    ]
 
 
 def _folds_of(search: Any, n_samples: int | None) -> Folds:
@@ -159,4 +170,4 @@ def _method_of(search: Any) -> str:
     if hasattr(search, "param_grid"):
         return "grid"
     # Another library's search may well have chosen its candidates by their predecessors' scores.
-    return "random" if isinstance(search, sklearn.model_selection.RandomizedSearchCV) else "adaptive"
+    return "random" if isinstance(search, RandomizedSearchCV) else "adaptive"

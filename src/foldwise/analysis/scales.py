@@ -53,9 +53,7 @@ def next_values(name: str, values: Sequence[float], side: Side, valid: Range) ->
     if is_multiplicative(name) and valid.low == 0:
         valid = Range(0, valid.high, open_low=True, open_high=valid.open_high)
     proposals = _by_ratio(outward) if logarithmic else _by_difference(outward)
-    keeps_ints = all(isinstance(value, int) for value in values if value >= 1) and isinstance(
-        outward[-1], int
-    )
+    keeps_ints = all(isinstance(value, int) for value in values if value >= 1) and isinstance(outward[-1], int)
     found = [outward[-1]]
     for proposal in proposals:
         value = _admit(proposal, found[-1], side, valid)

@@ -20,6 +20,7 @@ class Failure:
 
     candidate: int
     message: str
+    fold: int = 0
     stage: str = "fit"
     step: str | None = None
 

@@ -1,0 +1,89 @@
+"""The best score without the optimism that comes from having picked the best."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.special import gammaln
+
+from foldwise.analysis.policy import caveats, reason_to_decline
+from foldwise.analysis.table import ScoreTable
+from foldwise.analysis.ties import LEVEL, critical_t
+
+_RESAMPLES = 2000
+_FEWEST_PER_REPEAT = 200
+_CELLS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The corrected score and its interval, on the scale of the stored scores."""
+
+    score: float | None = None
+    interval: tuple[float, float] | None = None
+    reason: str | None = None
+    """Why the score or the interval is None."""
+    caveats: tuple[str, ...] = ()
+
+
+def correct(table: ScoreTable) -> Correction:
+    """Estimate the cross-validation score that the chosen candidate would get on fresh data.
+
+    This is the fold-level bootstrap bias correction of Paraschakis, Castellani, Borboudakis and
+    Tsamardinos (2024): resample the folds, pick the winner on those drawn, and score it on the rest.
+    It assumes separate test sets, and candidates that were fixed before any was scored. It removes
+    only the optimism of selection, and is itself noisy on small data.
+
+    The interval is the hull of the bootstrap's 95% percentile interval, which is too narrow with few
+    folds, and of a corrected t interval, which collapses when the winner is perfect on every fold.
+    """
+    if reason := reason_to_decline(table):
+        return Correction(reason=reason)
+    scores, best = table.scores[table.finalists], table.ranking[0]
+    repeats = table.folds.repeats
+    draws, weights = _resamples(table.n_splits // repeats, max(_RESAMPLES // repeats, _FEWEST_PER_REPEAT))
+    held_out = np.array([_held_out(part, draws, table.rounding) for part in np.hsplit(scores, repeats)])
+    # Measured against the leader on the same held-out folds, the noise of sampled draws cancels.
+    leaders = np.array([_held_out(part, draws, 0.0) for part in np.hsplit(table.scores[[best]], repeats)])
+    optimism = max(float(((leaders - held_out) @ weights).mean()), 0.0)
+    score = float(table.means[best]) - optimism
+    low, high = _hull(table, score, held_out.ravel(), np.tile(weights, repeats))
+    if high - low <= table.rounding:
+        return Correction(score, reason="The scores are the same on every fold, so they show no uncertainty.")
+    return Correction(score, (low, high), caveats=caveats(table))
+
+
+def _resamples(n_folds: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """How often each fold is drawn in each resample that leaves some out, and the resamples' weights.
+
+    All are listed where there are few, so no seed is needed. Otherwise the seed is fixed.
+    """
+    if math.comb(2 * n_folds - 1, n_folds) <= most:
+        choices = combinations_with_replacement(range(n_folds), n_folds)
+        draws = np.array([np.bincount(choice, minlength=n_folds) for choice in choices])
+        weights = np.exp(-gammaln(draws + 1).sum(axis=1))
+    else:
+        draws = np.random.default_rng(0).multinomial(n_folds, np.full(n_folds, 1 / n_folds), size=most)
+        weights = np.ones(most)
+    usable = (draws == 0).any(axis=1)
+    return draws[usable], weights[usable] / weights[usable].sum()
+
+
+def _held_out(scores: np.ndarray, draws: np.ndarray, rounding: float) -> np.ndarray:
+    """For each resample, the mean on the folds left out of the first candidate that wins on those drawn."""
+    winners = []
+    for chunk in np.array_split(draws, min(len(draws), 1 + len(draws) * len(scores) // _CELLS_AT_ONCE)):
+        means = (chunk / scores.shape[1]) @ scores.T
+        winners.append((means >= means.max(axis=1, keepdims=True) - rounding).argmax(axis=1))
+    return scores[np.concatenate(winners)].mean(axis=1, where=draws == 0)
+
+
+def _hull(table: ScoreTable, score: float, held_out: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
+    low, high = np.quantile(held_out, tails, weights=weights, method="inverted_cdf")
+    reach = critical_t(table.n_splits) * table.standard_error
+    lowest, highest = table.metric.bounds
+    if table.scores[table.finalists].min() < lowest or table.scores[table.finalists].max() > highest:
+        lowest, highest = -math.inf, math.inf  # the metric is not what its name suggests
+    return float(max(min(low, score - reach), lowest)), float(min(max(high, score + reach), highest))

@@ -1,0 +1,8 @@
+"""The report: findings in words, as text, in a notebook, as plots and as one HTML page."""
+
+from foldwise.analysis.folds import Folds
+from foldwise.analysis.metrics import Metric
+from foldwise.analysis.table import Failure, FitWarning, Halving, ScoreTable
+from foldwise.reporting.report import Report
+
+__all__ = ["Failure", "FitWarning", "Folds", "Halving", "Metric", "Report", "ScoreTable"]

@@ -1,0 +1,224 @@
+"""A judgement in plain sentences, most important first, each with what to do next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from foldwise.analysis.causes import Cause
+from foldwise.analysis.edges import Edge
+from foldwise.analysis.judgement import Judgement
+from foldwise.reporting import words
+
+_MOST_CAUSES = 3
+_LONGEST_MESSAGE = 240
+_MILD_CAUTIONS = ("unseeded",)
+_HOW_IT_FAILED = {"score": "failed in scoring", "crash": "crashed", "timeout": "ran out of time"}
+_CURES = {
+    "score": "Check that the metric suits the model and every fold.",
+    "crash": "Check the memory that they need, or take them out of the search.",
+    "timeout": "Raise fit_timeout, or take them out of the search.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    statement: str
+    advice: str
+    is_alarm: bool
+
+    def __str__(self) -> str:
+        return f"{self.statement} {self.advice}".rstrip()
+
+
+Sentences = Iterator[tuple[str, str]]
+
+
+def write_findings(judgement: Judgement) -> list[Finding]:
+    """Alarms put the result in doubt. Notes help to read it."""
+    alarms = (_no_winner, _grave_cautions, _unfinished, _failures, _unconverged_winner, _edges, _odd_fold)
+    notes = (_optimism, _train_gap, _lead, _spike, _linear_scale, _flat, _unconverged_others, _mild_cautions)
+    return [
+        Finding(statement, advice, is_alarm=write in alarms)
+        for write in (*alarms, *notes)
+        for statement, advice in write(judgement)
+    ]
+
+
+def _no_winner(judgement: Judgement) -> Sentences:
+    table = judgement.table
+    if table.winner is None:
+        yield "No candidate has a score on every fold, so there is no winner.", "Rely on no score here yet."
+    elif table.chosen not in (None, table.winner):
+        yield (
+            "The search chose a candidate that failed or was not fully scored.",
+            f"Do not use its best_estimator_: fit {words.settings(table.params[table.winner])} instead.",
+        )
+
+
+def _grave_cautions(judgement: Judgement) -> Sentences:
+    cautions = judgement.table.cautions
+    return (_first_sentence(text) for kind, text in cautions.items() if kind not in _MILD_CAUTIONS)
+
+
+def _mild_cautions(judgement: Judgement) -> Sentences:
+    cautions = judgement.table.cautions
+    return (_first_sentence(text) for kind, text in cautions.items() if kind in _MILD_CAUTIONS)
+
+
+def _first_sentence(text: str) -> tuple[str, str]:
+    first, stop, rest = words.one_line(text, 4 * _LONGEST_MESSAGE).partition(". ")
+    return first + stop.strip(), rest
+
+
+def _unfinished(judgement: Judgement) -> Sentences:
+    table = judgement.table
+    if number := int((table.status == "unfinished").sum()):
+        yield (
+            f"The search is incomplete, with {number:,} of {words.count(len(table), 'candidate')} unfinished.",
+            "Those rank last, and one of them may be better. Run it again with a store to resume.",
+        )
+
+
+def _failures(judgement: Judgement) -> Sentences:
+    for cause in judgement.failures[:_MOST_CAUSES]:
+        how = _HOW_IT_FAILED.get(cause.stage, "failed" if cause.message else "failed or scored NaN")
+        where = f" in {words.value(cause.step)}" if cause.step and cause.stage == "fit" else ""
+        cure = _CURES.get(cause.stage, "Correct those values, or take them out of the search.")
+        if not cause.message:
+            cure = "Search again with error_score='raise' to see why."
+        yield f"{_who(cause, judgement)} {how}{where}.", f"{_quoted(cause)}{cure}"
+    if rest := judgement.failures[_MOST_CAUSES:]:
+        number = len({row for cause in rest for row in cause.candidates})
+        yield f"{words.count(number, 'candidate')} failed for other reasons.", "See search.failures_."
+
+
+def _who(cause: Cause, judgement: Judgement) -> str:
+    who = f"{len(cause.candidates):,} of {words.count(len(judgement.table), 'candidate')}"
+    return f"{who} ({words.settings(cause.settings)})" if cause.settings else who
+
+
+def _quoted(cause: Cause) -> str:
+    return f'"{words.one_line(cause.message, _LONGEST_MESSAGE)}" ' if cause.message else ""
+
+
+def _unconverged_winner(judgement: Judgement) -> Sentences:
+    causes = [cause for cause in judgement.convergence if judgement.table.winner in cause.candidates]
+    for cause in causes[:1]:
+        yield (
+            f"{_who(cause, judgement)} did not converge, the winner among them.",
+            f"{_quoted(cause)}Raise max_iter or scale the features, and search again.",
+        )
+
+
+def _unconverged_others(judgement: Judgement) -> Sentences:
+    causes = [cause for cause in judgement.convergence if judgement.table.winner not in cause.candidates]
+    for cause in causes[:_MOST_CAUSES]:
+        yield (
+            f"{_who(cause, judgement)} did not converge, and may be underrated.",
+            f"{_quoted(cause)}Raise max_iter or scale the features to give them a fair trial.",
+        )
+
+
+def _edges(judgement: Judgement) -> Sentences:
+    if edges := judgement.edges:
+        places = words.listing(f"the {edge.side} edge of {_setting(edge)}" for edge in edges)
+        further = "; ".join(
+            f"{words.value(edge.parameter)} {words.listing(map(words.value, edge.suggestion))}" for edge in edges
+        )
+        yield f"The winner is on {places}.", f"A better value may lie beyond. Search again with {further}."
+
+
+def _setting(edge: Edge) -> str:
+    return f"{words.value(edge.parameter)} ({words.value(edge.value)})"
+
+
+def _odd_fold(judgement: Judgement) -> Sentences:
+    if judgement.odd_fold:
+        (fold, shortfall), metric = judgement.odd_fold, judgement.table.metric
+        suspects = "a batch that differs from the rest, outliers, or sorted rows that need shuffling"
+        if judgement.table.folds.kind == "time":
+            suspects = "a change over time, or too little history to train on"
+        yield (
+            f"Fold {fold} stands out: the winner's {metric.label} there is "
+            f"{words.score(shortfall.score, metric)}, against {words.score(shortfall.expected, metric)} "
+            "on the others.",
+            f"Look at its rows for {suspects}.",
+        )
+
+
+def _optimism(judgement: Judgement) -> Sentences:
+    table, correction = judgement.table, judgement.correction
+    if table.winner is None:
+        return
+    if correction.score is None:
+        yield "There is no corrected score.", correction.reason or ""
+        return
+    expected = words.score(correction.score, table.metric)
+    best = words.score(table.means[table.winner], table.metric)
+    if expected == best:
+        statement = f"Picking the best did not flatter its {table.metric.label} of {best}."
+    else:
+        statement = f"Picking the best flatters it: expect {table.metric.label} near {expected}, not {best}."
+    if correction.interval is None:
+        yield statement, f"{correction.reason} Confirm it on a test set."
+    else:
+        advice = f"Quote it with its interval, {words.interval(correction.interval, table.metric)}."
+        yield statement, " ".join([advice, *correction.caveats])
+
+
+def _train_gap(judgement: Judgement) -> Sentences:
+    if gap := judgement.train_gap:
+        metric = judgement.table.metric
+        yield (
+            f"The winner has a wide gap between its training {metric.label} "
+            f"({words.score(gap.expected, metric)}) and its validation one ({words.score(gap.score, metric)}).",
+            "That is usual for forests and nearest neighbours. Other models may overfit less with stronger "
+            "regularisation or more rows.",
+        )
+
+
+def _lead(judgement: Judgement) -> Sentences:
+    table, lead, others = judgement.table, judgement.lead, len(judgement.ties) - 1
+    if lead is None:
+        if others > 0:
+            yield f"All {others + 1:,} candidates score the same.", "Try other parameters or wider ranges."
+        return
+    margin = f"leads the runner-up by {words.amount(lead.margin, 2)}"
+    margin = margin if lead.margin else "is level with the runner-up"
+    if table.n_splits == 1:
+        equal = f", and {others + 1:,} candidates share that score" if others else ""
+        yield f"The best {margin}{equal}.", "One split cannot tell a lead from noise: use 5 or more folds."
+    elif lead.is_clear:
+        yield f"The best {margin}, which is more than the noise between folds.", "Prefer it to the runner-up."
+    else:
+        yield (
+            f"The best {margin}, which is within the noise: "
+            f"{words.count(others, 'other candidate')} cannot be told from it.",
+            "Among these ties, prefer the simplest or the cheapest.",
+        )
+
+
+def _spike(judgement: Judgement) -> Sentences:
+    if judgement.shape == "spike":
+        yield (
+            "The best is a spike: all its neighbours score clearly worse.",
+            "Search a finer grid around it, to see whether it holds.",
+        )
+
+
+def _linear_scale(judgement: Judgement) -> Sentences:
+    if names := judgement.linear:
+        yield (
+            f"The search spaced {words.listing(map(words.value, names))} linearly, where the order of "
+            "magnitude is what counts.",
+            "Use a log scale, such as numpy.logspace or scipy.stats.loguniform.",
+        )
+
+
+def _flat(judgement: Judgement) -> Sentences:
+    at_edge = {edge.parameter for edge in judgement.edges}
+    flat = [each.parameter for each in judgement.effects if each.is_flat and each.parameter not in at_edge]
+    if flat and judgement.lead is not None:
+        yield (
+            f"The score hardly changes with {words.listing(map(words.value, flat), 'or')} over the values tried.",
+            f"Drop {'it' if len(flat) == 1 else 'them'} from the search to save fits.",
+        )

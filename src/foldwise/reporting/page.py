@@ -1,0 +1,107 @@
+"""The report as HTML: one self-contained page, or a fragment for a notebook."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from foldwise.analysis.judgement import Judgement
+from foldwise.reporting import words
+from foldwise.reporting.columns import make_columns
+from foldwise.reporting.findings import Finding
+from foldwise.reporting.heatmaps import make_heatmaps
+from foldwise.reporting.text import SHORT_TABLE, short_columns
+from foldwise.reporting.verdict import make_verdict
+
+_MOST_ROWS = 1000
+_MOST_DETAILS = 16
+
+
+def write_page(judgement: Judgement, findings: list[Finding], title: str) -> str:
+    from foldwise.reporting import svg  # a notebook's summary has no need of matplotlib
+
+    columns = [each for each in make_columns(judgement) if not (each.name == "status" and each.is_detail)]
+    details = [column for column in columns if column.is_detail]
+    return _render(
+        "page.html",
+        judgement,
+        findings,
+        title=title,
+        gauge=_gauge(judgement),
+        heatmaps=make_heatmaps(judgement),
+        curves=svg.curve_charts(judgement),
+        progress=svg.progress_chart(judgement),
+        columns=[column for column in columns if not column.is_detail] + details[:_MOST_DETAILS],
+        rows=judgement.table.ranking[:_MOST_ROWS].tolist(),
+        record={str(key).replace("_", " "): _readable(item) for key, item in judgement.table.record.items()},
+    )
+
+
+def write_fragment(judgement: Judgement, findings: list[Finding]) -> str:
+    rows = judgement.table.ranking[:SHORT_TABLE].tolist()
+    return _render("notebook.html", judgement, findings, columns=short_columns(judgement), rows=rows)
+
+
+def _render(template: str, judgement: Judgement, findings: list[Finding], **context: Any) -> str:
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            verdict=make_verdict(judgement),
+            findings=findings,
+            table=judgement.table,
+            effects=judgement.effects,
+            shape=judgement.shape,
+            n_ties=len(judgement.ties),
+            **context,
+        )
+    )
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("foldwise.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=words.count, amount=words.amount, capitalised=words.capitalised, breakable=_breakable
+    )
+    return environment
+
+
+def _breakable(name: str) -> Markup:
+    """A parameter's name that may wrap after each step."""
+    return Markup("__<wbr>").join(name.split("__"))
+
+
+def _gauge(judgement: Judgement) -> dict[str, Any] | None:
+    """The interval's ends as text, and the two scores' places between them, in percent."""
+    table, correction = judgement.table, judgement.correction
+    if correction.interval is None or table.winner is None:
+        return None
+    low, high = sorted(map(table.metric.shown, correction.interval))
+    scores = {"corrected": correction.score, "best": table.means[table.winner]}
+    places = {name: 100 * (table.metric.shown(score) - low) / (high - low) for name, score in scores.items()}
+    return {name: round(min(max(place, 0), 100), 1) for name, place in places.items()} | {
+        "ends": words.interval(correction.interval, table.metric).split(" to ")
+    }
+
+
+def _readable(item: Any, indent: str = "") -> str:
+    """An entry of the record: a line for each key, and lists kept on one line."""
+    if isinstance(item, Mapping) and item:
+        lines = []
+        for key, inner in item.items():
+            separator = "\n" if isinstance(inner, Mapping) and inner else " "
+            lines.append(f"{indent}{key}:{separator}{_readable(inner, indent + '  ')}")
+        return "\n".join(lines)
+    if isinstance(item, (Mapping, list)) and not item:
+        return "none"
+    return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, default=repr)

@@ -1,0 +1,147 @@
+"""Heatmaps, curves and the best score so far, drawn with matplotlib."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from foldwise.analysis.judgement import Judgement
+from foldwise.analysis.table import ScoreTable
+from foldwise.reporting import words
+from foldwise.reporting.curves import Curve, make_curves
+from foldwise.reporting.heatmaps import Heatmap, make_heatmaps
+
+PANEL = (3.7, 2.7)
+_INK, _MUTED, _RULE, _BLUE, _PALE_BLUE, _GOLD = "#14202b", "#5b6672", "#e3e8ed", "#15599c", "#7fb2d9", "#f5b301"
+_MOST_DOTS = 600
+_LABEL_ROOM = 40  # characters that fit side by side under a panel
+_PANELS_ACROSS = 3
+
+
+def make_figures(judgement: Judgement) -> list[Figure]:
+    """Figures that pyplot knows, so that `plt.show()` and notebooks display them."""
+    import matplotlib.pyplot as plt
+
+    def new_figure(label: str, width: float, height: float) -> Figure:
+        figures.append(plt.figure(figsize=(width, height), layout="constrained"))
+        figures[-1].set_label(label)
+        return figures[-1]
+
+    table = judgement.table
+    figures: list[Figure] = []
+    for heatmap in make_heatmaps(judgement):
+        size = max(2.5 + 0.8 * len(heatmap.columns.labels), 5.5), 1.6 + 0.4 * len(heatmap.rows.labels)
+        draw_heatmap(new_figure("heatmap", *size).add_subplot(), heatmap, table)
+    if curves := make_curves(judgement):
+        down, across = math.ceil(len(curves) / _PANELS_ACROSS), min(len(curves), _PANELS_ACROSS)
+        figure = new_figure("curves", PANEL[0] * across, PANEL[1] * down)
+        for place, curve in enumerate(curves, start=1):
+            draw_curve(figure.add_subplot(down, across, place), curve, curves, table)
+    if table.winner is not None:
+        draw_progress(new_figure("best so far", 1.6 * PANEL[0], 1.2 * PANEL[1]).add_subplot(), table)
+    return figures
+
+
+def draw_heatmap(axes: Axes, heatmap: Heatmap, table: ScoreTable) -> None:
+    axes.imshow([[to_rgb(cell.colour) for cell in row] for row in heatmap.cells], aspect="auto")
+    for down, row in enumerate(heatmap.cells):
+        for across, cell in enumerate(row):
+            text = f"{cell.mark} {cell.text}".strip()
+            axes.text(across, down, text, ha="center", va="center", color=cell.ink, fontsize=9)
+            if cell.is_winner:
+                corner = (across - 0.5, down - 0.5)
+                axes.add_patch(Rectangle(corner, 1, 1, fill=False, color=_GOLD, lw=2.5, clip_on=False))
+    _label_ticks(axes, heatmap.columns.labels, room=8 * len(heatmap.columns.labels))
+    axes.set_yticks(range(len(heatmap.rows.labels)), [_literal(text) for text in heatmap.rows.labels])
+    axes.set(xlabel=_literal(heatmap.columns.name), ylabel=_literal(heatmap.rows.name))
+    key = f"{words.capitalised(table.metric.label)}: ★ winner, ● not distinguishable from the best"
+    lines = [_literal(line) for line in (heatmap.title, key, heatmap.caption) if line]
+    axes.set_title("\n".join(lines), loc="left", fontsize=9, wrap=True)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0, labelsize=9)
+
+
+def draw_curve(axes: Axes, curve: Curve, all_curves: Sequence[Curve], table: ScoreTable) -> None:
+    """One parameter's curve, on the same scale as the others so that a flat one looks flat."""
+    means = curve.scores.mean(axis=1)
+    if curve.others is not None:
+        axes.plot(*_thinned(*curve.others), ".", color="#c3cbd3", ms=3.5)
+    folds = _thinned(np.repeat(curve.x, curve.scores.shape[1]), curve.scores.ravel())
+    axes.plot(*folds, "o", color=_PALE_BLUE, ms=3.5, alpha=0.7, mew=0)
+    axes.plot(curve.x[: curve.joined], means[: curve.joined], color=_BLUE, lw=1.6)
+    axes.plot(curve.x, means, "o", color=_BLUE, ms=5 if curve.labels else 3.5)
+    if curve.winner is not None:
+        _mark_winner(axes, curve.x[curve.winner], means[curve.winner])
+    if curve.labels is not None:
+        _label_ticks(axes, curve.labels, _LABEL_ROOM)
+        axes.set_xlim(-0.5, len(curve.labels) - 0.5)
+    elif curve.is_logarithmic:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+    _frame(axes, curve.name, table, np.concatenate([each.scores.ravel() for each in all_curves]))
+
+
+def draw_progress(axes: Axes, table: ScoreTable) -> None:
+    """Each complete candidate in the order searched, and the best so far within each round."""
+    complete = np.flatnonzero(table.status == "complete")
+    shown = table.metric.shown(table.means)
+    axes.plot(*_thinned(complete + 1, shown[complete]), "o", color=_PALE_BLUE, ms=3.5, alpha=0.7, mew=0)
+    for number in np.unique(table.rounds[complete]):
+        rows = complete[table.rounds[complete] == number]
+        best = table.metric.shown(np.maximum.accumulate(table.means[rows]))
+        axes.plot(rows + 1, best, drawstyle="steps-post", color=_BLUE, lw=1.6)
+        if number:
+            axes.axvline(rows[0] + 0.5, color=_MUTED, lw=0.6, ls=":")
+    if table.winner is not None:
+        _mark_winner(axes, table.winner + 1, shown[table.winner])
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    _frame(axes, "candidates, round by round" if table.halving else "candidates tried", table, shown[complete])
+
+
+def _mark_winner(axes: Axes, x: float, y: float) -> None:
+    axes.plot([x], [y], "*", color=_GOLD, mec=_INK, mew=0.6, ms=14, zorder=5)
+
+
+def _label_ticks(axes: Axes, labels: list[str], room: int) -> None:
+    labels = [words.one_line(label, 22) for label in labels]
+    is_crowded = (max(map(len, labels)) + 1) * len(labels) > room
+    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    axes.set_xticks(range(len(labels)), [_literal(label) for label in labels], **slant)
+
+
+def _frame(axes: Axes, x_label: str, table: ScoreTable, shown: np.ndarray) -> None:
+    axes.set_xlabel(_literal(words.one_line(x_label, _LABEL_ROOM)), color=_INK, fontsize=10)
+    axes.set_ylabel(_literal(table.metric.label), color=_MUTED, fontsize=9)
+    axes.set_ylim(_limits(shown))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter("{x:,.9g}")
+    axes.grid(axis="y", color=_RULE, lw=0.8)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(_RULE)
+    axes.tick_params(length=0, labelsize=9, labelcolor=_MUTED, pad=5)
+
+
+def _limits(shown: np.ndarray) -> tuple[float, float]:
+    """The range of the scores, but for any that diverged so far as to flatten the rest."""
+    lower, middle, upper = np.quantile(shown, [0.25, 0.5, 0.75])
+    kept = shown[np.abs(shown - middle) <= 10 * max(upper - lower, abs(middle))] if upper > lower else shown
+    margin = 0.07 * (np.ptp(kept) or abs(middle) or 1.0)
+    return float(kept.min() - margin), float(kept.max() + margin)
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A fair sample of the dots, where there are more than the eye can use."""
+    kept = np.random.default_rng(0).permutation(len(x))[:_MOST_DOTS]
+    return x[kept], y[kept]
+
+
+def _literal(text: str) -> str:
+    """Text that matplotlib will not read as a formula."""
+    return text.replace("$", r"\$")
