@@ -27,9 +27,7 @@ def new_optimiser(model: Any, weights: np.ndarray) -> Any:
     rate = model.learning_rate_init
     if model.solver == "adam":
         return AdamOptimizer([weights], rate, model.beta_1, model.beta_2, model.epsilon)
-    return SGDOptimizer(
-        [weights], rate, model.learning_rate, model.momentum, model.nesterovs_momentum, model.power_t
-    )
+    return SGDOptimizer([weights], rate, model.learning_rate, model.momentum, model.nesterovs_momentum, model.power_t)
 
 
 def activation(name: str) -> Callable[[np.ndarray], None]:

@@ -30,9 +30,7 @@ def declining_bad_data() -> Iterator[None]:
 
 def checked_queries(estimator: Any, fold: Fold, **checks: Any) -> Callable[[int], Any]:
     """Gives a query by its number, validated on first use against the data that `estimator` has seen."""
-    return cache(
-        lambda query: validate_data(estimator, lend(fold.queries[query], False), reset=False, **checks)
-    )
+    return cache(lambda query: validate_data(estimator, lend(fold.queries[query], False), reset=False, **checks))
 
 
 def sortable_labels(y: Any) -> Any:

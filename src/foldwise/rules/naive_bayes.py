@@ -1,6 +1,6 @@
 """Naive Bayes: count once, then smooth the counts for each candidate."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from time import perf_counter
@@ -92,9 +92,7 @@ def _smooth_each(
 
 
 def _counts_match() -> bool:
-    return mirrors(
-        _fit_counts, MultinomialNB(alpha=0.3, class_prior=[0.2, 0.8]), small_fold(2), ["predict_proba"]
-    )
+    return mirrors(_fit_counts, MultinomialNB(alpha=0.3, class_prior=[0.2, 0.8]), small_fold(2), ["predict_proba"])
 
 
 def _moments_match() -> bool:

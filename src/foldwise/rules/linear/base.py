@@ -1,9 +1,11 @@
 """What the linear rules have in common."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
+import numpy as np
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
@@ -18,6 +20,8 @@ from foldwise.rules.iterations import Member, at_defaults, fit_until_converged, 
 
 class LinearRule(Rule):
     """Takes all of a class's candidates together, since validation can cost as much as a fit."""
+
+    free: tuple[str, ...] = ("max_iter",)
 
     def unread(self, blueprint: Blueprint) -> list[str]:
         """The parameters that a first fit with these settings never reads."""
@@ -37,20 +41,31 @@ class LinearRule(Rule):
         require_numpy()
 
 
-def fit_on_checked_data(members: Sequence[Member], fold: Fold, dtype: Any) -> Iterator[tuple[int, Fit]]:
-    """The estimator's own fits, on data converted once, and none for limits that are never reached."""
-    witness = members[0][1].build()
-    with declining_bad_data():
-        y = sortable_labels(fold.y) if is_classifier(witness) else fold.y
-        X, y = validate_data(witness, lend(fold.X, False), y, accept_sparse="csr", dtype=dtype, order="C")
-    checked = replace(fold, X=X, y=y)
-    queries = checked_queries(witness, fold, accept_sparse=True)
+class CheckedFold:
+    """A fold's data, validated and converted once to what the compiled solvers take."""
 
-    def fit(blueprint: Blueprint) -> tuple[Fit, Any]:
+    def __init__(self, blueprint: Blueprint, fold: Fold, dtype: Any = (np.float64, np.float32)) -> None:
+        start, witness = perf_counter(), blueprint.build()
+        layout = {"accept_sparse": "csr", "dtype": dtype, "order": "C"}
+        with declining_bad_data():
+            y = sortable_labels(fold.y) if is_classifier(witness) else fold.y
+            self.X, self.y = validate_data(witness, lend(fold.X, False), y, **layout)
+        self.sample_weight = fold.sample_weight
+        self.queries = checked_queries(witness, fold, accept_sparse="csr")
+        self._fold = replace(fold, X=self.X, y=self.y)
+        self.seconds = perf_counter() - start
+
+    def fit_each(self, members: Iterable[Member]) -> Iterator[tuple[int, Fit]]:
+        """The estimator's own fits, but none for limits that are never reached."""
+        return fit_until_converged(members, self._fit)
+
+    def _fit(self, blueprint: Blueprint) -> tuple[Fit, Any]:
         with config_context(skip_parameter_validation=True):
-            fitted = checked.fit(blueprint)
-        model = fitted.estimator
-        answering = replace(fitted, respond=lambda method, query: getattr(model, method)(queries(query)))
-        return replace(answering, estimator=None), model.n_iter_
+            fitted = self._fold.fit(blueprint)
+        return self.wrap(fitted.estimator, fitted.seconds), fitted.estimator.n_iter_
 
-    return fit_until_converged(members, fit)
+    def wrap(self, model: Any, seconds: float) -> Fit:
+        def respond(method: str, query: int) -> Any:
+            return getattr(model, method)(self.queries(query))
+
+        return Fit(respond, seconds, getattr(model, "classes_", None))

@@ -101,9 +101,7 @@ def _descend(blueprint: Blueprint, data: Centred, arguments: dict[str, Any]) -> 
     for row, target in enumerate(targets):
         Xy = None if moments is None else moments.reshape(len(moments), -1)[:, row]
         with config_context(skip_parameter_validation=True):
-            _, path, _, sweeps = enet_path(
-                data.X, target, Xy=Xy, return_n_iter=True, check_input=False, **settings
-            )
+            _, path, _, sweeps = enet_path(data.X, target, Xy=Xy, return_n_iter=True, check_input=False, **settings)
         coef[row], most_sweeps = path[:, 0], max(most_sweeps, *sweeps)
     return coef[0] if len(coef) == 1 else coef, most_sweeps
 

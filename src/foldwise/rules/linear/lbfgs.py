@@ -41,10 +41,12 @@ class Solution(NamedTuple):
 def minimise(objective: Objective, size: int, dtype: Any, stops: Collection[Stop]) -> dict[Stop, Solution]:
     """What `scipy.optimize.minimize` finds for each stop, from zeros of the given dtype."""
     start, waiting, solutions = perf_counter(), set(stops), {}
-    solver = Lbfgs(size, min(stop.tol for stop in stops), _FTOL, _MAX_LINE_STEPS)
+    tolerances = {stop.tol for stop in stops}
+    solver = Lbfgs(size, min(tolerances), _FTOL, _MAX_LINE_STEPS)
     n_iter = 0
     for n_iter, n_evaluations in enumerate(_iterate(solver, objective, dtype)):
-        steepness = float(np.abs(solver.gradient).max())
+        # The solver itself watches for the smallest tolerance.
+        steepness = float(np.abs(solver.gradient).max()) if len(tolerances) > 1 else np.inf
         for stop in tuple(waiting):
             if verdict := _verdict(stop, n_iter, n_evaluations, steepness):
                 solutions[stop] = Solution(solver.point.copy(), n_iter, perf_counter() - start, *verdict)
@@ -52,9 +54,7 @@ def minimise(objective: Objective, size: int, dtype: Any, stops: Collection[Stop
         if not waiting:
             return solutions
     verdict = _CONVERGED if solver.has_converged else (2, solver.message)
-    return solutions | dict.fromkeys(
-        waiting, Solution(solver.point, n_iter, perf_counter() - start, *verdict)
-    )
+    return solutions | dict.fromkeys(waiting, Solution(solver.point, n_iter, perf_counter() - start, *verdict))
 
 
 def _verdict(stop: Stop, n_iter: int, n_evaluations: int, steepness: float) -> tuple[int, str] | None:

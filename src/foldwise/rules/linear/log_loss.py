@@ -45,15 +45,9 @@ class LogLoss:
         gradient[: self._n_coefs] = (pull + strength * coefs).astype(self.dtype, copy=False)
         if self._fit_intercept:
             gradient[self._n_coefs :] = np.add.reduce(slopes)
-        return float(np.add.reduce(self._losses) / self._total_weight) + float(
-            0.5 * strength * (coefs @ coefs)
-        )
+        return float(np.add.reduce(self._losses) / self._total_weight) + float(0.5 * strength * (coefs @ coefs))
 
     def model(self, point: np.ndarray) -> tuple[np.ndarray, Any]:
         """`coef_` and `intercept_` at a point, laid out in memory as the estimator's are."""
         table = point.astype(self.dtype).reshape(-1, self._width).T
-        return (
-            (table[:, :-1], table[:, -1])
-            if self._fit_intercept
-            else (table, np.zeros(self._width, self.dtype))
-        )
+        return (table[:, :-1], table[:, -1]) if self._fit_intercept else (table, np.zeros(self._width, self.dtype))

@@ -2,38 +2,33 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from foldwise._sklearn.linear import checked_weights, warn_unconverged
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.copies import lend
 from foldwise.basics.identity import value_key
 from foldwise.rules.base import Decline, Fit, Needs
 from foldwise.rules.fold import Fold
-from foldwise.rules.inputs import checked_queries, declining_bad_data, sortable_labels
+from foldwise.rules.inputs import declining_bad_data
 from foldwise.rules.iterations import Member, partition
-from foldwise.rules.linear.base import LinearRule, fit_on_checked_data
+from foldwise.rules.linear.base import CheckedFold, LinearRule
 from foldwise.rules.linear.lbfgs import Stop, minimise
 from foldwise.rules.linear.log_loss import LogLoss
 from foldwise.rules.linear.responses import classifier_fit
 from foldwise.rules.mirrors import mirrors, small_fold
 from foldwise.rules.probes import require
 
-_DTYPES = [np.float64, np.float32]
 _UNSET = "deprecated"  # the default of `penalty`, which `l1_ratio` and `C` replace
 
 
 class LogisticRule(LinearRule):
     estimators = (LogisticRegression,)
     shares = "validation; one L-BFGS run for all max_iter and tol, or a converged fit for larger max_iter"
-    free = ("max_iter",)
     thread_safe = False  # liblinear has one random generator for the whole process
 
     def unread(self, blueprint: Blueprint) -> list[str]:
@@ -59,7 +54,7 @@ class LogisticRule(LinearRule):
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         members = list(enumerate(group))
         if not _runs_lbfgs(group[0]):
-            return fit_on_checked_data(members, fold, _DTYPES)
+            return CheckedFold(group[0], fold).fit_each(members)
         require(_lbfgs_matches, "the lean L-BFGS driver")
         return _fit_by_lbfgs(members, fold)
 
@@ -79,49 +74,41 @@ def _runs_lbfgs(blueprint: Blueprint) -> bool:
 
 def _fit_by_lbfgs(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
     with declining_bad_data():
-        data = _Data(members[0][1].build(), fold)
+        data = _Data(members[0][1], fold)
         for alike in partition(members, _deprecated_settings):
             _warn_of_settings(alike[0][1])
     for alike in partition(members, lambda b: (value_key(b["class_weight"]), b["fit_intercept"])):
         try:
             loss = data.loss(alike[0][1])
-        except ValueError:  # class weights that do not suit the classes
+        except (ValueError, TypeError):  # weights that do not suit the rows or the classes
             continue
         for run in partition(alike, lambda blueprint: blueprint.key_without("max_iter", "tol")):
             yield from _fit_run(run, loss, data)
 
 
-class _Data:
-    """A fold, validated and with its labels numbered."""
+class _Data(CheckedFold):
+    """A checked fold with its labels numbered."""
 
-    def __init__(self, witness: LogisticRegression, fold: Fold) -> None:
-        start = perf_counter()
-        X, y = lend(fold.X, False), sortable_labels(fold.y)
-        self._X, self._y = validate_data(witness, X, y, accept_sparse="csr", dtype=_DTYPES, order="C")
-        check_classification_targets(self._y)
-        classes, self._codes = np.unique(self._y, return_inverse=True)
-        self.classes = classes if y is fold.y else classes.astype(object)
-        if len(classes) < 2:
+    def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
+        super().__init__(blueprint, fold)
+        check_classification_targets(self.y)
+        self.classes, self._codes = np.unique(self.y, return_inverse=True)
+        if len(self.classes) < 2:
             raise Decline("the fold has one class")
-        self._weights = None if fold.sample_weight is None else checked_weights(fold.sample_weight, self._X)
-        self.queries = checked_queries(witness, fold, accept_sparse="csr")
-        self.seconds = perf_counter() - start
 
     def loss(self, blueprint: Blueprint) -> LogLoss:
-        weights = self._weights
-        if (class_weight := blueprint["class_weight"]) is not None:
-            weights = checked_weights(weights, self._X)
-            classes = self.classes.astype(self._y.dtype)
-            by_class = compute_class_weight(class_weight, classes=classes, y=self._y, sample_weight=weights)
+        weights, class_weight = self.sample_weight, blueprint["class_weight"]
+        if weights is not None or class_weight is not None:
+            weights = checked_weights(weights, self.X)
+        if class_weight is not None:
+            by_class = compute_class_weight(class_weight, classes=self.classes, y=self.y, sample_weight=weights)
             weights *= by_class[self._codes].astype(weights.dtype)
-        return LogLoss(self._X, self._codes, len(self.classes), weights, bool(blueprint["fit_intercept"]))
+        return LogLoss(self.X, self._codes, len(self.classes), weights, bool(blueprint["fit_intercept"]))
 
 
 def _fit_run(members: list[Member], loss: LogLoss, data: _Data) -> Iterator[tuple[int, Fit]]:
     first = members[0][1]
-    stops = {
-        position: Stop(blueprint["max_iter"], float(blueprint["tol"])) for position, blueprint in members
-    }
+    stops = {position: Stop(blueprint["max_iter"], float(blueprint["tol"])) for position, blueprint in members}
     try:
         strength = loss.strength(np.inf if _penalty(first) is None else first["C"])
         solutions = minimise(partial(loss.evaluate, strength), loss.size, loss.dtype, stops.values())

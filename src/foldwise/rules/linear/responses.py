@@ -21,9 +21,7 @@ def regressor_fit(coef: np.ndarray, intercept: Any, queries: Queries, seconds: f
     return Fit(respond, seconds)
 
 
-def classifier_fit(
-    coef: np.ndarray, intercept: Any, classes: np.ndarray, queries: Queries, seconds: float
-) -> Fit:
+def classifier_fit(coef: np.ndarray, intercept: Any, classes: np.ndarray, queries: Queries, seconds: float) -> Fit:
     def respond(method: str, query: int) -> np.ndarray:
         scores = queries(query) @ coef.T + intercept
         if len(classes) == 2:

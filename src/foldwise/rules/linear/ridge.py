@@ -54,9 +54,7 @@ class RidgeRule(LinearRule):
             raise Decline("the solvers for sparse data have nothing to share")
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        require(
-            _regressor_matches if group[0].cls is Ridge else _classifier_matches, "the shared ridge solver"
-        )
+        require(_regressor_matches if group[0].cls is Ridge else _classifier_matches, "the shared ridge solver")
         return _fit_members(list(enumerate(group)), fold)
 
 
@@ -86,9 +84,7 @@ def _training_data(witness: Any, fold: Fold) -> tuple[Centred, np.ndarray | None
         if np.ndim(fold.y) != 1 or len(witness.classes_) < 2:
             raise Decline("the target is not one column of two or more classes")
     else:
-        X, y = validate_data(
-            witness, fold.X, fold.y, dtype=[np.float64, np.float32], multi_output=True, y_numeric=True
-        )
+        X, y = validate_data(witness, fold.X, fold.y, dtype=[np.float64, np.float32], multi_output=True, y_numeric=True)
     if X.dtype not in (np.float64, np.float32):
         X = X.astype(np.float64)
     weights = None if weights is None else checked_weights(weights, X)
@@ -150,9 +146,7 @@ class _Problem:
         settings = {name: blueprint[name] for name in _SOLVER_SETTINGS}
         settings["random_state"] = deepcopy(settings["random_state"])
         X, y = self.data.X, self.data.y
-        return ridge_regression(
-            X, y, blueprint["alpha"], sample_weight=self._weights, check_input=False, **settings
-        )
+        return ridge_regression(X, y, blueprint["alpha"], sample_weight=self._weights, check_input=False, **settings)
 
 
 def _regressor_matches() -> bool:

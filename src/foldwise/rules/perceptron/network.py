@@ -1,4 +1,4 @@
-"""Backpropagation over one flat array of weights, so that the optimiser takes a single step for all layers."""
+"""Backpropagation over one flat array of weights, so that one optimiser step serves all layers."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -27,12 +27,8 @@ class Network:
         self._layers = list(zip(coefs, intercepts, strict=True))
         self._layer_gradients = list(zip(*self._unpack(self.gradient), strict=True))
         self._flat_coefs = [coef.ravel() for coef in coefs]
-        self._activations = [activation(model.activation)] * (len(coefs) - 1) + [
-            activation(model.out_activation_)
-        ]
-        self._apply_slope = (
-            _apply_relu_slope if model.activation == "relu" else activation_slope(model.activation)
-        )
+        self._activations = [activation(model.activation)] * (len(coefs) - 1) + [activation(model.out_activation_)]
+        self._apply_slope = _apply_relu_slope if model.activation == "relu" else activation_slope(model.activation)
 
     def _unpack(self, flat: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         views = [

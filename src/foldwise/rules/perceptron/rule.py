@@ -55,9 +55,7 @@ class PerceptronRule(Rule):
         members = list(enumerate(group))
         if group[0]["solver"] == "lbfgs":
             return _fit_whole(members, fold)
-        require(
-            _classifier_matches if group[0].cls is MLPClassifier else _regressor_matches, "the training loop"
-        )
+        require(_classifier_matches if group[0].cls is MLPClassifier else _regressor_matches, "the training loop")
         return _fit_by_epochs(members, fold)
 
 
@@ -112,9 +110,7 @@ _PROBED = {
 
 def _classifier_matches() -> bool:
     return all(
-        mirrors(
-            _fit_by_epochs, MLPClassifier((4, 3), **settings, **_PROBED), small_fold(n), ["predict_proba"]
-        )
+        mirrors(_fit_by_epochs, MLPClassifier((4, 3), **settings, **_PROBED), small_fold(n), ["predict_proba"])
         for n, settings in ((2, {}), (3, {"solver": "sgd", "early_stopping": True}))
     )
 

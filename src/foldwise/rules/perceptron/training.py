@@ -51,9 +51,7 @@ class Training:
         kept, held_out = Rows(*parts[::2]), Rows(*parts[1::2])
         if len(held_out.y) < 2:
             raise Decline("the validation set is too small")
-        return kept, held_out._replace(y=decode_labels(model, held_out.y)) if is_classifier(
-            model
-        ) else held_out
+        return kept, held_out._replace(y=decode_labels(model, held_out.y)) if is_classifier(model) else held_out
 
     def _batch_size(self) -> Any:
         # An explicit size becomes a NumPy integer, which makes a float32 loss add up in float64.
