@@ -1,0 +1,183 @@
+"""The commands and their options. The work is in `commands`, which is imported only when one runs."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from foldwise import __version__
+from foldwise.cli.messages import UserError, say
+from foldwise.cli.options import DateOrder, DecimalMark, Method, Question, Reading, Resources, Strategy, Task
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_Options = TypeVar("_Options", Reading, Question, Strategy, Resources)
+_DATA, _SEARCH, _RUN, _FILE = "The data", "The search", "The run", "Ambiguous files"
+
+
+def _option(panel: str, help: str, metavar: str, **settings: Any) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, **settings)
+
+
+def _flag(panel: str, help: str, name: str) -> Any:
+    return typer.Option(name, help=help, metavar=" ", rich_help_panel=panel)
+
+
+Names = list[str] | None
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
+AsJson = Annotated[bool, _flag(_RUN, "Print one JSON object.", "--json")]
+Trust = Annotated[Names, _option(_RUN, "A type of your own that the model may hold.", "TYPE")]
+Header = Annotated[int | None, _option(_FILE, "The line of column names; 0 for none.", "LINE", min=0)]
+Sheet = Annotated[str | None, _option(_FILE, "The workbook's sheet. Default: the longest.", "NAME")]
+Delimiter = Annotated[str | None, _option(_FILE, "What separates cells, or 'tab'.", "CHAR")]
+Encoding = Annotated[str | None, _option(_FILE, "The text's encoding, such as cp1251.", "NAME")]
+Decimal = Annotated[DecimalMark | None, _option(_FILE, "The decimal mark: point or comma.", "MARK")]
+Dates = Annotated[DateOrder | None, _option(_FILE, "day-first or month-first.", "ORDER")]
+Missing = Annotated[Names, _option(_FILE, "A further text that means no value.", "TEXT")]
+NotMissing = Annotated[Names, _option(_FILE, "A text, such as NA, that is a value.", "TEXT")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"foldwise {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """From a table to a tuned model, a report and predictions. Start with: foldwise tune --demo"""
+
+
+@app.command("plan", help="Show what `tune` would fit, what it would share and how long it would take.")
+@app.command("tune", help="Seal a test set, compare models on the other rows, and save the best with a report.")
+def _search(
+    context: typer.Context,
+    file: Annotated[Path | None, typer.Argument(help="CSV, TSV, gzip, Parquet or xlsx; - for standard input.")] = None,
+    target: Annotated[str | None, _option(_DATA, "The column to predict.", "COLUMN")] = None,
+    demo: Annotated[bool, _flag(_DATA, "Tune an SVM on the bundled breast cancer data.", "--demo")] = False,
+    task: Annotated[Task | None, _option(_DATA, "classification or regression. Default: inferred.", "KIND")] = None,
+    groups: Annotated[str | None, _option(_DATA, "Keep rows with one value of it together.", "COLUMN")] = None,
+    time: Annotated[str | None, _option(_DATA, "Train on earlier rows, test on later ones.", "COLUMN")] = None,
+    drop: Annotated[Names, _option(_DATA, "Leave a column out. Repeatable.", "COLUMN")] = None,
+    keep: Annotated[Names, _option(_DATA, "Use a column that looks like an ID.", "COLUMN")] = None,
+    category: Annotated[Names, _option(_DATA, "Read a column as categories.", "COLUMN")] = None,
+    test_size: Annotated[
+        float, _option(_DATA, "The share of rows to seal.", "SHARE", min=0, max=0.9)
+    ] = Question.test_size,
+    model: Annotated[
+        Names,
+        _option(
+            _SEARCH,
+            "linear, knn, svm, tree, forest or boosting. Repeatable. Default: those that suit the table.",
+            "NAME",
+        ),
+    ] = None,
+    search: Annotated[Path | None, _option(_SEARCH, "Your own estimators and spaces.", "SPEC.toml")] = None,
+    scoring: Annotated[
+        str | None, _option(_SEARCH, "Such as accuracy, f1 or mae. Default: AUC, balanced accuracy or RMSE.", "METRIC")
+    ] = None,
+    cv: Annotated[int, _option(_SEARCH, "The number of folds.", "N", min=2, max=100)] = Question.cv,
+    method: Annotated[
+        Method | None,
+        _option(_SEARCH, "grid, random, halving or bayes. Default: grid, or random for distributions.", "NAME"),
+    ] = None,
+    trials: Annotated[
+        int, _option(_SEARCH, "How many candidates to draw, if sampling.", "N", min=1, max=100_000)
+    ] = Strategy.trials,
+    race: Annotated[bool, _flag(_SEARCH, "Drop hopeless candidates between folds.", "--race")] = False,
+    widen: Annotated[int, _option(_SEARCH, "Rounds of extending a grid past a winner on its edge.", "N", min=0)] = 0,
+    nested: Annotated[bool, _flag(_SEARCH, "Also measure optimism by nested cross-validation.", "--nested")] = False,
+    seed: Annotated[int, _option(_SEARCH, "Seeds every random step.", "N", min=0, max=2**32 - 1)] = 0,
+    out: Annotated[Path | None, _option(_RUN, "The run's folder. Default: FILE-TARGET-run.", "DIR")] = None,
+    budget: Annotated[float | None, _option(_RUN, "Stop searching after this long.", "SECONDS")] = None,
+    jobs: Annotated[int, _option(_RUN, "How many cores to use.", "N", show_default="all")] = Resources.jobs,
+    scheduler: Annotated[str | None, _option(_RUN, "Run on this Dask cluster.", "ADDRESS")] = None,
+    as_json: AsJson = False,
+    header: Header = None,
+    sheet: Sheet = None,
+    delimiter: Delimiter = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
+) -> None:
+    given = dict(locals())
+    with _exit_on_user_error():
+        from foldwise.cli.commands import plan, tune
+
+        command = plan if context.info_name == "plan" else tune
+        options = _pick(Question, given), _pick(Reading, given), _pick(Strategy, given), _pick(Resources, given)
+        _show(lambda: command.run(*options), as_json)
+
+
+@app.command()
+def report(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
+    """Rebuild a run's report from its store, even while it runs or after it was interrupted."""
+    with _exit_on_user_error():
+        from foldwise.cli.commands.report import run
+
+        _show(lambda: run(folder, trust or ()), as_json)
+
+
+@app.command()
+def assess(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
+    """Score the tuned model on the sealed rows. Every look is counted."""
+    with _exit_on_user_error():
+        from foldwise.cli.commands.assess import run
+
+        _show(lambda: run(folder, trust or ()), as_json)
+
+
+@app.command()
+def predict(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="The rows to predict; - for standard input.")],
+    out: Annotated[Path | None, _option(_RUN, "The CSV file to write. Default: standard output.", "FILE")] = None,
+    keep: Annotated[Names, _option(_RUN, "Copy a column, such as an ID, to the output.", "COLUMN")] = None,
+    probabilities: Annotated[bool, _flag(_RUN, "Add each class's probability.", "--probabilities")] = False,
+    trust: Trust = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    delimiter: Delimiter = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
+) -> None:
+    """Predict one value for each row of a file, in order."""
+    given = dict(locals())
+    with _exit_on_user_error():
+        from foldwise.cli.commands.predict import Output, run
+
+        run(folder, file, _pick(Reading, given), Output(out, keep or (), probabilities), trust or ())
+
+
+def _pick(options: type[_Options], given: Mapping[str, Any]) -> _Options:
+    return options(**{field.name: given[field.name] for field in fields(options) if given[field.name] is not None})
+
+
+def _show(work: Callable[[], Any], as_json: bool) -> None:
+    if not as_json:
+        work().show()
+        return
+    with redirect_stdout(sys.stderr):
+        result = work().to_json()
+    print(json.dumps(result, indent=2))
+
+
+@contextmanager
+def _exit_on_user_error() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        say(f"Error: {error}", "red")
+        raise typer.Exit(2) from error

@@ -1,0 +1,100 @@
+"""``foldwise predict``: one prediction for each row of a file."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from foldwise.cli.design import Design
+from foldwise.cli.folder import RunFolder, replacing
+from foldwise.cli.messages import UserError, counted, listed, nearest, quoted, say
+from foldwise.cli.options import Reading
+from foldwise.cli.saving import load_model
+from foldwise.cli.tables.columns import Column, ColumnReader
+from foldwise.cli.tables.layout import Table, read_table
+from foldwise.cli.tables.writing import to_csv
+from foldwise.cli.target import Target
+
+_ROWS_PER_BATCH = 50_000
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path | None
+    keep: Sequence[str]
+    probabilities: bool
+
+
+def run(path: Path, file: Path, reading: Reading, output: Output, trust: Sequence[str]) -> None:
+    folder = RunFolder(path)
+    record = folder.read_record()
+    design = Design.from_json(record["design"])
+    _check_destination(output.path, [file, *folder.files])
+    reading = _as_in_tuning(reading, record["reading"])
+    table = read_table(file, reading, expected=[column.name for column in design.columns])
+    if not table.has_header:
+        table = _named_by_position(table, record["reading"]["names"], design.target.name)
+    X = _features(table, design.columns, reading)
+    kept = table.cells[[table.find(name, "--keep") for name in output.keep]]
+    model = load_model(folder, record, trust)
+    batches = (X.iloc[start : start + _ROWS_PER_BATCH] for start in range(0, len(X), _ROWS_PER_BATCH))
+    predictions = pd.concat(_predict(model, batch, design.target, output) for batch in batches)
+    _write(pd.concat([kept, predictions], axis=1), output.path)
+
+
+def _check_destination(path: Path | None, precious: Sequence[Path]) -> None:
+    if path and path.resolve() in [other.resolve() for other in precious]:
+        raise UserError(f"--out would overwrite {path}, which is the input or part of the run. Name another file.")
+
+
+def _as_in_tuning(reading: Reading, earlier: dict[str, list[str]]) -> Reading:
+    return replace(
+        reading,
+        missing=[*earlier["missing"], *reading.missing],
+        not_missing=[*earlier["not_missing"], *reading.not_missing],
+    )
+
+
+def _named_by_position(table: Table, names: Sequence[str], target: str) -> Table:
+    """Give a file without a header the names of the tuned file's columns, with or without its target."""
+    for candidates in (names, [name for name in names if name != target]):
+        if len(candidates) == table.cells.shape[1]:
+            say(f"Its columns are taken in the order of the file that was tuned on: {listed(candidates)}.")
+            return replace(table, cells=table.cells.set_axis(candidates, axis=1))
+    raise UserError(
+        f"The file has no header and {counted(table.cells.shape[1], 'column')}, where the one that was tuned on "
+        f"had {len(names)}: {listed(names)}. Add a line of column names."
+    )
+
+
+def _features(table: Table, columns: Sequence[Column], reading: Reading) -> pd.DataFrame:
+    found = {column.name: table.lookup(column.name) for column in columns}
+    if missing := [name for name, match in found.items() if match is None]:
+        similar = nearest(missing[0], [name for name in table.cells if name not in found.values()], cutoff=0.75)
+        hint = f" Should {quoted(similar)} be called {quoted(missing[0])}?" if similar else ""
+        raise UserError(
+            f"The file lacks {counted(len(missing), 'column')} that the model needs: {listed(missing, 20)}.{hint}"
+        )
+    reader = ColumnReader(table, reading)
+    return pd.DataFrame({column.name: reader.read(replace(column, name=str(found[column.name]))) for column in columns})
+
+
+def _predict(model: Pipeline, X: pd.DataFrame, target: Target, output: Output) -> pd.DataFrame:
+    predictions = pd.DataFrame({"prediction": target.decode(model.predict(X))}, index=X.index)
+    if output.probabilities:
+        if not hasattr(model, "predict_proba"):
+            raise UserError(f"{type(model[-1]).__name__} gives no probabilities. Leave out --probabilities.")
+        predictions[[f"probability_{label}" for label in target.decode(model.classes_)]] = model.predict_proba(X)
+    return predictions
+
+
+def _write(predictions: pd.DataFrame, path: Path | None) -> None:
+    if path is None or str(path) == "-":
+        sys.stdout.buffer.write(to_csv(predictions))
+        return
+    with replacing(path) as temporary:
+        temporary.write_bytes(to_csv(predictions))
+    say(f"Wrote {counted(len(predictions), 'prediction')} to {path}.")

@@ -1,0 +1,148 @@
+"""A run's folder. Files appear whole or not at all, and no search's results are ever overwritten."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from foldwise.cli.messages import UserError, listed, say
+from foldwise.cli.sealing import Rows
+
+FORMAT = 1
+# Column names are trimmed, so none can clash with these.
+_TARGET, _GROUPS = " target", " groups"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def store(self) -> Path:
+        return self.path / "store.db"
+
+    @property
+    def nested_store(self) -> Path:
+        return self.path / "nested.db"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "record.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.csv"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.skops"
+
+    @property
+    def development(self) -> Path:
+        return self.path / "development.parquet"
+
+    @property
+    def sealed(self) -> Path:
+        return self.path / "sealed.parquet"
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.record, self.store, self.nested_store, self.development, self.sealed, *self._outputs
+
+    @property
+    def argument(self) -> str:
+        return shlex.quote(str(self.path))
+
+    def read_record(self) -> dict[str, Any]:
+        try:
+            record = json.loads(self.record.read_bytes())
+        except (OSError, ValueError) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            raise UserError(f"{self.path} is not a run's folder: cannot read {self.record.name} ({reason}).") from error
+        if not isinstance(record, dict) or record.get("foldwise_run") != FORMAT:
+            raise UserError(f"{self.record} was not written by this version of foldwise. Use another folder.")
+        return record
+
+    def write_record(self, record: Mapping[str, Any]) -> None:
+        with replacing(self.record) as path:
+            path.write_text(json.dumps({"foldwise_run": FORMAT, **record}, indent=2) + "\n", "utf-8")
+
+    def claim(self, data: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Make sure that the folder is free or holds this very data. Give its record, if it has one."""
+        if not self.record.exists():
+            if foreign := [path.name for path in self.files if path.exists()]:
+                raise UserError(f"{self.path} already holds {listed(foreign)}. Choose another folder with --out.")
+            return None
+        record = self.read_record()
+        if differences := [name for name, value in data.items() if record["data"].get(name) != value]:
+            raise UserError(
+                f"{self.path} holds another search, with a different {' and '.join(differences).replace('_', ' ')}. "
+                "Choose another folder with --out."
+            )
+        return record
+
+    def set_aside(self) -> None:
+        """Move a finished search's results out of the way of the next search on the same rows."""
+        earlier = next(path for number in count(1) if not (path := self.path / "earlier" / str(number)).exists())
+        with _explaining_failure(earlier):
+            earlier.mkdir(parents=True)
+            # The record is copied, so that the folder is never left without one.
+            (earlier / self.record.name).write_bytes(self.record.read_bytes())
+            for path in filter(Path.exists, self._outputs):
+                path.rename(earlier / path.name)
+        say(f"The search has changed. The previous one's results are now in {earlier}.")
+
+    @property
+    def _outputs(self) -> tuple[Path, ...]:
+        return self.report, self.results, self.model
+
+
+def write_rows(rows: Rows, path: Path) -> None:
+    groups = {} if rows.groups is None else {_GROUPS: rows.groups}
+    with replacing(path) as temporary:
+        pd.concat([rows.X, pd.DataFrame({_TARGET: rows.y, **groups})], axis=1).to_parquet(temporary, index=True)
+
+
+def read_rows(path: Path) -> Rows:
+    try:
+        frame = pd.read_parquet(path)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {path}. Run the same `foldwise tune` again, which writes it anew.") from error
+    frame = frame.astype({name: object for name in frame if pd.api.types.is_string_dtype(frame[name])})
+    groups = frame.pop(_GROUPS).to_numpy() if _GROUPS in frame else None
+    y = frame.pop(_TARGET)
+    return Rows(frame, y, groups)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary path, which takes the real one's place once it is safely written."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.part")
+    with _explaining_failure(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explaining_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -1,0 +1,143 @@
+"""The built-in models. Their long axes are the ones that one fit can serve: rounds, depth, k, penalties."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.cli.messages import UserError, quoted, say, suggestion
+from foldwise.cli.options import Task
+from foldwise.cli.preparation import Preparation
+from foldwise.cli.problem import Problem
+from foldwise.cli.recipes import Recipe, Span
+from foldwise.cli.tables.columns import Kind
+
+DEMO = Recipe(
+    "svm",
+    "sklearn.svm.SVC",
+    Preparation.SCALED,
+    space={"C": Span(1e-2, 1e3, 6, log=True), "gamma": Span(1e-4, 1e1, 6, log=True)},
+)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the choice of models and of their ranges depends on."""
+
+    classifies: bool
+    n_rows: int
+    n_columns: int
+    smallest_training_set: int
+    has_text: bool
+    target_scale: float
+    weighting: dict[str, Any]
+
+    @classmethod
+    def of(cls, problem: Problem, scoring: str) -> "Profile":
+        y, question = problem.development.y, problem.question
+        classifies = problem.target.task is Task.CLASSIFICATION
+        counts = y.value_counts()
+        # Balanced accuracy rewards models that give rare classes their due.
+        is_skewed = scoring == "balanced_accuracy" and counts.max() > 3 * counts.min()
+        is_uneven = problem.development.groups is not None
+        return cls(
+            classifies,
+            n_rows=len(y),
+            n_columns=len(problem.columns),
+            smallest_training_set=len(y) // (2 * question.cv + 2 if is_uneven else 3),
+            has_text=any(column.kind is Kind.TEXT for column in problem.columns),
+            target_scale=1.0 if classifies else float(f"{y.std():.0e}") or 1.0,
+            weighting={"class_weight": "balanced"} if is_skewed else {},
+        )
+
+    def estimator(self, stem: str) -> str:
+        return f"sklearn.{stem}{'Classifier' if self.classifies else 'Regressor'}"
+
+    def below_a_fold(self, sizes: Sequence[int]) -> list[int]:
+        return [size for size in sizes if size <= self.smallest_training_set] or [1]
+
+
+def _linear(data: Profile) -> Recipe:
+    preparation = Preparation.SPARSE if data.has_text else Preparation.SCALED
+    if not data.classifies:
+        return Recipe(
+            "linear", "sklearn.linear_model.Ridge", preparation, space={"alpha": Span(1e-3, 1e4, 8, log=True)}
+        )
+    fixed = {"max_iter": 2000, **data.weighting}
+    return Recipe(
+        "linear",
+        "sklearn.linear_model.LogisticRegression",
+        preparation,
+        fixed,
+        {"C": Span(1e-3, 1e3, 7, log=True)},
+    )
+
+
+def _knn(data: Profile) -> Recipe:
+    space = {
+        "n_neighbors": data.below_a_fold([1, 2, 4, 8, 16, 32, 64, 128]),
+        "weights": ["uniform", "distance"],
+    }
+    return Recipe("knn", data.estimator("neighbors.KNeighbors"), Preparation.SCALED, space=space)
+
+
+def _svm(data: Profile) -> Recipe:
+    # SVR's penalty and margin are in the target's units.
+    unit = data.target_scale
+    space = {"C": Span(0.1 * unit, 100 * unit, 4, log=True), "gamma": Span(1e-4, 1.0, 5, log=True)}
+    if data.classifies:
+        return Recipe("svm", "sklearn.svm.SVC", Preparation.SCALED, data.weighting, space)
+    return Recipe("svm", "sklearn.svm.SVR", Preparation.SCALED, {"epsilon": unit / 10}, space)
+
+
+def _tree(data: Profile) -> Recipe:
+    space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": data.below_a_fold([1, 4, 16, 64])}
+    return Recipe("tree", data.estimator("tree.DecisionTree"), Preparation.ORDINAL, data.weighting, space)
+
+
+def _forest(data: Profile) -> Recipe:
+    # On long tables, leaves of single rows are slow to grow and make a model of gigabytes.
+    leaves = [1, 3, 9, 27] if data.n_rows <= 10_000 else [3, 9, 27]
+    space = {"min_samples_leaf": data.below_a_fold(leaves), "max_features": ["sqrt", 0.5]}
+    fixed = {"n_estimators": 100, **data.weighting}
+    return Recipe("forest", data.estimator("ensemble.RandomForest"), Preparation.ORDINAL, fixed, space)
+
+
+def _boosting(data: Profile) -> Recipe:
+    leaves = [2, 4, 16] if data.n_rows < 3_000 else [4, 16, 64]
+    fixed = {
+        "early_stopping": False,
+        "min_samples_leaf": int(np.clip(data.n_rows // 30, 1, 20)),
+        **data.weighting,
+    }
+    space = {"max_iter": [25, 50, 100, 200, 400], "max_leaf_nodes": leaves}
+    return Recipe("boosting", data.estimator("ensemble.HistGradientBoosting"), Preparation.ORDINAL, fixed, space)
+
+
+_MODELS: dict[str, tuple[Callable[[Profile], Recipe], Callable[[Profile], bool]]] = {
+    "linear": (_linear, lambda data: True),
+    "knn": (_knn, lambda data: data.n_rows <= 10_000),
+    "svm": (_svm, lambda data: data.n_rows <= 2_500),
+    "tree": (_tree, lambda data: True),
+    "forest": (
+        _forest,
+        lambda data: data.n_rows * data.n_columns <= (500_000 if data.classifies else 100_000),
+    ),
+    "boosting": (_boosting, lambda data: data.n_rows >= 500),
+}
+
+
+def built_in(names: Sequence[str], data: Profile) -> list[Recipe]:
+    """Give the named models, each once."""
+    for name in names:
+        if name.lower() not in _MODELS:
+            raise UserError(f"There is no model {quoted(name)}. {suggestion(name, _MODELS)}")
+    return [_MODELS[name][0](data) for name in dict.fromkeys(name.lower() for name in names)]
+
+
+def suited_to(data: Profile) -> list[Recipe]:
+    """Give the models that repay their time on a table of this size."""
+    if skipped := [name for name, (_, suits) in _MODELS.items() if not suits(data)]:
+        say(f"Not tried at this size, unless named with --model: {', '.join(skipped)}.")
+    return built_in([name for name in _MODELS if name not in skipped], data)

@@ -1,0 +1,115 @@
+"""Save a model with skops, and load it against our own list of types, never the file's."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED
+
+from sklearn.exceptions import InconsistentVersionWarning
+from sklearn.pipeline import Pipeline
+
+from foldwise.cli.design import Design
+from foldwise.cli.folder import RunFolder, read_rows, replacing
+from foldwise.cli.messages import UserError, listed, option, say, warn
+
+_LIBRARIES = ("scikit-learn", "skrub", "skops", "numpy", "scipy", "pandas")
+# What fitted models hold beyond scikit-learn's estimators, which skops trusts by itself.
+_TRUSTED_BY_MODULE = {
+    "collections": ("OrderedDict",),
+    "functools": ("partial",),
+    "numpy": ("dtype",),
+    "sklearn._loss.loss": ("HalfTweedieLoss", "HalfTweedieLossIdentity"),
+    "sklearn.calibration": ("_CalibratedClassifier", "_SigmoidCalibration"),
+    "sklearn.ensemble._hist_gradient_boosting.predictor": ("TreePredictor",),
+    "sklearn.gaussian_process._gpc": ("_BinaryGaussianProcessClassifierLaplace",),
+    "sklearn.gaussian_process.kernels": ("ConstantKernel", "Product", "RBF"),
+    "sklearn.metrics._dist_metrics": (
+        "ChebyshevDistance64",
+        "EuclideanDistance64",
+        "ManhattanDistance64",
+        "MinkowskiDistance64",
+    ),
+    "sklearn.neighbors._ball_tree": ("BallTree",),
+    "sklearn.neighbors._kd_tree": ("KDTree",),
+    "sklearn.neural_network._stochastic_optimizers": ("AdamOptimizer", "SGDOptimizer"),
+    "sklearn.tree._tree": ("Tree",),
+    "sklearn.utils._bunch": ("Bunch",),
+    "sklearn.utils.validation": ("check_array",),
+    "skrub._datetime_encoder": ("DatetimeEncoder", "_CircularEncoder"),
+    "skrub._string_encoder": ("StringEncoder",),
+    "skrub._to_str": ("ToStr",),
+    "lightgbm.basic": ("Booster",),
+    "lightgbm.sklearn": ("LGBMClassifier", "LGBMRegressor"),
+    "xgboost.core": ("Booster",),
+    "xgboost.sklearn": ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"),
+}
+TRUSTED = frozenset(f"{module}.{name}" for module, names in _TRUSTED_BY_MODULE.items() for name in names)
+_TRUSTED_PACKAGES = ("sklearn", "xgboost", "lightgbm")
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
+def save_model(model: Pipeline, path: Path) -> None:
+    from skops import io
+
+    with replacing(path) as temporary:
+        io.dump(model, temporary, compression=ZIP_DEFLATED, compresslevel=1)
+
+
+def load_model(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> Pipeline:
+    """Load the run's model or, if the installed libraries cannot, fit it again from the record."""
+    from skops import io
+
+    if "winner" not in record:
+        raise UserError(f"The search in {folder.path} has not finished. Run the same `foldwise tune` to resume it.")
+    try:
+        unknown = sorted(set(io.get_untrusted_types(file=folder.model)) - TRUSTED - set(trust))
+        if not unknown:
+            with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
+                return io.load(folder.model, trusted=[*TRUSTED, *trust])
+    except Exception as error:  # A file from other versions can fail in any way.
+        return _refit(folder, record, trust, type(error).__name__)
+    if record["versions"] == library_versions():
+        raise _untrusted(folder.model, unknown)
+    return _refit(folder, record, trust, "it comes from other library versions")
+
+
+def _refit(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str], reason: str) -> Pipeline:
+    design, winner = trusted_design(folder, record, trust), record["winner"]
+    _check_estimators(folder, winner["settings"], trust)
+    recipe = design.recipe_named(winner["model"])
+    warn(f"Cannot load {folder.model} ({reason}), so the model is fitted again from the record.")
+    say("Running the same `foldwise tune` again saves it anew.")
+    rows = read_rows(folder.development)
+    return design.pipeline(recipe, winner["settings"]).fit(rows.X, design.target.encode(rows.y))
+
+
+def trusted_design(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> Design:
+    """Give a record's design for building, which imports the classes that it names."""
+    _check_estimators(folder, record["design"]["recipes"], trust)
+    return Design.from_json(record["design"])
+
+
+def _check_estimators(folder: RunFolder, described: Any, trust: Sequence[str]) -> None:
+    named = set(_estimators_in(described)) - set(trust)
+    if unknown := sorted(name for name in named if name.partition(".")[0] not in _TRUSTED_PACKAGES):
+        raise _untrusted(folder.record, unknown)
+
+
+def _estimators_in(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        own = [value["estimator"]] if isinstance(value.get("estimator"), str) else []
+        return own + _estimators_in(list(value.values()))
+    return [name for item in value for name in _estimators_in(item)] if isinstance(value, list) else []
+
+
+def _untrusted(path: Path, types: Sequence[str]) -> UserError:
+    options = " ".join(option("trust", name) for name in types)
+    return UserError(
+        f"{path} holds types that foldwise does not trust, since loading them could run any code: {listed(types)}. "
+        f"If they are your own, give {options}."
+    )

@@ -1,0 +1,136 @@
+"""Set the test rows aside, and fold the others the way the model will meet new data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import (
+    BaseCrossValidator,
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    train_test_split,
+)
+
+from foldwise.cli.messages import UserError, counted, quoted
+from foldwise.cli.options import Question, Task
+from foldwise.cli.target import Target
+
+
+class Folding(StrEnum):
+    ROWS = "rows"
+    GROUPS = "groups"
+    TIME = "time"
+
+    @classmethod
+    def of(cls, question: Question) -> "Folding":
+        return cls.TIME if question.time else cls.GROUPS if question.groups else cls.ROWS
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Features and target, indexed by position in the table. `groups` holds each row's group, or its rank in time."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    groups: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def fit_params(self) -> dict[str, np.ndarray]:
+        return {} if self.groups is None else {"groups": self.groups}
+
+    def take(self, positions: np.ndarray) -> "Rows":
+        groups = None if self.groups is None else self.groups[positions]
+        return Rows(self.X.iloc[positions], self.y.iloc[positions], groups)
+
+
+class ChronologicalSplit(TimeSeriesSplit):
+    """Folds in time order that never train on the moment they test. `groups` holds the sorted times."""
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        moments, ranks = np.unique(groups, return_inverse=True)
+        for past, future in super().split(moments):
+            yield np.flatnonzero(ranks <= past[-1]), np.flatnonzero(np.isin(ranks, future))
+
+
+def seal(rows: Rows, question: Question, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Give the positions of the development rows, in the order to fold them, and of the sealed rows."""
+    positions = np.arange(len(rows))
+    _check_enough(rows, question, target)
+    if question.time:
+        return _seal_latest(np.asarray(rows.groups), question.test_size)
+    if question.test_size == 0:
+        # The demo keeps its order, which reproduces the published scores.
+        return positions if question.demo else np.random.default_rng(question.seed).permutation(positions), positions[
+            :0
+        ]
+    try:
+        if question.groups:
+            splitter = GroupShuffleSplit(1, test_size=question.test_size, random_state=question.seed)
+            return next(splitter.split(positions, groups=rows.groups))
+        strata = target.encode(rows.y) if target.labels else None
+        return tuple(
+            train_test_split(positions, test_size=question.test_size, random_state=question.seed, stratify=strata)
+        )
+    except ValueError as error:
+        raise UserError(f"Cannot seal {question.test_size:.0%} of the rows: {error} Change --test-size.") from error
+
+
+def _seal_latest(times: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(times, kind="stable")
+    n_sealed = int(np.ceil(share * len(order)))
+    cut = np.searchsorted(times[order], times[order[-n_sealed]]) if n_sealed else len(order)
+    return order[:cut], order[cut:]
+
+
+def splitter(folding: Folding, n_splits: int, target: Target) -> BaseCrossValidator:
+    """Choose the folds. Plain ones need no shuffling, since sealing has shuffled the rows."""
+    has_classes = target.task is Task.CLASSIFICATION
+    if folding is Folding.TIME:
+        return ChronologicalSplit(n_splits)
+    if folding is Folding.GROUPS:
+        return StratifiedGroupKFold(n_splits) if has_classes else GroupKFold(n_splits)
+    return StratifiedKFold(n_splits) if has_classes else KFold(n_splits)
+
+
+def check_folds(development: Rows, question: Question, target: Target) -> None:
+    """Stop before any fit if some fold could not be trained or scored."""
+    _check_enough(development, question, target, " once the test rows are sealed")
+    if len(target.labels) < 2 or development.groups is None:
+        return
+    y = target.encode(development.y)
+    for number, sides in enumerate(
+        splitter(Folding.of(question), question.cv, target).split(y, y, development.groups), start=1
+    ):
+        trained, tested = (len(np.unique(y[side])) for side in sides)
+        if trained < 2 or (tested < 2 and len(target.labels) == 2):
+            raise UserError(
+                f"Split by {quoted(question.groups or question.time)}, fold {number} has only one class to train "
+                "or to test on. Use fewer folds (--cv), or add rows of the rarer class."
+            )
+
+
+def _check_enough(rows: Rows, question: Question, target: Target, when: str = "") -> None:
+    folds = f"too few for {question.cv} folds"
+    if target.labels and (counts := rows.y.value_counts().reindex(target.labels, fill_value=0)).min() < question.cv:
+        numbers = ", or give --task regression" if isinstance(target.classes[0], int) and len(counts) > 2 else ""
+        raise UserError(
+            f"The class {quoted(counts.idxmin())} of {quoted(target.name)} has {counted(counts.min(), 'row')}{when}, "
+            f"{folds}. Add rows, merge or remove the class, or lower --cv{numbers}."
+        )
+    if len(rows) < 2 * question.cv:
+        raise UserError(f"The table has {counted(len(rows), 'row')}{when}, {folds}. Add rows, or lower --cv.")
+    if rows.groups is not None and (count := len(np.unique(rows.groups))) < question.cv + bool(question.time):
+        raise UserError(
+            f"{quoted(question.groups or question.time)} has {counted(count, 'different value')}{when}, {folds}. "
+            "Lower --cv."
+        )

@@ -1,0 +1,156 @@
+"""What a search found: on the terminal, as JSON, and as the report and table in the run's folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.cli.design import MODEL, Design
+from foldwise.cli.folder import RunFolder, replacing
+from foldwise.cli.messages import show, show_table
+from foldwise.cli.options import Method
+from foldwise.cli.recipes import plain
+from foldwise.cli.tables.writing import to_csv
+from foldwise.reporting import Report, ScoreTable, words
+
+DUMMY = "dummy"
+
+
+@dataclass(frozen=True)
+class Summary:
+    folder: RunFolder
+    design: Design
+    record: Mapping[str, Any]
+    scores: ScoreTable
+
+    @cached_property
+    def report(self) -> Report:
+        """The library's report, with what only the command line knows added to its cautions and record."""
+        cautions = [*self._cautions(), *self.scores.record.get("cautions", ())]
+        comparison = {entry["model"]: self._score(entry["score"]) for entry in self._comparison}
+        problem = self.record["problem"]
+        record = {"best of each model": comparison, **self.scores.record, "cautions": cautions}
+        record |= {"space": plain({recipe["name"]: recipe for recipe in self.record["design"]["recipes"]})}
+        record |= {name: problem[name] for name in ("columns", "identifiers", "sealed_rows")}
+        record |= {"nested": self.record["nested"]} if "nested" in self.record else {}
+        record.pop("estimator", None)
+        record.pop("choice", None)
+        return Report(replace(self.scores, record=record))
+
+    def write(self) -> None:
+        with replacing(self.folder.results) as path:
+            path.write_bytes(to_csv(self._results()))
+        with replacing(self.folder.report) as path:
+            self.report.to_html(path, title=f"Predicting {self.design.target.name}")
+
+    def to_json(self) -> dict[str, Any]:
+        report = self.report
+        best = self._comparison[0] if report.best_index is None else self._entry(report.best_index)
+        return {
+            **self.record["problem"],
+            "n_candidates": len(self.scores),
+            "n_unfinished": len(self.scores.unfinished),
+            "best_model": None if report.best_index is None else best["model"],
+            "best_params": None if report.best_index is None else best["params"],
+            "best_score": report.best_score,
+            "corrected_score": report.corrected_score,
+            "interval": report.interval,
+            "baseline_score": self._baseline,
+            "nested": self.record.get("nested"),
+            "models": self._comparison,
+            "findings": report.findings,
+        }
+
+    def show(self) -> None:
+        rows = [(each["model"], self._score(each["score"]), _settings(each["params"])) for each in self._comparison]
+        show_table(("model", self.design.metric.label, "best settings"), rows)
+        for label, text in self._facts().items():
+            show(text, "bold" if label == "Winner" else "", label=f"{label:<11}")
+        show("")
+        for finding in self.report.findings:
+            is_alarm = finding in self.report.alarms
+            show(finding, "yellow" if is_alarm else "", label="! " if is_alarm else "- ")
+        show("")
+        for label, text in self._next_steps().items():
+            show(text, label=f"{label:<11}")
+
+    def _facts(self) -> dict[str, str]:
+        report, metric = self.report, self.design.metric
+        if report.best_index is None:
+            return {}
+        best = self._entry(report.best_index)
+        facts = {
+            "Winner": f"{best['model']} with {_settings(best['params']) or 'its fixed settings'}",
+            "Score": f"{self._score(best['score'])} {metric.label}, by cross-validation",
+        }
+        if report.corrected_score is not None:
+            interval = f", 95% interval {words.interval(report.interval, metric)}" if report.interval else ""
+            facts["Corrected"] = self._score(report.corrected_score) + interval
+        if nested := self.record.get("nested"):
+            facts["Nested"] = (
+                f"{self._score(nested['mean'])}, where tuning promised {self._score(nested['tuning_score'])}"
+            )
+        return facts
+
+    def _next_steps(self) -> dict[str, str]:
+        steps = {"Report": str(self.folder.report)}
+        if self.scores.unfinished:
+            steps["Resume"] = "run the same `foldwise tune` again, unless it is still running"
+        elif self.report.edges and self.design.method is Method.GRID:
+            steps["Widen"] = f"add --widen {self.design.widen + 2} to search past the edge"
+        if "winner" in self.record:
+            if self.record["problem"]["sealed_rows"]:
+                steps["Assess"] = f"foldwise assess {self.folder.argument}"
+            steps["Predict"] = f"foldwise predict {self.folder.argument} FILE"
+        return steps
+
+    def _cautions(self) -> list[dict[str, str]]:
+        messages = list(self.record["problem"]["warnings"])
+        table = self.scores
+        if table.winner is not None and table.means[table.winner] - table.standard_error <= self._baseline:
+            messages.append(
+                "The winner is not clearly better than a dummy that ignores the columns "
+                f"({self._score(self._baseline)}). Look for more telling columns, or more rows."
+            )
+        return [{"kind": f"data_{number}", "message": message} for number, message in enumerate(messages)]
+
+    @property
+    def _baseline(self) -> float:
+        return float(np.mean(self.record["baseline"]))
+
+    @cached_property
+    def _comparison(self) -> list[dict[str, Any]]:
+        """Each model's best complete candidate, best first, and then the dummy."""
+        leaders: dict[str, int] = {}
+        for index in self.scores.ranking[self.scores.status[self.scores.ranking] == "complete"]:
+            leaders.setdefault(self._model_of(index), index)
+        return [*map(self._entry, leaders.values()), {"model": DUMMY, "score": self._baseline, "params": {}}]
+
+    def _model_of(self, index: int) -> str:
+        return self.design.recipes[0].name if len(self.design.recipes) == 1 else self.scores.params[index][MODEL]
+
+    def _entry(self, index: int) -> dict[str, Any]:
+        model, params = self._model_of(index), dict(self.scores.params[index])
+        if len(self.design.recipes) > 1:
+            params = {name.removeprefix(f"{model}__"): value for name, value in params.items() if name != MODEL}
+        return {"model": model, "score": float(self.scores.means[index]), "params": plain(params)}
+
+    def _results(self) -> pd.DataFrame:
+        table, metric = self.report.table.copy(), self.design.metric
+        # An empty cell means that the model has no such parameter, so None must be spelt out.
+        for name in table.select_dtypes(object):
+            table[name] = table[name].map(lambda value: "None" if value is None else value)
+        table.insert(1, MODEL, table.pop(MODEL) if MODEL in table else self.design.recipes[0].name)
+        folds = {f"fold_{fold}": metric.shown(score) for fold, score in enumerate(self.record["baseline"])}
+        dummy = {MODEL: DUMMY, metric.name: metric.shown(self._baseline), "status": "baseline", **folds}
+        return pd.DataFrame([*table.astype(object).to_dict("records"), dummy], dtype=object)
+
+    def _score(self, score: float) -> str:
+        return words.score(score, self.design.metric)
+
+
+def _settings(params: Mapping[str, Any]) -> str:
+    return words.settings(params) if params else ""

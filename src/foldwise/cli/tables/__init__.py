@@ -1,0 +1,1 @@
+"""Tables as people have them: bytes -> cells -> a named table -> typed columns."""

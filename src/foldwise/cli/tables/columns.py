@@ -1,0 +1,228 @@
+"""Give each column a type, and read its cells as that type or say which one cannot be."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.cli.messages import UserError, counted, listed, option, quoted, say
+from foldwise.cli.options import DateOrder, DecimalMark, Reading
+from foldwise.cli.tables.layout import Table
+from foldwise.cli.tables.notations import read_dates, read_numbers
+
+_MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
+# These can be categories, but among numbers or dates they stand for a gap.
+_NO_VALUE = ("none", "nat", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}")
+PROSE = "words"
+_MOSTLY = 0.8
+_MAX_CATEGORIES = 100
+_SAMPLED_ROWS = 2_000
+_QUANTITY = r"[<>~]? ?-?\d[\d.,]* ?[^\d\s]{0,8}"
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    CATEGORY = "category"
+    TEXT = "text"
+    DATE = "date"
+
+
+@dataclass(frozen=True)
+class Column:
+    """What tuning learnt of a column, so that later files are read alike."""
+
+    name: str
+    kind: Kind
+    notation: str | None = None
+    categories: Sequence[str] = ()
+
+
+class ColumnReader:
+    """Reads the columns of one table, whose notation of numbers and dates it works out."""
+
+    def __init__(self, table: Table, reading: Reading) -> None:
+        self._table = table
+        self._reading = reading
+
+    def filled(self, name: str) -> pd.Series:
+        """Give the cells of a column that are not marked as missing."""
+        cells = self._table.cells[name]
+        markers = {*_MISSING, *(marker.strip().lower() for marker in self._reading.missing)}
+        return cells[~cells.str.lower().isin(markers) | cells.isin(self._reading.not_missing)]
+
+    def valued(self, name: str) -> pd.Series:
+        """Give the cells that hold a value, were the column one of numbers or dates."""
+        cells = self.filled(name)
+        return cells[~cells.str.lower().isin(_NO_VALUE)]
+
+    def kind(self, name: str) -> Kind:
+        """Type a column by what most of its cells are. `read` then objects to the others."""
+        sample = _sample(self.valued(name))
+        if _share_read(_as_numbers(sample)) >= _MOSTLY:
+            return Kind.NUMBER
+        if _share_read(_as_dates(sample)) >= _MOSTLY:
+            return Kind.DATE
+        return Kind.TEXT if _is_text(self.filled(name)) else Kind.CATEGORY
+
+    def infer(self, name: str) -> Column:
+        kind = self.kind(name)
+        if kind is Kind.NUMBER:
+            return Column(name, kind, self._decimal_mark(name))
+        if kind is Kind.DATE:
+            return Column(name, kind, self._date_order(name))
+        sample = _sample(self.valued(name))
+        if _resembles_numbers(sample):
+            say(f"{quoted(name)} is not read as numbers, since it holds {listed(_not_numbers(sample), 3)}.")
+        if kind is Kind.TEXT:
+            return Column(name, kind, PROSE if sample.str.count(r"\w\w\s+").mean() >= 5 else None)
+        return self.as_category(name)
+
+    def as_category(self, name: str) -> Column:
+        """Take a column's values as categories, each in its commonest spelling."""
+        spellings: dict[str, str] = {}
+        for value, _ in Counter(self.filled(name).tolist()).most_common():
+            if (usual := spellings.setdefault(_spelling_key(value), value)) != value:
+                say(f"In {quoted(name)}, {quoted(value)} counts as {quoted(usual)}.")
+        return Column(name, Kind.CATEGORY, categories=sorted(spellings.values()))
+
+    def read(self, column: Column) -> pd.Series:
+        """Read a column's cells as its type. A filled cell never becomes a missing value."""
+        lines = self._table.cells.index
+        if column.kind is Kind.TEXT:
+            return self.filled(column.name).reindex(lines, fill_value="").astype(object)
+        if column.kind is Kind.CATEGORY:
+            return self._categories(column).reindex(lines, fill_value="").astype(object)
+        cells = self.valued(column.name)
+        if column.kind is Kind.NUMBER:
+            values = read_numbers(cells, self._decimal_mark(column.name, column.notation))
+        else:
+            values = read_dates(cells, self._date_order(column.name, column.notation))
+        if values.isna().any():
+            raise _unreadable(column, cells[values.isna()])
+        return values.reindex(lines)
+
+    def _categories(self, column: Column) -> pd.Series:
+        cells = self.filled(column.name)
+        usual = {_spelling_key(category): category for category in column.categories}
+        values = cells.unique()
+        if unseen := [value for value in values if _spelling_key(value) not in usual]:
+            say(f"{quoted(column.name)} holds categories that the model has not seen: {listed(unseen, 5)}.")
+        return cells.map({value: usual.get(_spelling_key(value), value) for value in values}).astype(object)
+
+    def _decimal_mark(self, name: str, known: str | None = None) -> DecimalMark:
+        if self._reading.decimal:
+            return self._reading.decimal
+        if known == DecimalMark.POINT and self._table.delimiter == ",":
+            return DecimalMark.POINT
+        cells = self.valued(name)
+        cells = cells[cells.str.contains("[.,]")]
+        readings = _as_numbers(cells)
+        if mark := _best(readings) or self._usual_decimal_mark(cells):
+            return mark
+        if (line := _first_disagreement(readings)) is None or known:
+            return DecimalMark(known or DecimalMark.POINT)
+        raise _ambiguous(name, cells, line, "decimal", readings)
+
+    def _usual_decimal_mark(self, cells: pd.Series) -> DecimalMark | None:
+        """Settle cells such as 1.234, which can be read either way, by the rest of the file."""
+        if cells.empty:
+            return None
+        if not cells.str.contains(",").any() and self._table.delimiter != ";":
+            return None if self._proven_marks == {DecimalMark.COMMA} else DecimalMark.POINT
+        return next(iter(self._proven_marks)) if len(self._proven_marks) == 1 else None
+
+    @cached_property
+    def _proven_marks(self) -> set[DecimalMark]:
+        columns = (_as_numbers(_sample(self.valued(name))) for name in self._table.cells)
+        return {mark for readings in columns if _share_read(readings) >= _MOSTLY and (mark := _best(readings))}
+
+    def _date_order(self, name: str, known: str | None = None) -> Any:
+        if self._reading.dates:
+            return self._reading.dates
+        cells = self.valued(name).drop_duplicates()
+        readings = _as_dates(cells[~cells.str.match(r"\d{4}")])
+        if order := _best(readings) or known:
+            return DateOrder(order)
+        if (line := _first_disagreement(readings)) is None:
+            return None
+        raise _ambiguous(name, cells, line, "dates", readings)
+
+
+def _sample(cells: pd.Series) -> pd.Series:
+    return cells.iloc[:: max(1, len(cells) // _SAMPLED_ROWS)]
+
+
+def _as_numbers(cells: pd.Series) -> dict[DecimalMark, pd.Series]:
+    return {mark: read_numbers(cells, mark) for mark in DecimalMark}
+
+
+def _as_dates(cells: pd.Series) -> dict[DateOrder, pd.Series]:
+    return {order: read_dates(cells, order) for order in DateOrder}
+
+
+def _share_read(readings: Mapping[Any, pd.Series]) -> float:
+    first, second = readings.values()
+    return float(np.mean(first.notna() | second.notna())) if len(first) else 0.0
+
+
+def _best(readings: Mapping[Any, pd.Series]) -> Any:
+    """Give the notation that reads more cells than the other, if one does."""
+    counts = Counter({notation: values.count() for notation, values in readings.items()})
+    (best, most), (_, fewest) = counts.most_common()
+    return best if most > fewest else None
+
+
+def _first_disagreement(readings: Mapping[Any, pd.Series]) -> int | None:
+    first, second = readings.values()
+    differs = first.notna() & second.notna() & (first != second)
+    return int(differs.idxmax()) if differs.any() else None
+
+
+def _resembles_numbers(cells: pd.Series) -> bool:
+    """Tell whether half the cells are numbers, or quantities such as 12 kg."""
+    quantities = cells[cells.str.fullmatch(_QUANTITY)]
+    return len(quantities) >= len(cells) / 2 and quantities.nunique() > 8
+
+
+def _not_numbers(cells: pd.Series) -> Sequence[str]:
+    return list(cells[read_numbers(cells, DecimalMark.POINT).isna()].unique())
+
+
+def _is_text(cells: pd.Series) -> bool:
+    n_distinct = cells.nunique()
+    if n_distinct > _MAX_CATEGORIES:
+        return True
+    return n_distinct > len(cells) / 2 and (n_distinct > 40 or cells.str.count(" ").mean() >= 3)
+
+
+def _spelling_key(value: str) -> str:
+    """Equate what differs only as typists and spreadsheets make it: TRUE and True, 1.0 and 1."""
+    value = re.sub(r"^(-?\d+)\.0$", r"\1", " ".join(unicodedata.normalize("NFKC", value).split()))
+    # In short codes, letter case can carry meaning.
+    return value.casefold().removesuffix(".") if len(value) > 2 or value.casefold() == "no" else value
+
+
+def _ambiguous(name: str, cells: pd.Series, line: int, flag: str, readings: Mapping[Any, pd.Series]) -> UserError:
+    choices = " or ".join(
+        f"{option(flag, notation)} for {str(values[line]).removesuffix(' 00:00:00').removesuffix('.0')}"
+        for notation, values in readings.items()
+    )
+    return UserError(f"Line {line}: {quoted(cells[line])} in {quoted(name)} can be read two ways. Give {choices}.")
+
+
+def _unreadable(column: Column, cells: pd.Series) -> UserError:
+    value = cells.iloc[0]
+    others = f" (nor can {counted(len(cells) - 1, 'other cell')})" if len(cells) > 1 else ""
+    notation = "--decimal" if column.kind is Kind.NUMBER else "--dates"
+    return UserError(
+        f"Line {cells.index[0]}: {quoted(value)} in {quoted(column.name)} cannot be read as a {column.kind}"
+        f"{others}. Correct it, set the notation with {notation}, or give {option('missing', value)} if it means "
+        f"no value. When tuning, {option('category', column.name)} reads the whole column as categories."
+    )

@@ -1,0 +1,182 @@
+"""From a file to its cells, as text. Libraries do the decoding and the sniffing."""
+
+import csv
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from foldwise.cli.messages import UserError, listed, quoted, say, suggestion
+from foldwise.cli.options import Reading
+
+MAX_BYTES = 500_000_000
+MAX_CELLS = 50_000_000
+MAX_COLUMNS = 5_000
+
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Among all encodings a detector takes a few accents for Korean, so the rarer ones need --encoding.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_SNIFFED_CHARACTERS = 30_000
+_ROWS_PER_BATCH = 20_000
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A file's cells, indexed by line. A cell is null where its line ended early."""
+
+    grid: pd.DataFrame
+    delimiter: str | None = None
+    names: Sequence[str] | None = None
+
+
+def read_cells(path: Path, reading: Reading) -> Cells:
+    """Read a delimited, Parquet or spreadsheet file, known by its content; ``-`` is standard input."""
+    content = _read_bytes(path)
+    if not content.strip():
+        raise UserError(f"{'Standard input' if str(path) == '-' else path} is empty.")
+    if content.startswith(_PARQUET) and content.endswith(_PARQUET):
+        return _parquet_cells(content)
+    if content.startswith(_WORKBOOKS):
+        return _workbook_cells(content, reading.sheet)
+    return _delimited_cells(_decode(content, reading.encoding), reading.delimiter)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        if str(path) == "-":
+            content = sys.stdin.buffer.read(MAX_BYTES + 1)
+        else:
+            _check_bytes(path.stat().st_size)
+            content = path.read_bytes()
+        if content.startswith(_GZIP):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    _check_bytes(len(content))
+    return content
+
+
+def _check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise _too_large(f"{MAX_BYTES // 10**6} MB, uncompressed")
+
+
+def _check_shape(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise _too_large(f"{MAX_COLUMNS:,} columns")
+    if rows * columns > MAX_CELLS:
+        raise _too_large(f"{MAX_CELLS:,} cells")
+
+
+def _too_large(limit: str) -> UserError:
+    return UserError(f"The table is past the limit of {limit}. Use a part of it, or foldwise from Python.")
+
+
+def _decode(content: bytes, encoding: str | None) -> str:
+    import chardet
+
+    if encoding is None:
+        encoding = chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)["encoding"]
+        if encoding == "Windows-1252" and not content.isascii():
+            say("Read the file as Western European text (Windows-1252); --encoding names another.")
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff").replace("\0", "")
+    except (UnicodeError, LookupError) as error:
+        raise UserError(
+            f"Cannot read the file as text ({error}). Give a CSV, TSV, Parquet or xlsx file, "
+            "or name the text's encoding with --encoding."
+        ) from error
+
+
+def _delimited_cells(text: str, delimiter: str | None) -> Cells:
+    import clevercsv
+
+    delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
+    if delimiter is not None and len(delimiter) != 1:
+        raise UserError(f"--delimiter takes one character or 'tab', not {quoted(delimiter)}.")
+    sample = text[:_SNIFFED_CHARACTERS]
+    dialect = clevercsv.Detector().detect(sample, delimiters=delimiter or ",;\t|")
+    delimiter = delimiter or (dialect and dialect.delimiter) or ","
+    # Tab-separated files often hold quotation marks as plain text.
+    bare_quotes = delimiter == "\t" and '"' in sample and dialect is not None and dialect.quotechar != '"'
+    return Cells(_grid(_records(text, delimiter, csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL)), delimiter)
+
+
+def _records(text: str, delimiter: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(MAX_BYTES)
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for record in reader:
+            yield line, record
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(
+            f"Line {line} has a quotation mark that is not closed at the end of its cell ({error}). "
+            "Close it, or double a mark that belongs to the text."
+        ) from error
+
+
+def _grid(records: Iterable[tuple[int, list[str]]]) -> pd.DataFrame:
+    """Gather rows a batch at a time, since Python's strings take ten times the room of Arrow's."""
+    records, batches, n_rows = iter(records), [], 0
+    while batch := dict(islice(records, _ROWS_PER_BATCH)):
+        n_rows += len(batch)
+        width = max(map(len, batch.values()))
+        _check_shape(n_rows, width)
+        rows = [row + [None] * (width - len(row)) for row in batch.values()]
+        batches.append(pd.DataFrame(rows, index=list(batch), dtype="string[pyarrow]"))
+    return pd.concat(batches) if batches else pd.DataFrame()
+
+
+def _parquet_cells(content: bytes) -> Cells:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        _check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        frame = file.read().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UserError(f"Cannot read the Parquet file: {error}") from error
+    names = list(frame.columns)
+    grid = frame.astype(str).mask(frame.isna(), "").astype("string[pyarrow]")
+    return Cells(grid.set_axis(range(len(names)), axis=1).set_axis(range(1, len(grid) + 1)), names=names)
+
+
+def _workbook_cells(content: bytes, sheet_name: str | None) -> Cells:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheet = _choose_sheet(workbook, sheet_name)
+        _check_shape(sheet.height, sheet.width)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    except CalamineError as error:
+        raise UserError(f"Cannot read the file as a workbook: {error}. Save it as xlsx or CSV.") from error
+    return Cells(_grid(enumerate(([_as_text(cell) for cell in row] for row in rows), start=1)))
+
+
+def _choose_sheet(workbook: Any, wanted: str | None) -> Any:
+    if wanted is not None and wanted not in workbook.sheet_names:
+        raise UserError(f"There is no sheet {quoted(wanted)}. {suggestion(wanted, workbook.sheet_names)}")
+    names = workbook.sheet_names if wanted is None else [wanted]
+    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    longest = max(sheets, key=lambda sheet: sheet.height)
+    if others := [sheet.name for sheet in sheets if sheet.height and sheet is not longest]:
+        say(f"Read the longest sheet, {quoted(longest.name)}, and not {listed(others)}; --sheet names another.")
+    return longest
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(getattr(cell, "value", cell))  # An error such as #DIV/0! has its text in `value`.

@@ -1,0 +1,197 @@
+"""Find the table among a file's cells: its header, its rows, and what is neither."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from foldwise.cli.messages import UserError, counted, listed, quoted, say, suggestion
+from foldwise.cli.options import Reading
+from foldwise.cli.tables.files import read_cells
+
+_TOP_LINES = 200
+_STARTS_A_NUMBER = re.compile(r"[-+]?[.,]?\d")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of trimmed text, indexed by the file's line numbers."""
+
+    cells: pd.DataFrame
+    delimiter: str | None = None
+    has_header: bool = True
+
+    def lookup(self, wanted: str) -> str | None:
+        """Give the name of the one column that is meant, whatever its letter case and spacing."""
+        names = list(self.cells.columns)
+        if wanted in names:
+            return wanted
+        for simplify in (_folded, _letters):
+            if len(matches := [name for name in names if simplify(name) == simplify(wanted)]) == 1:
+                return matches[0]
+        return None
+
+    def find(self, wanted: str, purpose: str) -> str:
+        """Give the column that an option names. A file without a header takes positions too."""
+        names = list(self.cells.columns)
+        if name := self.lookup(wanted):
+            return name
+        if self.has_header:
+            raise UserError(f"There is no column {quoted(wanted)} for {purpose}. {suggestion(wanted, names)}")
+        if name := {"first": names[0], "last": names[-1]}.get(wanted) or self.lookup(f"column_{wanted}"):
+            return name
+        raise UserError(
+            f"There is no column {quoted(wanted)} for {purpose}: the file has no header, so its columns are "
+            f"{names[0]} to {names[-1]}. Use one of those or 'last', or give the header's line with --header."
+        )
+
+    def rows(self, chosen: pd.Series | np.ndarray) -> "Table":
+        return replace(self, cells=self.cells[chosen])
+
+    def without_empty_rows(self) -> "Table":
+        return self.rows(_filled(self.cells).any(axis=1))
+
+
+def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
+    """Read the table in a file. Column names that are `expected` help to find its header."""
+    source = read_cells(path, reading)
+    grid = _without_margins(source.grid.apply(lambda column: column.str.strip().str.normalize("NFC")))
+    names = source.names
+    if names is None:
+        names, grid = _split_header(grid, reading.header, expected)
+    if names is not None and source.names is None:
+        grid = _without_total(_without_repeated_headers(grid, names))
+    if not _filled(grid).any(axis=None):
+        raise UserError("The file has no rows of data.")
+    if source.delimiter is not None:
+        _check_lengths(grid, names)
+    return Table(_named(grid.fillna(""), names), source.delimiter, has_header=names is not None)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", _folded(name))
+
+
+def _filled(grid: pd.DataFrame) -> pd.DataFrame:
+    return (grid.fillna("") != "").astype(bool)
+
+
+def _without_margins(grid: pd.DataFrame) -> pd.DataFrame:
+    """Drop blank lines. An empty row inside the table stays, so that predictions line up with the file."""
+    used = _filled(grid).any(axis=1)
+    if not used.any():
+        raise UserError("The file has no rows of data.")
+    inside = used.cummax() & used[::-1].cummax()[::-1]
+    return grid[used | (inside & ((grid.notna().sum(axis=1) > 1) | (grid.shape[1] == 1)))]
+
+
+def _split_header(
+    grid: pd.DataFrame, line: int | None, expected: Collection[str]
+) -> tuple[list[str] | None, pd.DataFrame]:
+    if line == 0:
+        return None, grid
+    if line is not None and line not in grid.index:
+        raise UserError(f"--header {line} names a line that is empty or past the end of the file.")
+    top = grid.head(_TOP_LINES).fillna("").astype(object)
+    line = line or _line_naming(top, expected)
+    start = line or _first_full_line(top)
+    if skipped := [row for row in grid.loc[: start - 1].fillna("").to_numpy() if any(row)]:
+        title = quoted(next(filter(None, skipped[0])))
+        say(f"Skipped {counted(len(skipped), 'line')} above the table ({title}); --header sets its first line.")
+    if line is None and _starts_with_data(top.loc[start:]):
+        say("The file has no header, so its columns are called column_1, column_2 and so on.")
+        return None, grid.loc[start:]
+    return list(grid.loc[start].fillna("")), grid.loc[start + 1 :]
+
+
+def _line_naming(top: pd.DataFrame, expected: Collection[str]) -> int | None:
+    """Find the first line that names an expected column and is too full to be a title."""
+    wanted = {_letters(name) for name in expected if not _STARTS_A_NUMBER.match(name)}
+    counts = _filled(top).sum(axis=1)
+    full = top[counts > 0.6 * counts.median()].iterrows()
+    return next((line for line, row in full if wanted.intersection(map(_letters, row))), None)
+
+
+def _first_full_line(top: pd.DataFrame) -> int:
+    counts = _filled(top).sum(axis=1)
+    return int((counts > counts.quantile(0.75) / 2).idxmax())
+
+
+def _starts_with_data(top: pd.DataFrame) -> bool:
+    first, rest = top.iloc[0], top.iloc[1:]
+    if list(first) == [str(position) for position in range(len(first))]:
+        return False
+    is_number = top.map(lambda cell: bool(_STARTS_A_NUMBER.match(cell)))
+    numeric = (is_number.iloc[1:].sum() > _filled(rest).sum() / 2) & ~first.isin(["", "?", "NA"])
+    if numeric.any():
+        return bool(is_number.iloc[0][numeric].all())
+    return bool(((rest == first).sum()[first != ""] > 1).mean() >= 0.5)
+
+
+def _without_repeated_headers(grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Join tables that were pasted one below the other, each perhaps under a title."""
+    repeated = (grid.fillna("") == list(names)).all(axis=1).astype(bool)
+    if len(names) == 1 or not repeated.any():
+        return grid
+    skipped = repeated | (repeated.shift(-1, fill_value=False) & (_filled(grid).sum(axis=1) == 1))
+    say(f"Skipped a repeat of the header and any title above it (line {listed(grid.index[skipped])}).")
+    return grid[~skipped]
+
+
+def _without_total(grid: pd.DataFrame) -> pd.DataFrame:
+    if len(grid) < 3:
+        return grid
+    last = grid.iloc[-1].fillna("")
+    words = last[[bool(cell) and not _STARTS_A_NUMBER.match(cell) for cell in last]]
+    if len(words) != 1 or not _TOTAL.fullmatch(words.iloc[0]):
+        return grid
+    if (grid[words.index[0]] == words.iloc[0]).sum() > 1:
+        return grid
+    say(f"Skipped the row of totals on line {grid.index[-1]}.")
+    return grid.iloc[:-1]
+
+
+def _check_lengths(grid: pd.DataFrame, names: Sequence[str] | None) -> None:
+    """Stop at a line with too many cells and point out one with too few: its values may have shifted."""
+    lengths = grid.notna().sum(axis=1)
+    named = max((position for position, name in enumerate(names or (), start=1) if name), default=0)
+    width = max(named, int(lengths.mode().min()))
+    overflowing = _filled(grid.iloc[:, width:]).any(axis=1)
+    if overflowing.any():
+        line = overflowing.idxmax()
+        raise UserError(
+            f"Line {line} has {lengths[line]} cells where the table has {width}. Put quotation marks around "
+            "a cell that holds the separator, or name the separator with --delimiter."
+        )
+    filled = _filled(grid)
+    last_used = np.flatnonzero(filled.any())[-1]
+    if len(short := grid.index[(lengths <= last_used) & filled.any(axis=1)]):
+        say(f"{counted(len(short), 'row')} ended early (line {listed(short)}); the last cells count as missing.")
+
+
+def _named(grid: pd.DataFrame, names: Sequence[str] | None) -> pd.DataFrame:
+    given = [" ".join(name.split()) for name in names or [""] * grid.shape[1]]
+    used = [bool(name) or filled for name, filled in zip(given, _filled(grid).any(), strict=True)]
+    every_name = _distinct(name or f"column_{position}" for position, name in enumerate(given, start=1))
+    return grid.set_axis(every_name, axis=1).loc[:, used]
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        if seen[name] > 1:
+            say(f"Another column is called {quoted(name)}; this one is now {quoted(distinct[-1])}.")
+    return distinct

@@ -1,0 +1,55 @@
+"""The ways in which people write numbers and dates. Each reader gives null for a cell it cannot read."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from foldwise.cli.options import DateOrder, DecimalMark
+
+_MARKS = {DecimalMark.POINT: (".", ","), DecimalMark.COMMA: (",", ".")}
+_TIME = r"(?:,?[ T]\d{1,2}:\d\d.*)?"
+_YEAR_FIRST = rf"\d{{4}}(?:[-/.]\d\d?[-/.]\d\d?{_TIME}|-(?:0[1-9]|1[0-2]))"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH_NAMED = rf"(?:\d\d?[- ]{_MONTH}[- ,]+(?:\d\d)?|{_MONTH}[- ](?:\d\d?,? )?\d\d)\d\d{_TIME}"
+# A short year needs slashes or padding, or version numbers such as 1.2.10 would pass.
+_YEAR_LAST = rf"(?:\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d){_TIME}"
+
+
+def read_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
+    """Read finite numbers, with thousands separators, currency signs and accountants' negatives."""
+    numbers = _read_plain(cells, _MARKS[mark][0])
+    rest = numbers.isna() & cells.str.contains(r"[\d０-９]")  # noqa: RUF001
+    if rest.any():
+        numbers[rest] = _read_plain(_undecorated(cells[rest], mark), _MARKS[mark][0])
+    return numbers.where(np.isfinite(numbers))
+
+
+def _read_plain(cells: pd.Series, decimal: str) -> pd.Series:
+    plain = cells.str.fullmatch(rf"[-+]?(?:[0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+    return cells.where(plain).str.replace(decimal, ".").astype("float64[pyarrow]").astype(float)
+
+
+def _undecorated(cells: pd.Series, mark: DecimalMark) -> pd.Series:
+    decimal, thousands = _MARKS[mark]
+    cells = cells.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+    cells = cells.str.replace(r"^([-(]?)[$€£¥₹] ?| ?[$€£¥₹%]$", r"\1", regex=True)
+    cells = cells.str.replace(r"^\(([\d.,' ]+)\)$", r"-\1", regex=True)
+    cells = cells.str.replace(r"^([\d.,' ]+)-$", r"-\1", regex=True)
+    separator = f"[{re.escape(thousands)} ']"
+    grouped = cells.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{separator}\d{{3}})+(?:[{decimal}]\d*)?")
+    return cells.mask(grouped, cells.str.replace(separator, "", regex=True))
+
+
+def read_dates(cells: pd.Series, order: DateOrder) -> pd.Series:
+    """Read dates and times; those with an offset become UTC."""
+    year_last = cells.str.fullmatch(_YEAR_LAST)
+    swap = r"\2/\1/" if order is DateOrder.DAY_FIRST else r"\1/\2/"
+    month_first = cells.str.replace(r"^(\d\d?)[-/.](\d\d?)[-/.]", swap, regex=True)
+    # pandas would silently take a 13th month for the day.
+    valid = year_last & month_first.str.match(r"(?:0?[1-9]|1[0-2])/")
+    clear = cells.str.fullmatch(f"(?:{_YEAR_FIRST}|{_MONTH_NAMED})")
+    with warnings.catch_warnings(action="ignore"):
+        dates = pd.to_datetime(month_first.where(valid, cells.where(clear)), format="mixed", errors="coerce", utc=True)
+    return dates.dt.tz_localize(None).astype("datetime64[us]")

@@ -1,0 +1,141 @@
+"""The column to predict: its task, its labels, and the metric that suits it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.cli.messages import UserError, counted, listed, quoted, say, suggestion
+from foldwise.cli.options import Task
+from foldwise.cli.tables.columns import Column, ColumnReader, Kind
+
+MAX_CLASSES = 200
+_POSITIVE_LABELS = ("1", "yes", "y", "true", "positive")
+_NEEDS_A_POSITIVE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", "neg_brier_score")
+_PLAIN_METRIC_NAMES = {
+    "auc": "roc_auc",
+    "rmse": "neg_root_mean_squared_error",
+    "mse": "neg_mean_squared_error",
+    "mae": "neg_mean_absolute_error",
+    "mape": "neg_mean_absolute_percentage_error",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """`labels` are the classes as the file spells them, and `classes` the same as the model knows them."""
+
+    name: str
+    task: Task
+    labels: Sequence[str] = ()
+    classes: Sequence[Any] = ()
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        if self.task is Task.REGRESSION:
+            return values.to_numpy(float)
+        return np.asarray(self.classes)[pd.Index(self.labels).get_indexer(values)]
+
+    def decode(self, predictions: np.ndarray) -> np.ndarray:
+        if self.task is Task.REGRESSION:
+            return predictions
+        return np.asarray(self.labels, dtype=object)[pd.Index(self.classes).get_indexer(predictions)]
+
+    def numbered(self, values: pd.Series) -> "Target":
+        """Number the classes from 0, as some models and metrics need. Of two, 1 is a yes or else the rarer."""
+        labels = list(self.labels)
+        if len(labels) == 2:
+            counts = values.value_counts()
+            labels.sort(key=lambda label: (label.lower() in _POSITIVE_LABELS, -counts[label]))
+            say(f"The positive class is {quoted(labels[1])}.")
+        return replace(self, labels=labels, classes=list(range(len(labels))))
+
+
+def has_target(reader: ColumnReader, cells: pd.Series) -> np.ndarray:
+    """Mark the rows that have a target, and count the others aloud."""
+    name = str(cells.name)
+    given = reader.valued(name) if reader.kind(name) is Kind.NUMBER else reader.filled(name)
+    if given.empty:
+        raise UserError(f"The target {quoted(name)} has no values.")
+    lacking = cells.drop(given.index)
+    if len(lacking):
+        marks = [mark for mark in lacking.unique() if mark]
+        how = f", marked {listed(marks)}" if marks else ""
+        say(f"Left out {counted(len(lacking), 'row')} without a target{how} (line {listed(lacking.index, 5)}).")
+    return cells.index.isin(given.index)
+
+
+def read_target(reader: ColumnReader, name: str, task: Task | None) -> tuple[Target, pd.Series]:
+    """Read the target's values, as numbers or as labels, and infer the task unless it is given."""
+    if (task or _infer_task(reader, name)) is Task.REGRESSION:
+        values = reader.read(Column(name, Kind.NUMBER))
+        if values.nunique() < 2:
+            raise UserError(f"The target {quoted(name)} is {values.iloc[0]:g} in every row: nothing to predict.")
+        return Target(name, Task.REGRESSION), values
+    column = reader.as_category(name)
+    _check_class_count(name, column.categories)
+    return _classes(name, list(column.categories)), reader.read(column)
+
+
+def _infer_task(reader: ColumnReader, name: str) -> Task:
+    counts = reader.filled(name).value_counts()
+    if len(counts) <= 2 or reader.kind(name) is not Kind.NUMBER:
+        return Task.CLASSIFICATION
+    is_whole = counts.index.str.fullmatch(r"[-+]?\d+([.,]0)?|\D.*|\d+\D+").all()
+    # A scale of many steps with rare ends is better served as a number.
+    is_few = len(counts) <= 5 or (len(counts) <= 10 and counts.min() >= 10)
+    return Task.CLASSIFICATION if is_whole and is_few else Task.REGRESSION
+
+
+def _check_class_count(name: str, labels: Sequence[str]) -> None:
+    if len(labels) < 2:
+        raise UserError(f"The target {quoted(name)} has only one class, {listed(labels)}; it needs at least two.")
+    if len(labels) > MAX_CLASSES:
+        raise UserError(
+            f"The target {quoted(name)} has {len(labels):,} different values, past the limit of {MAX_CLASSES} "
+            "classes. Check --target or, if these are numbers, give --task regression."
+        )
+
+
+def _classes(name: str, labels: list[str]) -> Target:
+    if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,15})(\.0)?", label) for label in labels):
+        labels.sort(key=float)
+        return Target(name, Task.CLASSIFICATION, labels, [int(float(label)) for label in labels])
+    return Target(name, Task.CLASSIFICATION, labels, labels)
+
+
+def choose_scoring(wanted: str | None, target: Target) -> str:
+    """Give scikit-learn's name for the metric, checked against the task."""
+    if wanted is None:
+        if target.task is Task.REGRESSION:
+            return "neg_root_mean_squared_error"
+        return "roc_auc" if len(target.labels) == 2 else "balanced_accuracy"
+    names = _scorer_names()
+    if (scoring := names.get(wanted.lower())) is None:
+        raise UserError(f"There is no metric {quoted(wanted)}. {suggestion(wanted, names)}")
+    _check_suits(scoring, target)
+    return scoring
+
+
+def needs_positive_class(scoring: str) -> bool:
+    return scoring in _NEEDS_A_POSITIVE_CLASS
+
+
+def _scorer_names() -> dict[str, str]:
+    from sklearn.metrics import get_scorer_names
+
+    names = get_scorer_names()
+    return (
+        {name.removeprefix("neg_"): name for name in names} | dict(zip(names, names, strict=True)) | _PLAIN_METRIC_NAMES
+    )
+
+
+def _check_suits(scoring: str, target: Target) -> None:
+    measures_numbers = bool(re.search("error|deviance|variance|^r2$", scoring))
+    if measures_numbers != (target.task is Task.REGRESSION):
+        raise UserError(f"The metric {scoring} does not measure {target.task}. Change --scoring, or set --task.")
+    if len(target.labels) > 2 and scoring in ("roc_auc", "f1", "precision", "recall", "jaccard"):
+        instead = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
+        raise UserError(f"The metric {scoring} is for two classes, not {len(target.labels)}. Use --scoring {instead}.")

@@ -1,0 +1,145 @@
+"""The task, the columns that are used, and the rows that are sealed."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import train_test_split
+
+from foldwise.cli.design import draw_up
+from foldwise.cli.messages import UserError
+from foldwise.cli.options import Question, Reading, Strategy, Task
+from foldwise.cli.problem import pose
+from foldwise.cli.screening import is_identifier
+
+
+def posed(frame, target="churn", **options):
+    frame.to_csv("table.csv", index=False)
+    return pose(Question(Path("table.csv"), target, **options), Reading())
+
+
+def test_seals_the_rows_of_a_stratified_train_test_split(churn):
+    problem = posed(churn, seed=3)
+    development, sealed = train_test_split(churn, test_size=0.2, random_state=3, stratify=churn["Churn"])
+    assert list(problem.development.X.index) == list(development.index)
+    assert list(problem.sealed.X.index) == list(sealed.index)
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "scoring"),
+    [
+        (["a", "b"], "classification", "roc_auc"),
+        ([0.0, 1.0], "classification", "roc_auc"),
+        ([1, 2, 3], "classification", "balanced_accuracy"),
+        ([0.5, 1.5, 2.5], "regression", "neg_root_mean_squared_error"),
+        (range(30), "regression", "neg_root_mean_squared_error"),
+    ],
+)
+def test_infers_task_and_metric(churn, values, task, scoring):
+    design = draw_up(posed(churn.assign(Churn=np.resize(values, len(churn)))), Strategy())
+    assert (design.target.task, design.scoring) == (task, scoring)
+
+
+def test_task_can_be_overruled(churn):
+    assert posed(churn.assign(Churn=[1, 2, 3] * 40), task=Task.REGRESSION).target.task == "regression"
+
+
+def test_rows_without_a_target_are_counted_aloud(churn, capsys):
+    churn.loc[[3, 4], "Churn"] = [None, "?"]
+    assert len(posed(churn).rows) == 118
+    assert "Left out 2 rows without a target, marked '?' (line 5, 6)" in capsys.readouterr().err
+
+
+def test_useless_columns_are_left_out_aloud(churn, capsys):
+    problem = posed(churn.assign(nothing=None, same=1, n=range(120)), drop=["PLAN"])
+    assert [column.name for column in problem.columns] == ["age", "balance"]
+    notes = capsys.readouterr().err
+    assert all(part in notes for part in ["an ID: 'customerID', 'n'", "empty: 'nothing'", "every row: 'same'"])
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("PassengerId", np.arange(100) * 7, True),
+        ("subject", np.arange(100) // 20, True),
+        ("patient_nbr", np.arange(100) // 2, True),
+        ("who", [f"P{number // 2:03}" for number in range(100)], True),
+        ("store_id", np.arange(100) % 25, True),
+        ("region_id", np.arange(100) % 4, False),
+        ("subject", ["maths", "art", "music"] * 30, False),
+        ("income", np.arange(100) * 317, False),
+        ("year", np.arange(1920, 2020), False),
+        ("paid", np.arange(100) % 30, False),
+        ("customer_age", np.arange(100) % 30, False),
+        ("when", pd.date_range("2024-01-01", periods=100).strftime("%Y-%m-%dT%H:%M"), False),
+    ],
+)
+def test_tells_identifiers_from_features(name, values, expected):
+    assert is_identifier(name, pd.Series(values).astype(str).astype("string[pyarrow]")) is expected
+
+
+def test_repeated_id_stops_until_the_user_decides(churn):
+    visits = churn.assign(patient=np.arange(120) // 4)
+    with pytest.raises(UserError, match="--groups patient.*--drop patient"):
+        posed(visits)
+    assert "patient" not in posed(visits, drop=["patient"]).rows.X
+    assert "patient" in posed(visits, keep=["patient"]).rows.X
+
+
+def test_no_group_crosses_the_seal_or_a_fold(churn):
+    problem = posed(churn.assign(patient=np.arange(120) // 4), groups="Patient")
+    rows = problem.development
+    assert "patient" not in rows.X
+    assert not set(rows.groups) & set(problem.sealed.groups)
+    for train, test in draw_up(problem, Strategy()).splitter.split(rows.X, rows.y, rows.groups):
+        assert not set(rows.groups[train]) & set(rows.groups[test])
+
+
+def test_time_seals_the_latest_rows_and_never_trains_on_the_future(churn):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.random.default_rng(1).integers(0, 25, 120), "D")
+    problem = posed(churn.assign(day=days), time="day")
+    rows = problem.development
+    assert rows.X["day"].max() < problem.sealed.X["day"].min()
+    for train, test in draw_up(problem, Strategy()).splitter.split(rows.X, rows.y, rows.groups):
+        assert rows.X["day"].iloc[train].max() < rows.X["day"].iloc[test].min()
+
+
+def test_points_out_a_column_that_gives_the_target_away(churn):
+    assert posed(churn).warnings == []
+    (warning,) = posed(churn.assign(left_on=np.where(churn["Churn"] == "Yes", churn["age"], np.nan))).warnings
+    assert "'left_on' may give away the target" in warning
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--target", "chrun"], "no column 'chrun' for --target. Did you mean 'Churn'?"),
+        (["--target", "Churn", "--drop", "agee"], "Did you mean 'age'?"),
+        (["--target", "Churn", "--model", "forrest"], "Did you mean 'forest'?"),
+        (["--target", "Churn", "--scoring", "acuracy"], "Did you mean 'accuracy'?"),
+        (["--target", "Churn", "--scoring", "rmse"], "does not measure classification"),
+        (["--target", "plan", "--scoring", "f1"], "Use --scoring f1_macro"),
+        (["--target", "Churn", "--task", "regression"], "cannot be read as a number"),
+        (["--target", "Churn", "--time", "plan"], "--time needs dates or numbers"),
+        (["--target", "Churn", "--time", "balance"], "but is empty in"),
+        (["--target", "Churn", "--groups", "plan"], "3 different values, too few for 5 folds"),
+        (["--target", "Churn", "--test-size", "0.001"], "Change --test-size"),
+        (["--target", "Churn", "--method", "bayes", "--widen", "1"], "--widen extends a grid"),
+        (["--target", "Churn", "--method", "halving", "--race"], "--race goes with"),
+        (["--target", "Churn", "--budget", "0"], "--budget must be"),
+        ([], "--target"),
+    ],
+)
+def test_user_errors_exit_2_and_leave_nothing(foldwise, churn, options, message):
+    assert message in foldwise.error("tune", "churn.csv", "--out", "run", *options)
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(["No"] * 120, "only one class"), (["No"] * 117 + ["Yes"] * 3, "'Yes' of 'Churn' has 3 rows, too few for 5")],
+)
+def test_too_few_classes_or_rows_of_one(churn, labels, message):
+    with pytest.raises(UserError, match=message):
+        posed(churn.assign(Churn=labels))
