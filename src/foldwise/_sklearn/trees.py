@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
 from sklearn.tree import _classes, _tree
 from sklearn.utils.validation import _check_sample_weight
 
 UNLIMITED = 2**31 - 1
+NODE_DTYPE = _tree.NODE_DTYPE
 
 
 class Limits(NamedTuple):
@@ -54,9 +56,7 @@ class Limits(NamedTuple):
     def min_leaf_weight(self, n_rows: int, sample_weight: np.ndarray | None) -> float:
         if not self.min_weight_fraction_leaf:
             return 0.0
-        return float(
-            self.min_weight_fraction_leaf * (n_rows if sample_weight is None else sample_weight.sum())
-        )
+        return float(self.min_weight_fraction_leaf * (n_rows if sample_weight is None else sample_weight.sum()))
 
 
 def _row_count(value: Any, n_rows: int) -> int:
@@ -90,22 +90,16 @@ class TreeBuilder:
         self._X = X
         self._n_classes = np.array(n_classes, dtype=np.intp)
         self._criterion = criterion
-        self._splitter = (_classes.SPARSE_SPLITTERS if sparse.issparse(X) else _classes.DENSE_SPLITTERS)[
-            splitter
-        ]
+        self._splitter = (_classes.SPARSE_SPLITTERS if sparse.issparse(X) else _classes.DENSE_SPLITTERS)[splitter]
         self._has_missing = None if sparse.issparse(X) else np.isnan(X).any(axis=0)
 
-    def build(
-        self, limits: Limits, y: np.ndarray, sample_weight: np.ndarray | None, random_state: Any
-    ) -> Any:
+    def build(self, limits: Limits, y: np.ndarray, sample_weight: np.ndarray | None, random_state: Any) -> Any:
         """Build one tree. It takes one draw from `random_state`, a RandomState or `Drawn`.
 
         `y` (class numbers, for a classifier) and `sample_weight` are contiguous float64.
         """
         leaf, leaf_weight = limits.min_samples_leaf, limits.min_leaf_weight(len(y), sample_weight)
-        splitter = self._splitter(
-            self._new_criterion(), limits.max_features, leaf, leaf_weight, random_state, None
-        )
+        splitter = self._splitter(self._new_criterion(), limits.max_features, leaf, leaf_weight, random_state, None)
         common = splitter, limits.min_samples_split, leaf, leaf_weight, limits.max_depth
         if limits.max_leaf_nodes is None:
             builder = _tree.DepthFirstTreeBuilder(*common, limits.min_impurity_decrease)
@@ -122,6 +116,12 @@ class TreeBuilder:
         pruned = self._new_tree()
         _tree._build_pruned_tree_ccp(pruned, tree, ccp_alpha)
         return pruned
+
+    def assemble(self, nodes: np.ndarray, values: np.ndarray, depth: int) -> Any:
+        """A tree with a copy of these `NODE_DTYPE` records and their values."""
+        tree, values = self._new_tree(), values.reshape(len(nodes), len(self._n_classes), -1)
+        tree.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+        return tree
 
     def _new_criterion(self) -> Any:
         if self._criterion in _classes.CRITERIA_CLF:
@@ -140,3 +140,7 @@ def forest_class_weights(forest: Any, y: np.ndarray, sample_weight: np.ndarray |
     """Each row's class weight, as this forest would find it from a 2-d `y`. The forest is spent."""
     forest.n_outputs_ = y.shape[1]
     return forest._validate_y_class_weight(y, sample_weight)[1]
+
+
+def bootstrap_size(n_rows: int, max_samples: Any, weights: np.ndarray | None) -> int:
+    return int(_get_n_samples_bootstrap(n_rows, max_samples, weights))

@@ -1,0 +1,203 @@
+"""A feature's best cut, from its histogram.
+
+All cuts get a rough merit, which is quick. Only those within rounding error of the highest get the
+exact one.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foldwise.kernels.jit import step
+from foldwise.kernels.trees.histogram import Histogram, Targets, unpack
+from foldwise.kernels.trees.impurity import ENTROPY, GINI, are_apart, merit, threshold_between
+from foldwise.kernels.trees.machine import select, unsigned
+
+_ROUNDING = 1e-10  # of a merit, relative to its size and the node's weight: far above the true error
+
+
+class Cuts(NamedTuple):
+    """The places where a threshold may fall, ascending. The item after the last cut holds the whole node."""
+
+    tallies: np.ndarray  # of the rows to the left
+    class_weights: np.ndarray  # [cut, class], likewise
+    places: np.ndarray  # how many occupied levels lie to the left
+    rough_merits: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+
+class SmallestLeaf(NamedTuple):
+    rows: int
+    weight: float
+
+
+def new_cuts(n_levels: int, n_classes: int) -> Cuts:
+    return Cuts(
+        tallies=np.zeros(n_levels + 1, np.int64),
+        class_weights=np.zeros((n_levels + 1 if n_classes > 2 else 0, n_classes), np.int32),
+        places=np.zeros(n_levels + 1, np.uint32),
+        rough_merits=np.zeros(n_levels + 1),
+        left=np.zeros(n_classes),
+        right=np.zeros(n_classes),
+    )
+
+
+@step
+def find_best(
+    split: Any,
+    cuts: Cuts,
+    histogram: Histogram,
+    targets: Targets,
+    levels: np.ndarray,
+    n_occupied: int,
+    leaf: SmallestLeaf,
+) -> None:
+    """Empty the histogram, and write the best cut into the record `split`."""
+    occupied = histogram.occupied[:n_occupied]
+    whole = _accumulate(cuts, histogram.tallies, levels, occupied)
+    if targets.n_classes > 2:
+        _accumulate_classes(cuts, histogram.class_weights, occupied)
+    highest = levels[occupied[-1]]
+    split.is_constant = n_occupied == 1 or not are_apart(levels[occupied[0]], highest)
+    split.merit = -math.inf
+    if split.is_constant:
+        return
+    has_missing = math.isnan(highest)
+    for missing_left in range(1 + has_missing):
+        if missing_left:
+            _move_missing_left(cuts, whole)
+        first, end = _allowed(cuts, targets, whole - missing_left, whole, leaf)
+        bar = _rate_roughly(cuts, targets, first, end, whole)
+        for cut in range(first, end):
+            if cuts.rough_merits[unsigned(cut)] < bar:
+                continue
+            exact = _exact_merit(cuts, targets, cut, whole)
+            if exact > split.merit:
+                place = cuts.places[cut]
+                split.merit, split.left = exact, cuts.tallies[cut]
+                split.threshold = threshold_between(levels[occupied[place - 1]], levels[occupied[place]])
+                left_is_larger = 2 * unpack(targets, split.left)[0] > unpack(targets, cuts.tallies[whole])[0]
+                split.missing_left = missing_left == 1 if has_missing else left_is_larger
+
+
+@step
+def _accumulate(cuts: Cuts, tallies: np.ndarray, levels: np.ndarray, occupied: np.ndarray) -> int:
+    n_cuts = left = 0
+    below = levels[occupied[0]]
+    for place in range(1, len(occupied) + 1):
+        level = occupied[place - 1]
+        left += tallies[level]
+        tallies[level] = 0
+        cuts.tallies[unsigned(n_cuts)], cuts.places[unsigned(n_cuts)] = left, place
+        if place < len(occupied):
+            above = levels[occupied[place]]
+            n_cuts += are_apart(below, above)
+            below = above
+    return n_cuts
+
+
+@step
+def _accumulate_classes(cuts: Cuts, class_weights: np.ndarray, occupied: np.ndarray) -> None:
+    n_classes = class_weights.shape[1]
+    for label in range(n_classes):
+        cuts.class_weights[0, label] = 0
+    cut = before = 0
+    for place in range(len(occupied)):
+        level = occupied[place]
+        for label in range(n_classes):
+            so_far = cuts.class_weights[unsigned(before), label]
+            cuts.class_weights[unsigned(cut), label] = so_far + class_weights[level, label]
+            class_weights[level, label] = 0
+        before = cut
+        cut += cuts.places[unsigned(cut)] == place + 1
+
+
+@step
+def _move_missing_left(cuts: Cuts, whole: int) -> None:
+    """The last cut has only the missing values to its right. Add them to the left of all others."""
+    last = whole - 1
+    for cut in range(last):
+        cuts.tallies[cut] += cuts.tallies[whole] - cuts.tallies[last]
+    if len(cuts.class_weights):
+        for cut in range(last):
+            for label in range(cuts.class_weights.shape[1]):
+                cuts.class_weights[cut, label] += cuts.class_weights[whole, label] - cuts.class_weights[last, label]
+
+
+@step
+def _allowed(cuts: Cuts, targets: Targets, end: int, whole: int, leaf: SmallestLeaf) -> tuple[int, int]:
+    """The range of the cuts before `end` that leave enough on both sides."""
+    first = 0
+    while first < end and _is_too_small(targets, cuts.tallies[first], leaf):
+        first += 1
+    while first < end and _is_too_small(targets, cuts.tallies[whole] - cuts.tallies[end - 1], leaf):
+        end -= 1
+    return first, end
+
+
+@step
+def _is_too_small(targets: Targets, tally: int, leaf: SmallestLeaf) -> bool:
+    count, weight, _ = unpack(targets, tally)
+    return (count < leaf.rows) | (weight < leaf.weight)
+
+
+@step
+def _rate_roughly(cuts: Cuts, targets: Targets, first: int, end: int, whole: int) -> float:
+    """Fill in the rough merits, and return the lowest that the best cut can have."""
+    _, weight, total = unpack(targets, cuts.tallies[whole])
+    highest = -math.inf
+    for cut in range(first, end):
+        _, left_weight, left = unpack(targets, cuts.tallies[unsigned(cut)])
+        if targets.n_classes > 2:
+            rough = _rate_classes(cuts.class_weights, targets, cut, whole, left_weight, weight - left_weight)
+        elif targets.criterion == ENTROPY:
+            rough = _rate_side(targets.x_log_x, left, left_weight)
+            rough += _rate_side(targets.x_log_x, total - left, weight - left_weight)
+        else:  # the Gini impurity of two classes is twice the variance of their numbers
+            rough = _add_ratios(float(left) ** 2, left_weight, float(total - left) ** 2, weight - left_weight)
+        cuts.rough_merits[unsigned(cut)] = rough
+        highest = select(rough > highest, rough, highest)
+    return highest - _ROUNDING * (abs(highest) + weight)
+
+
+@step
+def _rate_side(x_log_x: np.ndarray, second_class: int, weight: int) -> float:
+    return x_log_x[unsigned(second_class)] + x_log_x[unsigned(weight - second_class)] - x_log_x[unsigned(weight)]
+
+
+@step
+def _add_ratios(left: float, left_weight: int, right: float, right_weight: int) -> float:
+    return (left * right_weight + right * left_weight) / (float(left_weight) * right_weight)
+
+
+@step
+def _rate_classes(
+    class_weights: np.ndarray, targets: Targets, cut: int, whole: int, left_weight: int, right_weight: int
+) -> float:
+    left, both, x_log_x = class_weights[unsigned(cut)], class_weights[unsigned(whole)], targets.x_log_x
+    if targets.criterion == GINI:
+        left_squares = right_squares = 0
+        for label in range(len(left)):
+            left_squares += left[label] * left[label]
+            right_squares += (both[label] - left[label]) * (both[label] - left[label])
+        return _add_ratios(float(left_squares), left_weight, float(right_squares), right_weight)
+    rough = -x_log_x[unsigned(left_weight)] - x_log_x[unsigned(right_weight)]
+    for label in range(len(left)):
+        rough += x_log_x[unsigned(left[label])] + x_log_x[unsigned(both[label] - left[label])]
+    return rough
+
+
+@step
+def _exact_merit(cuts: Cuts, targets: Targets, cut: int, whole: int) -> float:
+    _, left_weight, left = unpack(targets, cuts.tallies[cut])
+    _, right_weight, right = unpack(targets, cuts.tallies[whole] - cuts.tallies[cut])
+    if targets.n_classes > 2:
+        for label in range(targets.n_classes):
+            cuts.left[label] = cuts.class_weights[cut, label]
+            cuts.right[label] = cuts.class_weights[whole, label] - cuts.class_weights[cut, label]
+    else:  # for regression there is one item, which ends as the sum of the targets
+        cuts.left[0], cuts.right[0] = left_weight - left, right_weight - right
+        cuts.left[-1], cuts.right[-1] = left, right
+    return merit(targets.criterion, cuts.left, float(left_weight), cuts.right, float(right_weight))
