@@ -60,7 +60,8 @@ def centre_for_descent(
         X, y, None, precompute, fit_intercept=fit_intercept, copy=False, sample_weight=sample_weight
     )
     arguments = {"precompute": gram, "Xy": Xy, "X_offset": X_mean, "X_scale": scale}
-    return Centred(*_set_order(X, y, order="F"), X_mean, y_mean), arguments | {"sample_weight": sample_weight}
+    X, y = _set_order(X, y, order="F")
+    return Centred(X, y, X_mean, y_mean), arguments | {"sample_weight": sample_weight}
 
 
 def pointwise_log_loss(n_classes: int) -> Callable[..., None]:

@@ -23,20 +23,22 @@ from foldwise.rules.probes import require
 _SMOOTHING = ("alpha", "force_alpha", "fit_prior", "class_prior", "norm")
 
 
-class CountsRule(Rule):
+class _NaiveBayesRule(Rule):
+    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
+        require_numpy()
+
+
+class CountsRule(_NaiveBayesRule):
     estimators = (MultinomialNB, ComplementNB, BernoulliNB, CategoricalNB)
     shares = "validation and the counts"
     free = _SMOOTHING
-
-    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
-        require_numpy()
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         require(_counts_match, "smoothing shared counts")
         return _fit_counts(list(enumerate(group)), fold)
 
 
-class GaussianRule(CountsRule):
+class GaussianRule(_NaiveBayesRule):
     estimators = (GaussianNB,)
     shares = "validation, and the means and variances"
     free = ("var_smoothing",)

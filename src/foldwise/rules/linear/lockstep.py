@@ -187,7 +187,7 @@ def _entries(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         values, columns, starts = X.data, X.indices, X.indptr
     else:
         values, columns, starts = X.ravel(), np.arange(X.shape[1]), np.arange(len(X) + 1) * X.shape[1]
-    return np.require(values, None, "CW"), np.require(columns, np.int32, "CW"), starts.astype(np.int64)
+    return np.require(values, None, ["C", "W"]), np.require(columns, np.int32, ["C", "W"]), starts.astype(np.int64)
 
 
 def _table(n_rows: int, width: int) -> np.ndarray:

@@ -5,7 +5,6 @@ One eigendecomposition for all alphas would be quicker still, but it rounds diff
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property
 from numbers import Real
 from time import perf_counter
 from typing import Any
@@ -91,62 +90,64 @@ def _training_data(witness: Any, fold: Fold) -> tuple[Centred, np.ndarray | None
     return centre_for_ridge(X, y, weights, witness.fit_intercept), weights
 
 
+class _Cholesky:
+    """The normal equations, or their dual where there are more features than rows."""
+
+    def __init__(self, X: np.ndarray, y: np.ndarray) -> None:
+        self._X, self._is_wide = X, X.shape[1] > X.shape[0]
+        self._gram = X @ X.T if self._is_wide else X.T @ X
+        self._moments = y if self._is_wide else X.T @ y
+
+    def solve(self, alpha: Any) -> np.ndarray:
+        penalised = self._gram.copy()
+        penalised.flat[:: len(penalised) + 1] += alpha
+        solution = linalg.solve(penalised, self._moments, assume_a="pos")
+        return (self._X.T @ solution if self._is_wide else solution).T
+
+
+class _Svd:
+    def __init__(self, X: np.ndarray, y: np.ndarray) -> None:
+        left, self._values, self._right = np.linalg.svd(X, full_matrices=False)
+        self._projected = left.T @ y
+
+    def solve(self, alpha: Any) -> np.ndarray:
+        values = self._values
+        shrunk = np.divide(values, values**2 + alpha, out=np.zeros_like(values), where=values > 1e-15)
+        return (self._right.T @ (shrunk[:, None] * self._projected)).T
+
+
+_DIRECT_METHODS: dict[str, type[_Cholesky | _Svd]] = {"auto": _Cholesky, "cholesky": _Cholesky, "svd": _Svd}
+
+
 class _Problem:
     """One least-squares problem, to be solved for many penalties."""
 
     def __init__(self, data: Centred, weights: np.ndarray | None) -> None:
-        self.data = data
-        self._weights = weights
-        self._X, self._y = data.X, data.y.reshape(len(data.y), -1)
-        if weights is not None:
-            roots = np.sqrt(weights)[:, None]
-            self._X, self._y = self._X * roots, self._y * roots
-        self._is_wide = self._X.shape[1] > self._X.shape[0]
+        self.data, self._weights = data, weights
+        self._n_targets = data.y.size // len(data.y)
+        self._prepared: dict[type, tuple[_Cholesky | _Svd, float]] = {}
 
     def solve(self, blueprint: Blueprint) -> tuple[np.ndarray, float]:
         """The coefficients, and the seconds that they would take alone."""
-        alpha = self._X.dtype.type(blueprint["alpha"])
-        if blueprint["solver"] in ("auto", "cholesky"):
-            *shared, seconds = self._normal_equations
-            start = perf_counter()
-            coef = self._by_cholesky(*shared, alpha)
-        elif blueprint["solver"] == "svd":
-            *shared, seconds = self._decomposition
-            start = perf_counter()
-            coef = self._by_svd(*shared, alpha)
-        else:
-            start, seconds = perf_counter(), 0.0
-            coef = self._by_iteration(blueprint)
-        return coef.ravel() if self._y.shape[1] == 1 else coef, seconds + perf_counter() - start
-
-    @cached_property
-    def _normal_equations(self) -> tuple[np.ndarray, np.ndarray, float]:
-        start, X, y = perf_counter(), self._X, self._y
-        gram, moments = (X @ X.T, y) if self._is_wide else (X.T @ X, X.T @ y)
-        return gram, moments, perf_counter() - start
-
-    def _by_cholesky(self, gram: np.ndarray, moments: np.ndarray, alpha: Any) -> np.ndarray:
-        penalised = gram.copy()
-        penalised.flat[:: len(gram) + 1] += alpha
-        solution = linalg.solve(penalised, moments, assume_a="pos")
-        return (self._X.T @ solution if self._is_wide else solution).T
-
-    @cached_property
-    def _decomposition(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        method = _DIRECT_METHODS.get(blueprint["solver"])
+        solver, shared_seconds = self._prepare(method) if method else (None, 0.0)
         start = perf_counter()
-        left, values, right = np.linalg.svd(self._X, full_matrices=False)
-        return left.T @ self._y, values, right, perf_counter() - start
+        coef = solver.solve(self.data.X.dtype.type(blueprint["alpha"])) if solver else self._iterate(blueprint)
+        return coef.ravel() if self._n_targets == 1 else coef, shared_seconds + perf_counter() - start
 
-    @staticmethod
-    def _by_svd(projected: np.ndarray, values: np.ndarray, right: np.ndarray, alpha: Any) -> np.ndarray:
-        shrunk = np.divide(values, values**2 + alpha, out=np.zeros_like(values), where=values > 1e-15)
-        return (right.T @ (shrunk[:, None] * projected)).T
+    def _prepare(self, method: type[_Cholesky | _Svd]) -> tuple[_Cholesky | _Svd, float]:
+        if method not in self._prepared:
+            start, X, y = perf_counter(), self.data.X, self.data.y.reshape(-1, self._n_targets)
+            if self._weights is not None:
+                roots = np.sqrt(self._weights)[:, None]
+                X, y = X * roots, y * roots
+            self._prepared[method] = method(X, y), perf_counter() - start
+        return self._prepared[method]
 
-    def _by_iteration(self, blueprint: Blueprint) -> np.ndarray:
-        settings = {name: blueprint[name] for name in _SOLVER_SETTINGS}
-        settings["random_state"] = deepcopy(settings["random_state"])
-        X, y = self.data.X, self.data.y
-        return ridge_regression(X, y, blueprint["alpha"], sample_weight=self._weights, check_input=False, **settings)
+    def _iterate(self, blueprint: Blueprint) -> np.ndarray:
+        settings = deepcopy({name: blueprint[name] for name in _SOLVER_SETTINGS})  # a generator starts afresh
+        X, y, alpha = self.data.X, self.data.y, blueprint["alpha"]
+        return ridge_regression(X, y, alpha, sample_weight=self._weights, check_input=False, **settings)
 
 
 def _regressor_matches() -> bool:

@@ -32,7 +32,9 @@ class Training:
         self._network = Network(model, _gradient_dtype(rows))
         self._optimiser = new_optimiser(model, self._network.weights)
         self._loss = LOSS_FOR_OUTPUT[model.out_activation_]
-        rows, self._held_out = self._hold_out(rows) if model.early_stopping else (rows, None)
+        self._held_out: Rows | None = None
+        if model.early_stopping:
+            rows, self._held_out = self._hold_out(rows)
         # Rows are gathered into C order anyway, and much sooner from C order.
         self._gathers = model.shuffle and not sparse.issparse(rows.X)
         self._rows = rows._replace(X=np.ascontiguousarray(rows.X)) if self._gathers else rows
