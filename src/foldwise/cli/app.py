@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import fields
@@ -11,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from foldwise import __version__
-from foldwise.cli.messages import UserError, say
+from foldwise.cli.messages import UserError, say, show_library_warning
 from foldwise.cli.options import DateOrder, DecimalMark, Method, Question, Reading, Resources, Strategy, Task
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -110,7 +111,7 @@ def _search(
     not_missing: NotMissing = None,
 ) -> None:
     given = dict(locals())
-    with _exit_on_user_error():
+    with _plain_messages():
         from foldwise.cli.commands import plan, tune
 
         command = plan if context.info_name == "plan" else tune
@@ -121,7 +122,7 @@ def _search(
 @app.command()
 def report(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
     """Rebuild a run's report from its store, even while it runs or after it was interrupted."""
-    with _exit_on_user_error():
+    with _plain_messages():
         from foldwise.cli.commands.report import run
 
         _show(lambda: run(folder, trust or ()), as_json)
@@ -130,7 +131,7 @@ def report(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None
 @app.command()
 def assess(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
     """Score the tuned model on the sealed rows. Every look is counted."""
-    with _exit_on_user_error():
+    with _plain_messages():
         from foldwise.cli.commands.assess import run
 
         _show(lambda: run(folder, trust or ()), as_json)
@@ -155,7 +156,7 @@ def predict(
 ) -> None:
     """Predict one value for each row of a file, in order."""
     given = dict(locals())
-    with _exit_on_user_error():
+    with _plain_messages():
         from foldwise.cli.commands.predict import Output, run
 
         run(folder, file, _pick(Reading, given), Output(out, keep or (), probabilities), trust or ())
@@ -175,9 +176,12 @@ def _show(work: Callable[[], Any], as_json: bool) -> None:
 
 
 @contextmanager
-def _exit_on_user_error() -> Iterator[None]:
+def _plain_messages() -> Iterator[None]:
+    """End a user's mistake with status 2, and keep tracebacks and source lines out of sight."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = show_library_warning
+            yield
     except UserError as error:
         say(f"Error: {error}", "red")
         raise typer.Exit(2) from error

@@ -65,6 +65,13 @@ def warn(message: str) -> None:
     say(f"Warning: {message}", "yellow")
 
 
+def show_library_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+    """Show a warning's first line, unless the report's findings will explain it."""
+    first_line = str(message).strip().partition("\n")[0]
+    if category.__name__ not in ("FitFailedWarning", "ConvergenceWarning") and "non-finite" not in first_line:
+        warn(first_line)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -10,7 +10,7 @@ from foldwise.cli.messages import UserError, quoted, say, suggestion
 from foldwise.cli.options import Task
 from foldwise.cli.preparation import Preparation
 from foldwise.cli.problem import Problem
-from foldwise.cli.recipes import Recipe, Span
+from foldwise.cli.recipes import Recipe, Space, Span
 from foldwise.cli.tables.columns import Kind
 
 DEMO = Recipe(
@@ -92,14 +92,14 @@ def _svm(data: Profile) -> Recipe:
 
 
 def _tree(data: Profile) -> Recipe:
-    space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": data.below_a_fold([1, 4, 16, 64])}
+    space: Space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": data.below_a_fold([1, 4, 16, 64])}
     return Recipe("tree", data.estimator("tree.DecisionTree"), Preparation.ORDINAL, data.weighting, space)
 
 
 def _forest(data: Profile) -> Recipe:
     # On long tables, leaves of single rows are slow to grow and make a model of gigabytes.
     leaves = [1, 3, 9, 27] if data.n_rows <= 10_000 else [3, 9, 27]
-    space = {"min_samples_leaf": data.below_a_fold(leaves), "max_features": ["sqrt", 0.5]}
+    space: Space = {"min_samples_leaf": data.below_a_fold(leaves), "max_features": ["sqrt", 0.5]}
     fixed = {"n_estimators": 100, **data.weighting}
     return Recipe("forest", data.estimator("ensemble.RandomForest"), Preparation.ORDINAL, fixed, space)
 

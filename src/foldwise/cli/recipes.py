@@ -35,13 +35,16 @@ class Span:
         return stats.loguniform(self.low, self.high) if self.log else stats.uniform(self.low, self.high - self.low)
 
 
+Space = Mapping[str, Sequence[Any] | Span]
+
+
 @dataclass(frozen=True)
 class Recipe:
     name: str
     estimator: str
     preparation: Preparation
     fixed: Mapping[str, Any] = field(default_factory=dict)
-    space: Mapping[str, Sequence[Any] | Span] = field(default_factory=dict)
+    space: Space = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Recipe":

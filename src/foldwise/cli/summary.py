@@ -140,13 +140,14 @@ class Summary:
 
     def _results(self) -> pd.DataFrame:
         table, metric = self.report.table.copy(), self.design.metric
-        # An empty cell means that the model has no such parameter, so None must be spelt out.
-        for name in table.select_dtypes(object):
-            table[name] = table[name].map(lambda value: "None" if value is None else value)
         table.insert(1, MODEL, table.pop(MODEL) if MODEL in table else self.design.recipes[0].name)
         folds = {f"fold_{fold}": metric.shown(score) for fold, score in enumerate(self.record["baseline"])}
         dummy = {MODEL: DUMMY, metric.name: metric.shown(self._baseline), "status": "baseline", **folds}
-        return pd.DataFrame([*table.astype(object).to_dict("records"), dummy], dtype=object)
+        rows = [*(dict(zip(table, row, strict=True)) for row in table.to_numpy(object)), dummy]
+        # An empty cell means that the model has no such parameter, so None must be spelt out.
+        return pd.DataFrame(
+            [{name: "None" if cell is None else cell for name, cell in row.items()} for row in rows], dtype=object
+        )
 
     def _score(self, score: float) -> str:
         return words.score(score, self.design.metric)

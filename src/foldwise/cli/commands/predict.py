@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from foldwise.cli.design import Design
 from foldwise.cli.folder import RunFolder, replacing
-from foldwise.cli.messages import UserError, counted, listed, nearest, quoted, say
+from foldwise.cli.messages import UserError, counted, explaining, listed, nearest, quoted, say
 from foldwise.cli.options import Reading
 from foldwise.cli.saving import load_model
 from foldwise.cli.tables.columns import Column, ColumnReader
@@ -41,7 +41,8 @@ def run(path: Path, file: Path, reading: Reading, output: Output, trust: Sequenc
     kept = table.cells[[table.find(name, "--keep") for name in output.keep]]
     model = load_model(folder, record, trust)
     batches = (X.iloc[start : start + _ROWS_PER_BATCH] for start in range(0, len(X), _ROWS_PER_BATCH))
-    predictions = pd.concat(_predict(model, batch, design.target, output) for batch in batches)
+    with explaining("The model cannot predict these rows"):
+        predictions = pd.concat(_predict(model, batch, design.target, output) for batch in batches)
     _write(pd.concat([kept, predictions], axis=1), output.path)
 
 

@@ -1,6 +1,7 @@
 """``foldwise tune``: search, and leave a model, a report and a record in the run's folder."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -35,7 +36,7 @@ def run(question: Question, reading: Reading, strategy: Strategy, resources: Res
     rows = problem.development
     with _cluster(resources.scheduler), _resumable(folder), explaining("The search failed"):
         _begin(folder, problem, record, earlier)
-        search.fit(rows.X, design.target.encode(rows.y), **rows.fit_params)
+        _fit(search, rows, design)
         save_model(search.best_estimator_, folder.model)
         record |= {"winner": _winner(search, design), "search": search.record_}
         summary = _publish(folder, design, search, record)
@@ -79,6 +80,16 @@ def _begin(folder: RunFolder, problem: Problem, record: dict[str, Any], earlier:
         say(f"Resuming the search in {folder.path}; finished fits are not repeated.")
     write_rows(problem.development, folder.development)
     write_rows(problem.sealed, folder.sealed)
+
+
+def _fit(search: Any, rows: Rows, design: Design) -> None:
+    try:
+        search.fit(rows.X, design.target.encode(rows.y), **rows.fit_params)
+    except (ValueError, TypeError) as error:
+        if hasattr(search, "best_params_") or not getattr(search, "failures_", None):
+            raise
+        ((cause, _),) = Counter(failure.message for failure in search.failures_).most_common(1)
+        raise UserError(f"No candidate has a score on every fold. The commonest cause: {cause}") from error
 
 
 def _winner(search: Any, design: Design) -> dict[str, Any]:
