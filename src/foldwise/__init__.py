@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from foldwise.reporting import Report as Report
     from foldwise.searches.grid import GridSearchCV as GridSearchCV
     from foldwise.searches.randomized import RandomizedSearchCV as RandomizedSearchCV
+    from foldwise.searches.stored import load_search as load_search
+    from foldwise.store import StoreError as StoreError
 
 __version__ = "0.1.0"
 
@@ -15,6 +17,8 @@ _HOMES = {
     "GridSearchCV": "searches.grid",
     "RandomizedSearchCV": "searches.randomized",
     "Report": "reporting",
+    "StoreError": "store",
+    "load_search": "searches.stored",
 }
 __all__ = list(_HOMES)
 

@@ -4,6 +4,7 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,8 @@ def check_rule(
     if any(caution["kind"] == "unseeded" for caution in record.get("cautions", ())):
         theirs = GridSearchCV(estimator, param_grid, **options | {"share": False})
     else:
-        theirs = model_selection.GridSearchCV(estimator, param_grid, **options | {"n_jobs": 1})
+        common = {name: options[name] for name in options.keys() & signature(model_selection.GridSearchCV).parameters}
+        theirs = model_selection.GridSearchCV(estimator, param_grid, **common | {"n_jobs": 1})
     their_error = _fit(theirs, X, y, fit_params)
     if hasattr(theirs, "cv_results_"):
         assert record, f"Only foldwise raised {our_error!r}"
@@ -95,14 +97,14 @@ def _with_fingerprints(scoring: Any, estimator: Any, y: Any) -> Any:
         return scoring
     recipe = None if scoring is None else recipe_of(get_scorer(scoring))
     # With a named metric, asking for more would hide shortcuts that depend on what is asked.
-    responses = _RESPONSES if recipe is None else [recipe.methods]
-    fingerprints = {
-        f"bits_of_{methods[0]}": make_scorer(_fingerprint, response_method=methods) for methods in responses
+    responses, pos_label = (_RESPONSES, None) if recipe is None else ([recipe.methods], recipe.pos_label)
+    return {"score": scoring} | {
+        f"bits_of_{methods[0]}": make_scorer(_fingerprint, response_method=methods, pos_label=pos_label)
+        for methods in responses
     }
-    return {"score": scoring, **fingerprints}
 
 
-def _fingerprint(y_true: Any, response: Any) -> float:
+def _fingerprint(y_true: Any, response: Any, pos_label: Any) -> float:
     values = np.asarray(response)
     if values.dtype.kind == "f":
         return zlib.crc32((values + 0.0).tobytes())  # -0.0 counts as 0.0

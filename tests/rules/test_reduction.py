@@ -79,7 +79,7 @@ def test_selections_are_identical(layout, selector, grid):
 
 def test_swapped_steps_may_differ_in_set_output():
     work = check_transformers([PCA(1), PCA(2).set_output(transform="pandas")], X)
-    assert declined_because(work, "set_output")
+    assert not work.shared
 
 
 def test_a_score_function_may_sort_sparse_rows():

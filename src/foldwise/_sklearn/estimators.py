@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import RealNotInt, make_constraint
 
-_COPIED_BY_CLONE = ("_sklearn_output_config", "_metadata_request", "_skl_callbacks")
+_COPIED_BY_CLONE = ("_sklearn_output_config", "_metadata_request")
 
 
 def clones_by_parameters(estimator: Any) -> bool:
@@ -14,13 +14,13 @@ def clones_by_parameters(estimator: Any) -> bool:
     return getattr(type(estimator), "__sklearn_clone__", default) is default
 
 
-def state_kept_by_clone(estimator: Any) -> dict[str, Any]:
+def settings_kept_by_clone(estimator: Any) -> dict[str, Any]:
     state = getattr(estimator, "__dict__", {})
     return {name: state[name] for name in _COPIED_BY_CLONE if name in state}
 
 
 def has_callbacks(estimator: Any) -> bool:
-    return bool(state_kept_by_clone(estimator).get("_skl_callbacks"))
+    return bool(getattr(estimator, "__dict__", {}).get("_skl_callbacks"))
 
 
 def accepts(estimator: Any, name: str, value: Any) -> bool:

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from foldwise._sklearn.estimators import accepts
 from foldwise.basics.copies import may_write_to_input
-from foldwise.basics.identity import value_key
+from foldwise.basics.identity import beyond_parameters, default_keys, kind_key, value_key
 
 
 class _Template:
@@ -17,13 +17,9 @@ class _Template:
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
         self.params: dict[str, Any] = estimator.get_params(deep=False)
-        self.keys = {name: value_key(value) for name, value in self.params.items()}
-        self.key = value_key(estimator)
+        self.defaults = default_keys(type(estimator))
+        self.kind = kind_key(estimator)
         self._verdicts: dict[tuple[str, Hashable], bool] = {}
-
-    @cached_property
-    def rejected(self) -> frozenset[str]:
-        return frozenset(n for n, value in self.params.items() if not accepts(self.estimator, n, value))
 
     def accepts(self, name: str, value: Any, key: Hashable) -> bool:
         if (name, key) not in self._verdicts:
@@ -40,11 +36,12 @@ class Blueprint:
     def __init__(self, template: _Template, changes: dict[str, Any], keys: dict[str, Hashable]) -> None:
         self._template = template
         self._changes = changes
-        self._keys = keys  # of those changes that differ from the template
+        self._keys = keys  # of the parameters that differ from the class's defaults
 
     @classmethod
     def of(cls, estimator: Any) -> "Blueprint":
-        return cls(_Template(estimator), {}, {})
+        template = _Template(estimator)
+        return cls(template, {}, _keys_after(template.params, {}, template.defaults))
 
     @property
     def cls(self) -> type:
@@ -64,11 +61,7 @@ class Blueprint:
         return self._changes.get(name, self._template.params.get(name, default))
 
     def replace(self, /, **changes: Any) -> "Blueprint":
-        keys = dict(self._keys)
-        for name, value in changes.items():
-            keys[name] = value_key(value)
-            if keys[name] == self._template.keys.get(name):
-                del keys[name]
+        keys = _keys_after(changes, self._keys, self._template.defaults)
         return Blueprint(self._template, self._changes | changes, keys)
 
     def build(self, /, **changes: Any) -> Any:
@@ -83,6 +76,10 @@ class Blueprint:
         """An unfitted estimator to look at. It is shared: never fit or change it."""
         return self.build()
 
+    @property
+    def beyond_parameters(self) -> Any:
+        return beyond_parameters(self._template.estimator)
+
     @cached_property
     def may_write(self) -> bool:
         """Whether the estimator might change the data that it is given."""
@@ -91,23 +88,31 @@ class Blueprint:
     @property
     def key(self) -> Hashable:
         """Equal only for blueprints that build the same estimator."""
-        return self._template.key, frozenset(self._keys.items())
+        return self._template.kind, frozenset(self._keys.items())
 
     def key_without(self, *names: str) -> Hashable:
         """Equal only for blueprints that differ in nothing but the named parameters."""
-        return self._template.key, frozenset([item for item in self._keys.items() if item[0] not in names])
+        return self._template.kind, frozenset([item for item in self._keys.items() if item[0] not in names])
 
     def differences(self, other: "Blueprint") -> set[str]:
-        """The parameters in which two blueprints of one template differ."""
+        """The parameters in which two blueprints of one class differ."""
         return {name for name, _ in self._keys.items() ^ other._keys.items()}
 
     @property
     def is_valid(self) -> bool:
         """Whether each parameter, taken alone, meets the constraints that the class declares."""
-        template = self._template
-        return template.rejected <= self._keys.keys() and all(
-            template.accepts(name, self._changes[name], key) for name, key in self._keys.items()
-        )
+        return all(self._template.accepts(name, self[name], key) for name, key in self._keys.items())
 
     def __repr__(self) -> str:
         return f"Blueprint({self.specimen!r})"
+
+
+def _keys_after(
+    changes: Mapping[str, Any], keys: Mapping[str, Hashable], defaults: Mapping[str, Hashable]
+) -> dict[str, Hashable]:
+    keys = dict(keys)
+    for name, value in changes.items():
+        keys[name] = value_key(value)
+        if keys[name] == defaults.get(name):
+            del keys[name]
+    return keys

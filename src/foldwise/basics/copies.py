@@ -67,10 +67,11 @@ def private_copy(data: Any) -> Any:
 
 
 def _copy_array(array: np.ndarray) -> np.ndarray:
-    if array.flags.forc or array.dtype.hasobject or min(array.strides) <= 0:
+    if array.flags.forc or array.dtype.hasobject or 0 in array.strides:
         return np.array(array, order="K")
-    span = array.itemsize + sum((n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True))
-    twin: np.ndarray = np.ndarray(array.shape, array.dtype, np.empty(span, np.uint8), strides=array.strides)
+    low, high = np.lib.array_utils.byte_bounds(array)
+    memory = np.empty(high - low, np.uint8)
+    twin: np.ndarray = np.ndarray(array.shape, array.dtype, memory, array.ctypes.data - low, array.strides)
     twin[...] = array
     return twin
 

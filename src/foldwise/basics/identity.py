@@ -3,12 +3,14 @@
 import hashlib
 import pickle
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from inspect import signature
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from foldwise._sklearn.estimators import clones_by_parameters, state_kept_by_clone
+from foldwise._sklearn.estimators import clones_by_parameters, settings_kept_by_clone
 
 _EQUAL_BY_VALUE = frozenset({type(None), bool, int, str, bytes, range})
 
@@ -51,15 +53,27 @@ def value_key(value: Any) -> Hashable:
 
 
 def _estimator_key(estimator: Any) -> Hashable:
-    if not clones_by_parameters(estimator):
-        return _ByIdentity(estimator)
-    parts = {
-        "__class__": type(estimator),
-        **estimator.get_params(deep=False),
-        **state_kept_by_clone(estimator),
-    }
-    # A frozenset remembers its hash, and this key is hashed once for each candidate.
-    return frozenset((name, value_key(part)) for name, part in parts.items())
+    params = estimator.get_params(deep=False) if clones_by_parameters(estimator) else {}
+    # A frozenset remembers its hash, and this key may be hashed once for each candidate.
+    return kind_key(estimator), frozenset((name, value_key(value)) for name, value in params.items())
+
+
+def beyond_parameters(estimator: Any) -> Any:
+    """All else that decides what a clone is: its class and settings, or else the whole estimator."""
+    return (type(estimator), settings_kept_by_clone(estimator)) if clones_by_parameters(estimator) else estimator
+
+
+def kind_key(estimator: Any) -> Hashable:
+    """Equal for estimators whose clones differ in their parameters at most."""
+    rest = beyond_parameters(estimator)
+    return _ByIdentity(estimator) if rest is estimator else frozenset([value_key(rest)])
+
+
+@lru_cache(maxsize=1024)
+def default_keys(cls: type) -> dict[str, Hashable]:
+    """The keys of the default values in a class's constructor."""
+    parameters = signature(cls.__init__).parameters.values()  # type: ignore[misc]
+    return {each.name: value_key(each.default) for each in parameters if each.default is not each.empty}
 
 
 def _content_key(value: object) -> Hashable:

@@ -1,7 +1,7 @@
 """PCA and univariate feature selection: one fit serves every number of features kept."""
 
 import copy
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from time import perf_counter
 from typing import Any
@@ -12,10 +12,8 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectFdr, SelectFpr, SelectFwe, SelectKBest, SelectPercentile
 from sklearn.utils import _safe_indexing
 
-from foldwise._sklearn.estimators import settings_kept_by_clone
 from foldwise._sklearn.reduction import solver_used, warn_of_selection_size
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.identity import value_key
 from foldwise.rules.base import Decline, Fit, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.inputs import declining_bad_data, require_numpy
@@ -29,15 +27,6 @@ _SMALL_SIDE = 500
 class _ReductionRule(Rule):
     fit_params = ()
     transforms = True
-
-    def group(self, blueprint: Blueprint) -> Hashable:
-        # By value, since the branches of a composite and swapped steps each have a template of their own.
-        return blueprint.cls, value_key({name: v for name, v in blueprint.params.items() if name not in self.free})
-
-
-def _require_one_container(group: Sequence[Blueprint]) -> None:
-    if len({value_key(settings_kept_by_clone(blueprint.specimen)) for blueprint in group}) > 1:
-        raise Decline("the candidates differ in set_output")
 
 
 class ComponentsRule(_ReductionRule):
@@ -56,7 +45,6 @@ class ComponentsRule(_ReductionRule):
         solvers = [_solver(blueprint, fold.X.shape) for blueprint in group]
         members = {position: group[position] for position, name in enumerate(solvers) if name in _EXACT_SOLVERS}
         if len(members) > 1:
-            _require_one_container(group)
             require(truncation_matches, "foldwise's truncation of a PCA")
             if group[0]["svd_solver"] == "auto" and "full" in solvers:
                 require(choice_of_solver_matches, "foldwise's idea of svd_solver='auto'")
@@ -140,7 +128,6 @@ class SelectionRule(_ReductionRule):
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         if len(group) > 1:
-            _require_one_container(group)
             require(selection_matches, "foldwise's reuse of feature scores")
             yield from _selections(group, fold)
 

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 from sklearn import metrics
 
 from foldwise.scoring.truth import Truth, expect
@@ -86,7 +85,7 @@ def log_loss(truth: Truth, probabilities: np.ndarray) -> float:
     expect(probabilities.min() >= 0 and probabilities.max() <= 1)
     expect(np.abs(probabilities.sum(axis=1) - 1).max() < np.sqrt(eps) / 2)
     of_truth = probabilities[np.arange(len(probabilities)), truth.codes].clip(eps, 1 - eps)
-    return float(np.average(-xlogy(np.ones_like(of_truth), of_truth), weights=truth.weights))
+    return float(np.average(-np.log(of_truth), weights=truth.weights))
 
 
 def mean_absolute_error(truth: Truth, predicted: np.ndarray) -> float:

@@ -16,11 +16,16 @@ from sklearn.exceptions import NotFittedError
 from foldwise._sklearn.scorers import named_scorers
 from foldwise._sklearn.search import BaseSearchCV, Interval, StrOptions, fit_context
 from foldwise.basics.copies import lend, may_write_to_input
+from foldwise.running import Evaluator, Settings
+from foldwise.running.progress import Progress
+from foldwise.running.slicing import pairwise_part
 from foldwise.scoring import SINGLE
 from foldwise.searches._evaluation import Evaluation
 from foldwise.searches._inputs import Inputs, check_scorer_names, read_inputs
+from foldwise.searches._journal import Journal, journal_of
+from foldwise.searches._ledger import Ledger
 from foldwise.searches._preview import SearchPlan
-from foldwise.searches._record import describe_choice, make_record
+from foldwise.searches._record import describe_choice
 
 if TYPE_CHECKING:
     from foldwise.reporting import Report
@@ -62,7 +67,7 @@ class SharedSearch(BaseSearchCV):
         raise NotImplementedError
 
     def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
-        """For the plan: how many candidates there are, and a sequence that can give any of them."""
+        """For the plan: how many candidates there are, and all of them or, if too many, a sample."""
         raise NotImplementedError
 
     @fit_context(prefer_skip_nested_validation=False)
@@ -92,7 +97,8 @@ class SharedSearch(BaseSearchCV):
         self._checked_cv_orig = inputs.cv
         self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
         self.n_splits_ = inputs.n_splits
-        self._choose(self._search(inputs, context))
+        with journal_of(self, inputs) as journal:
+            self._choose(self._search(inputs, journal, context))
         if self.refit:
             self._refit(inputs, context)
         context.call_on_fit_task_end(**task)
@@ -151,6 +157,11 @@ class SharedSearch(BaseSearchCV):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_" if self.refit else "cv_results_")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = pairwise_part(self.estimator) is not None
+        return tags
+
     def __sklearn_clone__(self) -> Self:
         self._keep_splits()
         return super().__sklearn_clone__()
@@ -167,29 +178,34 @@ class SharedSearch(BaseSearchCV):
         self._keep_splits()
         return read_inputs(self, X, y, params)
 
-    def _search(self, inputs: Inputs, context: Any) -> Evaluation:
-        evaluation = Evaluation(self, inputs)
-        takes_context = "callback_ctx" in signature(self._run_search).parameters
-        try:
-            with evaluation.evaluator:
-                self._run_search(evaluation, **({"callback_ctx": context} if takes_context else {}))
-        finally:
-            if any(evaluation.ledger.outcomes()):
-                self._publish(evaluation)
+    def _search(self, inputs: Inputs, journal: Journal | None, context: Any) -> Evaluation:
+        settings = Settings(self.n_jobs, self.pre_dispatch, self.fit_timeout, self.time_budget)
+        metric = self.refit if isinstance(self.refit, str) else None
+        arguments = {"callback_ctx": context} if "callback_ctx" in signature(self._run_search).parameters else {}
+        with Evaluator(inputs.job, settings) as evaluator, Progress(self.progress, self.n_splits_, metric) as progress:
+            evaluation = Evaluation(self, inputs, evaluator, journal, progress)
+            try:
+                self._run_search(evaluation, **arguments)
+            finally:
+                if evaluator.out_of_time or any(evaluation.ledger.outcomes()):
+                    self._publish(evaluation)
         return evaluation
 
     def _publish(self, evaluation: Evaluation) -> None:
         for name in _CHOICE:
             vars(self).pop(name, None)
         with warnings.catch_warnings(action="ignore"):  # an error may be on its way, and must not be replaced
-            self.cv_results_ = evaluation.results
+            self._show(evaluation.ledger, evaluation.results)
         self.scorer_ = named_scorers(evaluation.inputs.scorer) or evaluation.inputs.scorer
-        self.multimetric_ = evaluation.ledger.metrics != [SINGLE]
         self.splits_ = [tuple(split) for split in evaluation.splits]
         self.seed_ = evaluation.seed
-        self.failures_ = evaluation.ledger.failures()
-        self.warnings_ = evaluation.ledger.repeated_warnings()
-        self.record_ = make_record(self, evaluation)
+        self.record_ = evaluation.record()
+
+    def _show(self, ledger: Ledger, results: dict[str, Any]) -> None:
+        self.cv_results_ = results
+        self.multimetric_ = ledger.metrics != [SINGLE]
+        self.failures_ = ledger.failures()
+        self.warnings_ = ledger.repeated_warnings()
 
     def _choose(self, evaluation: Evaluation) -> None:
         if self.multimetric_:
@@ -236,6 +252,8 @@ def _as_task(search: SharedSearch, inputs: Inputs) -> dict[str, Any]:
 def _why_nothing_wins(evaluation: Evaluation) -> str:
     ledger = evaluation.ledger
     causes = [caution.message for caution in evaluation.cautions if caution.kind == "undefined_metric"]
+    if evaluation.evaluator.out_of_time:
+        causes.append("The time_budget ran out before any candidate was complete. Allow more time.")
     errors = Counter(failure.message for failure in ledger.failures())
     causes += [f"{count} fits or scores failed with {message}" for message, count in errors.most_common(3)]
     if n_nan := sum(np.isnan(list(outcome.test.values())).any() for *_, outcome in ledger.outcomes()):

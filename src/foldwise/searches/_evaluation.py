@@ -9,30 +9,33 @@ import numpy as np
 
 from foldwise._sklearn.estimators import has_callbacks
 from foldwise.planning import make_plan
-from foldwise.running import Batch, Evaluator, Outcome, Settings, Split, Unit
+from foldwise.running import Batch, Evaluator, Outcome, Split, Unit
+from foldwise.running.progress import Progress
 from foldwise.searches._cautions import Caution, find_cautions
 from foldwise.searches._inputs import Inputs
+from foldwise.searches._journal import Journal, Page
 from foldwise.searches._ledger import Ledger
-from foldwise.searches._messages import Narrator, announce_failures, repeat_warnings
+from foldwise.searches._messages import Narrator, announce_failures, announce_time_out, repeat_warnings
+from foldwise.searches._record import describe_search, describe_splits
 from foldwise.searches._splits import NO_FITS, list_splits
 
 
 class Evaluation:
     """The `evaluate_candidates` that scikit-learn's `_run_search` contract expects."""
 
-    def __init__(self, search: Any, inputs: Inputs) -> None:
-        self.inputs = inputs
+    def __init__(
+        self, search: Any, inputs: Inputs, evaluator: Evaluator, journal: Journal | None, progress: Progress
+    ) -> None:
+        self.inputs, self.evaluator = inputs, evaluator
         self.ledger = Ledger(search.n_splits_, list(inputs.job.scoring.scorers), search.error_score)
-        self.evaluator = Evaluator(
-            inputs.job, Settings(search.n_jobs, search.pre_dispatch, search.fit_timeout, search.time_budget)
-        )
         self.splits: list[Split] = []
         """Those of the latest batch."""
         self.seed: int | None = None
         self.cautions: list[Caution] = []
-        self._search = search
+        self._search, self._journal, self._progress = search, journal, progress
         self._own_splits: list[Split] | None = None
         self._results: dict[str, Any] | None = None
+        self._n_recalled = 0
 
     def __call__(
         self,
@@ -44,18 +47,14 @@ class Evaluation:
         candidates = list(candidate_params)
         if not candidates:
             raise ValueError(f"{NO_FITS} Here the space holds no candidate: give at least one grid.")
-        batch = self._batch(candidates, cv)
-        narrator = Narrator(self._search.verbose, len(candidates), len(batch.splits), self._search.error_score)
-        narrator.begin()
-        rows = self.ledger.add(candidates, more_results or {})
-        self._results = None
-        callbacks = self._callbacks(callback_ctx, len(rows))
-        units = [
-            Unit(fold, range(len(rows)), callbacks[fold] if callbacks else {}) for fold in range(len(batch.splits))
-        ]
-        self.evaluator.evaluate(batch, units, _Clerk(self.ledger, rows, narrator))
-        repeat_warnings(self.ledger, rows)
-        announce_failures(self.ledger, rows, self._search.error_score)
+        sitting = self._open(self._batch(candidates, cv), more_results or {}, callback_ctx)
+        sitting.narrator.begin()
+        self._progress.expect(len(candidates) * len(self.splits))
+        self._run(sitting, range(len(self.splits)), range(len(candidates)))
+        repeat_warnings(self.ledger, sitting.rows)
+        announce_failures(self.ledger, sitting.rows, self._search.error_score)
+        if self.evaluator.out_of_time:
+            announce_time_out(self.ledger, self._search.time_budget)
         return self.results
 
     @property
@@ -64,12 +63,26 @@ class Evaluation:
             self._results = self.ledger.cv_results(self._search)
         return self._results
 
+    def record(self) -> dict[str, Any]:
+        work = {kind: dict(counts) for kind, counts in vars(self.evaluator.work).items()}
+        return describe_search(self._search, self.inputs) | {
+            "n_candidates": len(self.ledger.rows),
+            "splits": describe_splits(self._search, self.inputs, self.splits),
+            "seed": self.seed,
+            "cautions": [caution._asdict() for caution in self.cautions],
+            "unfinished": self.ledger.unfinished,
+            "work": work,
+            "from_store": self._n_recalled,
+            "choice": None,
+        }
+
     def _batch(self, candidates: Sequence[Mapping[str, Any]], cv: Any) -> Batch:
         self.splits = self._splits_of(cv)
         plan = make_plan(self.inputs.job, candidates)
         if self.seed is None:
             # Drawn last, so that the splits and the sample are those that scikit-learn would draw.
-            self.seed = int(np.random.randint(2**31 - 1))
+            seed = int(np.random.randint(2**31 - 1))
+            self.seed = self._journal.settle_seed(seed) if self._journal else seed
             self.cautions = find_cautions(self.inputs, self.splits, plan)
             for caution in self.cautions:
                 if caution.warns:
@@ -79,35 +92,76 @@ class Evaluation:
     def _splits_of(self, cv: Any) -> list[Split]:
         """An unseeded splitter is asked once, so that all batches see the same folds."""
         if cv is not None and cv is not self.inputs.cv:
-            return list_splits(self.inputs, cv)
+            return self._draw_splits(cv)
         if self._own_splits is None:
-            self._own_splits = list_splits(self.inputs)
+            self._own_splits = self._draw_splits(self.inputs.cv)
         return self._own_splits
 
-    def _callbacks(self, context: Any, n_candidates: int) -> list[dict[int, tuple[Any, Any]]]:
-        if context is None or not has_callbacks(self._search):
-            return []
-        n_splits = self.ledger.n_splits
-        tasks = [
-            (self._search, context.subcontext(task_name="candidate-split-evaluation", task_id=task))
-            for task in range(n_candidates * n_splits)
-        ]
-        return [dict(enumerate(tasks[fold::n_splits])) for fold in range(n_splits)]
+    def _draw_splits(self, cv: Any) -> list[Split]:
+        if self._journal is None:
+            return list_splits(self.inputs, cv)
+        return self._journal.settle_splits(cv, lambda: list_splits(self.inputs, cv))
+
+    def _open(self, batch: Batch, extra_columns: Mapping[str, Sequence[Any]], context: Any) -> "Sitting":
+        search, params = self._search, [candidate.params for candidate in batch.plan.candidates]
+        page = self._journal.open_page(batch, extra_columns, self.record) if self._journal else None
+        narrator = Narrator(search.verbose, len(params), len(batch.splits), search.error_score)
+        callbacks = _callback_tasks(search, context, len(params) * len(batch.splits))
+        self._results = None
+        rows = self.ledger.add(params, extra_columns)
+        return Sitting(batch, rows, self.ledger, narrator, self._progress, page, callbacks)
+
+    def _run(self, sitting: "Sitting", folds: Sequence[int], candidates: Sequence[int]) -> None:
+        """Get these candidates' outcomes on these folds: from the store, or else by fitting."""
+        units = [sitting.unit_after_recall(fold, candidates) for fold in folds]
+        self._n_recalled += sum(len(candidates) - len(unit.candidates) for unit in units)
+        try:
+            self.evaluator.evaluate(sitting.batch, [unit for unit in units if unit.candidates], sitting)
+        finally:
+            if sitting.page:
+                sitting.page.commit()
+
+
+def _callback_tasks(search: Any, context: Any, n_fits: int) -> list[tuple[Any, Any]]:
+    if context is None or not has_callbacks(search):
+        return []
+    return [(search, context.subcontext(task_name="candidate-split-evaluation", task_id=n)) for n in range(n_fits)]
 
 
 @dataclass(frozen=True)
-class _Clerk:
-    """Enters a batch's outcomes in the ledger as they come."""
+class Sitting:
+    """One batch being evaluated. It passes each outcome to all who keep or show it."""
 
-    ledger: Ledger
+    batch: Batch
     rows: range
+    """The batch's candidates in the ledger."""
+    ledger: Ledger
     narrator: Narrator
+    progress: Progress
+    page: Page | None
+    callbacks: Sequence[tuple[Any, Any]]
+
+    def unit_after_recall(self, fold: int, candidates: Sequence[int]) -> Unit:
+        """Enter what the store has on a fold, and return the work that is left."""
+        recalled = self.page.recall(fold, candidates) if self.page else {}
+        for candidate, outcome in recalled.items():
+            self._enter(fold, candidate, outcome)
+        left = [candidate for candidate in candidates if candidate not in recalled]
+        tasks = self.callbacks[fold :: len(self.batch.splits)]
+        return Unit(fold, left, {candidate: tasks[candidate] for candidate in left} if tasks else {})
 
     def started(self, fold: int, candidates: Sequence[int]) -> None:
+        if self.page:
+            self.page.started(fold, candidates)
         for candidate in candidates:
-            self.narrator.started(fold, candidate, self.ledger.params[self.rows[candidate]])
+            self.narrator.started(fold, candidate, self.batch.plan.candidates[candidate].params)
 
     def finished(self, fold: int, candidate: int, outcome: Outcome) -> None:
-        row = self.rows[candidate]
-        self.ledger.rows[row][fold] = outcome
-        self.narrator.finished(fold, candidate, self.ledger.params[row], outcome)
+        self._enter(fold, candidate, outcome)
+        if self.page:
+            self.page.finished(fold, candidate, outcome)
+        self.narrator.finished(fold, candidate, self.batch.plan.candidates[candidate].params, outcome)
+
+    def _enter(self, fold: int, candidate: int, outcome: Outcome) -> None:
+        self.ledger.rows[self.rows[candidate]][fold] = outcome
+        self.progress.record(self.rows[candidate], outcome)

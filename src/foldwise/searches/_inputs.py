@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 from sklearn.base import clone, is_classifier
@@ -15,6 +16,7 @@ from foldwise._sklearn.search import InvalidParameterError, take_params
 from foldwise.basics.identity import walk
 from foldwise.planning import Job
 from foldwise.scoring import Scoring
+from foldwise.store import fingerprint
 
 MAX_CANDIDATES = 2_000_000
 
@@ -28,6 +30,10 @@ class Inputs:
     split_params: Mapping[str, Any]
     params: Mapping[str, Any]
     """All keyword arguments of `fit`, before routing."""
+
+    @cached_property
+    def data_hash(self) -> str:
+        return fingerprint(self.job.X, self.job.y)
 
     @property
     def n_splits(self) -> int:

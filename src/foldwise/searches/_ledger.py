@@ -1,5 +1,6 @@
 """Every outcome of a search so far, and the tables that users read them from."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -109,7 +110,10 @@ class Ledger:
         """scikit-learn's table, with failed candidates ranked last and the values' types kept."""
         metrics = self.metrics
         cells = [self._cell(outcome, metrics) for row in self.rows for outcome in row]
-        results = search._format_results(list(self.params), self.n_splits, cells, self.extra_columns)
+        with warnings.catch_warnings():
+            if self.unfinished:  # their NaN is no sign of a fault
+                warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
+            results = search._format_results(list(self.params), self.n_splits, cells, self.extra_columns)
         for metric in metrics:
             means = results[f"mean_test_{metric or 'score'}"]
             results[f"rank_test_{metric or 'score'}"] = _ranks(means, self.can_win(metric, means))
@@ -136,7 +140,7 @@ class Ledger:
         values = {(kinds[type(params[name])], params[name]) for params in users}
         is_ambiguous = "b" in kinds.values() or len(values) > len({value for _, value in values})
         prefix = {key: value for key, value in users[0].items() if name.startswith(f"{key}__")}
-        if not is_ambiguous and not tells_counts_from_fractions(estimator, name, prefix):
+        if not is_ambiguous and estimator is not None and not tells_counts_from_fractions(estimator, name, prefix):
             return column
         return np.ma.MaskedArray([params.get(name) for params in self.params], mask=column.mask, dtype=object)
 

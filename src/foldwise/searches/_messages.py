@@ -74,6 +74,15 @@ def repeat_warnings(ledger: Ledger, candidates: range) -> None:
         warnings.warn_explicit(warning, type(warning), notice.filename, notice.lineno)
 
 
+def announce_time_out(ledger: Ledger, time_budget: float) -> None:
+    n_complete = len(ledger.rows) - len(ledger.unfinished)
+    warnings.warn(
+        f"The time_budget of {time_budget:g} s ran out with {n_complete:,} of {len(ledger.rows):,} candidates "
+        "complete. Only those can win. With a `store`, the same call carries on from here.",
+        stacklevel=2,
+    )
+
+
 def announce_failures(ledger: Ledger, candidates: range, error_score: Any) -> None:
     """Warn of failed scores and failed fits, each cause once. Raise if every fit failed."""
     unscored = Counter(failure.details for failure in ledger.failures(candidates) if failure.stage == "score")

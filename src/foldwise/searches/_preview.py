@@ -1,7 +1,6 @@
 """`search.plan(X, y)`: what a search would do, for people to read."""
 
-import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +15,7 @@ from foldwise.searches._inputs import MAX_CANDIDATES, Inputs
 from foldwise.searches._splits import keeping_global_generator, list_splits
 
 MAX_LISTED = 100_000
-_SAMPLE_SIZE = 1000
+SAMPLE_SIZE = 1000
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +51,7 @@ class SearchPlan:
     def of(cls, search: Any, inputs: Inputs) -> "SearchPlan":
         n_candidates, proposals = search._proposals()
         job, is_listed = inputs.job, n_candidates <= MAX_LISTED
-        plan = make_plan(job, list(proposals) if is_listed else _sample(proposals))
+        plan = make_plan(job, proposals)
         with keeping_global_generator():
             splits = list_splits(inputs)
         shares = job.why_unshared is None
@@ -103,11 +102,6 @@ class SearchPlan:
             yield f"{self.n_distinct:,} are distinct models: {self.n_distinct * self.n_splits + self.refit:,} fits"
         if self.n_candidates > MAX_CANDIDATES:
             yield f"`fit` refuses more than {MAX_CANDIDATES:,} candidates: sample them with RandomizedSearchCV."
-
-
-def _sample(proposals: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    n_proposals = min(proposals.__len__(), 2**62)  # scikit-learn numbers a grid's cells with 64 bits
-    return [proposals[index] for index in sorted(random.Random(0).sample(range(n_proposals), _SAMPLE_SIZE))]
 
 
 def _causes_of_duplicates(plan: Plan) -> Iterator[str]:

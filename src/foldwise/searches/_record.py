@@ -3,41 +3,50 @@
 import math
 import platform
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from foldwise._sklearn.scorers import calls_own_score
 from foldwise._sklearn.search import count_rows
-from foldwise.searches._evaluation import Evaluation
+from foldwise.basics.identity import default_keys, is_estimator, value_key, walk
+from foldwise.running import Split
+from foldwise.searches._inputs import Inputs
+from foldwise.store import fingerprint
 
-_LIBRARIES = ("foldwise", "sklearn", "numpy", "scipy", "pandas", "xgboost", "lightgbm", "imblearn", "skrub")
+_LONGEST_LIST = 10_000
 
 
-def make_record(search: Any, evaluation: Evaluation) -> dict[str, Any]:
-    inputs, ledger, work = evaluation.inputs, evaluation.ledger, evaluation.evaluator.work
+def core_versions() -> dict[str, str]:
+    """The versions of what every score depends on."""
+    libraries = {name: sys.modules[name].__version__ for name in ("foldwise", "sklearn", "numpy", "scipy")}
+    return {"python": platform.python_version()} | libraries
+
+
+def describe_search(search: Any, inputs: Inputs) -> dict[str, Any]:
+    job = inputs.job
+    packages = {type(part).__module__.partition(".")[0] for part in (job.X, *walk([job.estimator, search._space]))}
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(packages)}
     return {
         "method": search._method,
-        "estimator": repr(search.estimator),
+        "estimator": plain(search.estimator),
         "space": plain(search._space),
-        "n_candidates": len(ledger.rows),
-        "splits": {
-            "splitter": "a list of splits" if isinstance(search.cv, Iterable) else repr(inputs.cv),
-            "sizes": [[len(train), len(test)] for train, test in evaluation.splits],
-        },
-        "metric": plain(search.scoring) if search.scoring is not None else repr(inputs.scorer),
-        "seed": evaluation.seed,
-        "data": {"rows": count_rows(inputs.job.X)},
-        "versions": {"python": platform.python_version()}
-        | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
-        "cautions": [caution._asdict() for caution in evaluation.cautions],
-        "unfinished": ledger.unfinished,
-        "work": {
-            "ordinary": dict(work.ordinary),
-            "shared": dict(work.shared),
-            "declined": dict(work.declined),
-        },
-        "choice": None,
+        "metric": plain(repr(inputs.scorer) if calls_own_score(inputs.scorer) else search.scoring),
+        "scoring": plain(search.scoring),
+        "metrics": list(job.scoring.scorers),
+        "refit": plain(search.refit),
+        "train_scores": job.train_scores,
+        "data": {"rows": count_rows(job.X), "hash": inputs.data_hash},
+        "versions": core_versions() | {name: str(version) for name, version in versions.items() if version},
+    }
+
+
+def describe_splits(search: Any, inputs: Inputs, splits: Sequence[Split]) -> dict[str, Any]:
+    return {
+        "splitter": "a list of splits" if isinstance(search.cv, Iterable) else repr(inputs.cv),
+        "sizes": [[len(train), len(test)] for train, test in splits],
+        "hash": fingerprint([test for _, test in splits]),
     }
 
 
@@ -53,17 +62,32 @@ def describe_choice(search: Any) -> dict[str, Any]:
 def plain(value: Any) -> Any:
     """A value as JSON can hold it. What it cannot is described in text."""
     if isinstance(value, (np.generic, np.ndarray)):
-        value = value.tolist()
+        value = value.tolist() if value.size <= _LONGEST_LIST else f"an array of shape {value.shape}"
     if value is None or isinstance(value, (bool, int, str)) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)) or (isinstance(value, range) and len(value) <= 10_000):
+    if isinstance(value, (list, tuple)) or (isinstance(value, range) and len(value) <= _LONGEST_LIST):
         return [plain(item) for item in value]
+    return _as_text(value)
+
+
+def _as_text(value: Any) -> str:
+    """Like `repr`, but whole, free of addresses, and far quicker than scikit-learn's pretty printer."""
+    if is_estimator(value):
+        defaults = default_keys(type(value))
+        params = sorted(value.get_params(deep=False).items())
+        changed = {name: item for name, item in params if value_key(item) != defaults.get(name, value_key(None))}
+        return _as_call(type(value).__name__, (), changed)
     if hasattr(value, "dist") and hasattr(value, "rvs"):
-        arguments = [
-            *map(repr, plain(value.args)),
-            *(f"{name}={plain(item)!r}" for name, item in value.kwds.items()),
-        ]
-        return f"{value.dist.name}({', '.join(arguments)})"
+        return _as_call(value.dist.name, plain(value.args), plain(value.kwds))
+    if type(value) in (list, tuple):
+        items = ", ".join(map(_as_text, value))
+        return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
+    if type(value).__repr__ is object.__repr__:
+        return f"{type(value).__name__}(...)"
     return getattr(value, "__qualname__", None) or repr(value)
+
+
+def _as_call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    return f"{name}({', '.join([*map(_as_text, args), *(f'{key}={_as_text(item)}' for key, item in kwargs.items())])})"

@@ -1,5 +1,6 @@
 """Every combination of the given values."""
 
+import random
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -10,6 +11,7 @@ from sklearn import model_selection
 from foldwise.searches._base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
 from foldwise.searches._docstrings import documented
 from foldwise.searches._inputs import check_size
+from foldwise.searches._preview import MAX_LISTED, SAMPLE_SIZE
 
 
 @documented
@@ -69,8 +71,20 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
 
     def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
         grid = model_selection.ParameterGrid(self.param_grid)
-        return grid.__len__(), grid  # `len` itself overflows
+        return _size(grid), list(grid) if _size(grid) <= MAX_LISTED else _sample(grid)
 
     def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
-        check_size(self._proposals()[0])
+        check_size(_size(model_selection.ParameterGrid(self.param_grid)))
         super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)
+
+
+def _size(grid: Any) -> int:
+    return grid.__len__()  # `len` itself overflows
+
+
+def _sample(grid: Any) -> list[dict[str, Any]]:
+    """Random cells of a grid, which may have too many to be numbered."""
+    generator = random.Random(0)
+    sizes = [_size(model_selection.ParameterGrid(part)) for part in grid.param_grid]
+    parts = generator.choices(grid.param_grid, sizes, k=SAMPLE_SIZE)
+    return [{name: values[generator.randrange(len(values))] for name, values in part.items()} for part in parts]

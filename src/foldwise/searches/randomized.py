@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from foldwise.searches._base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, SharedSearch
 from foldwise.searches._docstrings import documented
 from foldwise.searches._inputs import check_size
-from foldwise.searches._preview import MAX_LISTED
+from foldwise.searches._preview import MAX_LISTED, SAMPLE_SIZE
 
 
 @documented
@@ -79,7 +79,7 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
 
     def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
         sampler = self._sampler()
-        return len(sampler), list(islice(sampler, len(sampler) if len(sampler) <= MAX_LISTED else 1000))
+        return len(sampler), list(islice(sampler, len(sampler) if len(sampler) <= MAX_LISTED else SAMPLE_SIZE))
 
     def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
         check_size(len(self._sampler()))

@@ -1,0 +1,49 @@
+"""An outcome as the store's JSON, and back."""
+
+import sys
+from functools import cache
+from typing import Any
+
+from foldwise.running import Fault, Notice, Outcome
+
+# These say more about the machine or the warning filters of the moment than about the candidate.
+_PASSING_TROUBLE = ("MemoryError", "OSError", "FileNotFoundError", "PermissionError", "ConnectionError", "Warning")
+
+
+def to_json(outcome: Outcome, fit_timeout: float | None) -> dict[str, Any]:
+    return {
+        "test": outcome.test,
+        "train": outcome.train,
+        "fit_seconds": outcome.fit_seconds,
+        "score_seconds": outcome.score_seconds,
+        "faults": [[fault.stage, fault.message, fault.details, fault.step] for fault in outcome.faults],
+        "warnings": [[kind.__module__, kind.__name__, *rest] for kind, *rest in outcome.notices],
+        "fit_timeout": fit_timeout and float(fit_timeout),
+    }
+
+
+def from_json(stored: dict[str, Any]) -> Outcome:
+    return Outcome(
+        test=stored["test"],
+        train=stored["train"],
+        fit_seconds=stored["fit_seconds"],
+        score_seconds=stored["score_seconds"],
+        faults=tuple(Fault(*fault) for fault in stored["faults"]),
+        notices=tuple(Notice(_category(module, name), *rest) for module, name, *rest in stored["warnings"]),
+    )
+
+
+def is_reusable(stored: dict[str, Any], fit_timeout: float | None) -> bool:
+    """False for a failure that another try might not repeat."""
+    has_more_time = fit_timeout is None or fit_timeout > (stored["fit_timeout"] or 0)
+    return not any(
+        has_more_time if stage == "timeout" else message.partition(":")[0].endswith(_PASSING_TROUBLE)
+        for stage, message, *_ in stored["faults"]
+    )
+
+
+@cache
+def _category(module: str, name: str) -> type[Warning]:
+    """A store's text never makes us import anything."""
+    found = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    return found if isinstance(found, type) and issubclass(found, Warning) else type(name, (UserWarning,), {})

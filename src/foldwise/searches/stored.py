@@ -1,0 +1,67 @@
+"""Read a search from its store, while it runs or after it has stopped."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foldwise.searches._base import SharedSearch
+from foldwise.searches._ledger import Ledger
+from foldwise.searches._stored_outcomes import from_json
+from foldwise.store import Store, StoredBatch, StoreError
+
+
+class StoredSearch(SharedSearch):
+    """The results of a search, without its data or a fitted model.
+
+    It has `cv_results_`, `splits_`, `seed_`, `failures_`, `warnings_`, `record_` and `report()`, and
+    `best_index_` and `best_params_` if the search got as far as choosing. Parameter values that JSON
+    cannot hold, such as estimators, appear as text.
+    """
+
+    def __init__(self, estimator: Any, scoring: Any, refit: Any, return_train_score: bool) -> None:
+        self._keep_arguments(locals())
+
+
+def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearch:
+    """The search that last began in a store, with all the scores that it has so far.
+
+    Parameters
+    ----------
+    path : path
+        The search's `store`.
+    estimator : estimator, optional
+        The estimator that was searched. With it, the report knows the valid ranges of the parameters.
+
+    Returns
+    -------
+    search : StoredSearch
+    """
+    if not Path(path).expanduser().is_file():
+        raise StoreError(f"There is no store at {path}. Give the path that the search had as `store`.")
+    with Store(path) as store:
+        record, batches = store.latest_search()
+        ledger = _read_ledger(store, batches, record["metrics"])
+        splits = store.splits(batches[-1].splits)
+    search = StoredSearch(estimator, record["scoring"], record["refit"], record["train_scores"])
+    with warnings.catch_warnings(action="ignore"):  # of the scores that are still missing
+        search._show(ledger, ledger.cv_results(search))
+    unfinished = [index for index in ledger.unfinished if index not in set(record.get("dropped", ()))]
+    search.record_ = record | {"n_candidates": len(ledger.rows), "unfinished": unfinished}
+    search.splits_, search.seed_, search.n_splits_ = splits, record["seed"], ledger.n_splits
+    if choice := record["choice"]:
+        search.best_index_, search.best_params_ = choice["index"], choice["params"]
+    return search
+
+
+def _read_ledger(store: Store, batches: list[StoredBatch], metrics: list[str]) -> Ledger:
+    ledger = Ledger(len(batches[0].folds), metrics, np.nan)
+    for batch in batches:
+        rows = ledger.add(batch.params, batch.extra_columns)
+        for fold, fold_key in enumerate(batch.folds):
+            outcomes = store.outcomes(fold_key, batch.candidates)
+            for row, key in zip(rows, batch.candidates, strict=True):
+                ledger.rows[row][fold] = from_json(outcomes[key]) if key in outcomes else None
+    return ledger

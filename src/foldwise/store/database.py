@@ -1,0 +1,130 @@
+"""The store's SQLite file: its format, and errors that say what is wrong with it."""
+
+import json
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"FOLD")
+_LOCK_SECONDS = 60
+
+# Keys are fingerprints. Other text is JSON. docs/store.md describes each table.
+_TABLES = (
+    "studies (key TEXT PRIMARY KEY, seed INTEGER, generator TEXT NOT NULL)",
+    "splits (key TEXT PRIMARY KEY, train BLOB NOT NULL, test BLOB NOT NULL)",
+    "draws (key TEXT PRIMARY KEY, splits TEXT NOT NULL)",
+    "outcomes (fold TEXT, candidate TEXT, outcome TEXT NOT NULL, PRIMARY KEY (fold, candidate)) WITHOUT ROWID",
+    "searches (id INTEGER PRIMARY KEY, study TEXT NOT NULL, record TEXT NOT NULL)",
+    "batches (search INTEGER, number INTEGER, batch TEXT NOT NULL, PRIMARY KEY (search, number))",
+    "running (search INTEGER PRIMARY KEY, process TEXT NOT NULL, work TEXT NOT NULL)",
+    "looks (id INTEGER PRIMARY KEY, test_set TEXT NOT NULL, model TEXT NOT NULL)",
+)
+
+
+class StoreError(OSError):
+    """A store cannot be read or written. Its file is left as it was."""
+
+
+class Database:
+    """One connection. Several processes may each have one to the same file."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        with self._explaining_errors():
+            self._connection = sqlite3.connect(self.path.absolute(), timeout=_LOCK_SECONDS, isolation_level=None)
+        try:
+            self._set_up()
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._transaction("BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            yield connection
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        with self._explaining_errors(), self._connection:
+            self._connection.execute(begin)
+            yield self._connection
+
+    def _set_up(self) -> None:
+        with self.reading() as connection:  # write nothing before the file is known to be ours
+            is_new = self._check(connection)
+        with self._explaining_errors():
+            self._use_write_ahead_log()
+        if is_new:
+            with self.writing() as connection:
+                for table in _TABLES:
+                    connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+                connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _check(self, connection: sqlite3.Connection) -> bool:
+        """Whether the file is empty. Raises if it holds anything but a sound store that we can read."""
+        (application,), (version,), (n_tables,) = (
+            connection.execute(query).fetchone()
+            for query in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
+        )
+        if not (application or version or n_tables):
+            return True
+        if application != _APPLICATION_ID:
+            raise StoreError(f"{self.path} is another program's database, not a foldwise store. Give another path.")
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"{self.path} has store format {version}, which is newer than this foldwise reads "
+                f"({FORMAT_VERSION}). Upgrade foldwise, or give another path."
+            )
+        if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+        return False
+
+    def _use_write_ahead_log(self) -> None:
+        """With it a commit takes microseconds and survives a kill, and readers never block the search."""
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                self._connection.execute("PRAGMA synchronous = NORMAL")
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:  # SQLite does not wait for this one lock
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, json.JSONDecodeError, zlib.error) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            raise StoreError(f"The store {self.path} {_ADVICE.get(code, _DAMAGED)} (SQLite: {error})") from error
+
+
+_DAMAGED = "is corrupt, and has been left as it is. Restore it from a backup, or give another path."
+_NO_SPACE = (
+    "cannot be written: the disk is full or failing. What it held is safe, and the finished results are on the "
+    "search. Free some space and run the same call again."
+)
+_ADVICE = {
+    sqlite3.SQLITE_NOTADB: "is not a foldwise store, and has been left as it is. Give another path.",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened. Give the path of a file in a folder that exists and is writable.",
+    sqlite3.SQLITE_READONLY: "is read-only. Copy it to a writable folder, or change its permissions.",
+    sqlite3.SQLITE_BUSY: f"has been locked by another program for {_LOCK_SECONDS} s. Close that, and try again.",
+    sqlite3.SQLITE_FULL: _NO_SPACE,
+    sqlite3.SQLITE_IOERR: _NO_SPACE,
+}

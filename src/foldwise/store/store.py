@@ -1,0 +1,129 @@
+"""What searches keep in a store, as plain values. Nothing in it is ever unpickled."""
+
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from foldwise.store.database import Database, StoreError
+from foldwise.store.fingerprint import fingerprint
+
+Rows = tuple[np.ndarray, np.ndarray]
+Json = Any
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    """Candidates that a search evaluated together, and the keys that their outcomes are under."""
+
+    params: Sequence[Mapping[str, Json]]
+    extra_columns: Mapping[str, Sequence[Json]]
+    candidates: Sequence[str]
+    folds: Sequence[str]
+    splits: Sequence[str]
+
+
+class Store:
+    """An open store. Where two processes make the same entry, the first stands for both."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self._database = Database(path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+
+    def settle_generator(self, study: str, state: Json) -> Json:
+        """The state of the random generator with which this study first began."""
+        with self._database.writing() as sql:
+            sql.execute("INSERT OR IGNORE INTO studies VALUES (?, NULL, ?)", (study, json.dumps(state)))
+            return json.loads(sql.execute("SELECT generator FROM studies WHERE key = ?", (study,)).fetchone()[0])
+
+    def settle_seed(self, study: str, seed: int) -> int:
+        with self._database.writing() as sql:
+            sql.execute("UPDATE studies SET seed = ? WHERE key = ? AND seed IS NULL", (seed, study))
+            return sql.execute("SELECT seed FROM studies WHERE key = ?", (study,)).fetchone()[0]
+
+    def save_splits(self, splits: Iterable[Rows]) -> list[str]:
+        """Keep splits of row positions, and return their keys."""
+        packed = [(fingerprint(*split), *map(_pack, split)) for split in splits]
+        with self._database.writing() as sql:
+            sql.executemany("INSERT OR IGNORE INTO splits VALUES (?, ?, ?)", packed)
+        return [key for key, *_ in packed]
+
+    def splits(self, keys: Sequence[str]) -> list[Rows]:
+        with self._database.reading() as sql:
+            rows = (sql.execute("SELECT train, test FROM splits WHERE key = ?", (key,)).fetchone() for key in keys)
+            return [(_unpack(train), _unpack(test)) for train, test in rows]
+
+    def settle_draw(self, draw: str, split_keys: Sequence[str]) -> list[str]:
+        """The splits that a splitter gave when it was first asked."""
+        with self._database.writing() as sql:
+            sql.execute("INSERT OR IGNORE INTO draws VALUES (?, ?)", (draw, json.dumps(split_keys)))
+            return json.loads(sql.execute("SELECT splits FROM draws WHERE key = ?", (draw,)).fetchone()[0])
+
+    def outcomes(self, fold: str, candidates: Sequence[str]) -> dict[str, Json]:
+        query = "SELECT candidate, outcome FROM json_each(?) CROSS JOIN outcomes ON fold = ? AND candidate = value"
+        with self._database.reading() as sql:
+            return {key: json.loads(outcome) for key, outcome in sql.execute(query, (json.dumps(candidates), fold))}
+
+    def save_progress(self, search: int, outcomes: Iterable[tuple[str, str, Json]], running: Json) -> None:
+        """Commit outcomes, as (fold, candidate, outcome), and what the search is fitting now."""
+        with self._database.writing() as sql:
+            rows = ((fold, candidate, json.dumps(outcome)) for fold, candidate, outcome in outcomes)
+            sql.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?)", rows)
+            sql.execute("UPDATE running SET work = ? WHERE search = ?", (json.dumps(running), search))
+
+    def begin_search(self, study: str, record: Json, process: Json) -> int:
+        with self._database.writing() as sql:
+            sql.execute("INSERT INTO searches VALUES (NULL, ?, ?)", (study, json.dumps(record)))
+            (search,) = sql.execute("SELECT last_insert_rowid()").fetchone()
+            sql.execute("INSERT INTO running VALUES (?, ?, '[]')", (search, json.dumps(process)))
+            return search
+
+    def save_batch(self, search: int, batch: StoredBatch) -> None:
+        with self._database.writing() as sql:
+            (number,) = sql.execute("SELECT count(*) FROM batches WHERE search = ?", (search,)).fetchone()
+            sql.execute("INSERT INTO batches VALUES (?, ?, ?)", (search, number, json.dumps(vars(batch))))
+
+    def end_search(self, search: int, record: Json = None) -> None:
+        with self._database.writing() as sql:
+            if record is not None:
+                sql.execute("UPDATE searches SET record = ? WHERE id = ?", (json.dumps(record), search))
+            sql.execute("DELETE FROM running WHERE search = ?", (search,))
+
+    def unended_searches(self, study: str) -> list[tuple[int, Json, Json]]:
+        """The number, process and latest work of the study's searches that are running, or died."""
+        query = "SELECT search, process, work FROM running JOIN searches ON id = search WHERE study = ?"
+        with self._database.reading() as sql:
+            return [(n, json.loads(process), json.loads(work)) for n, process, work in sql.execute(query, (study,))]
+
+    def latest_search(self) -> tuple[Json, list[StoredBatch]]:
+        """The record and the batches of the search that began last."""
+        with self._database.reading() as sql:
+            query = "SELECT id, record FROM searches WHERE id = (SELECT max(search) FROM batches)"
+            if (found := sql.execute(query).fetchone()) is None:
+                raise StoreError(f"The store {self._database.path} holds no search yet. Run one with it first.")
+            batches = sql.execute("SELECT batch FROM batches WHERE search = ? ORDER BY number", found[:1])
+            return json.loads(found[1]), [StoredBatch(**json.loads(batch)) for (batch,) in batches]
+
+    def add_look(self, test_set: str, model: str) -> list[str]:
+        """Count a look at a test set, and return the model of each look at it so far."""
+        with self._database.writing() as sql:
+            sql.execute("INSERT INTO looks VALUES (NULL, ?, ?)", (test_set, model))
+            return [m for (m,) in sql.execute("SELECT model FROM looks WHERE test_set = ? ORDER BY id", (test_set,))]
+
+
+def _pack(rows: np.ndarray) -> bytes:
+    """Most splits count upwards, so their differences shrink to almost nothing."""
+    return zlib.compress(np.diff(rows, prepend=0).astype("<i8").tobytes(), level=1)
+
+
+def _unpack(packed: bytes) -> np.ndarray:
+    return np.cumsum(np.frombuffer(zlib.decompress(packed), dtype="<i8"))

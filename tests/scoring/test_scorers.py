@@ -1,0 +1,93 @@
+"""Custom scorers work on shared predictions, and get a real estimator when they look inside."""
+
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+from sklearn import metrics
+from sklearn.datasets import make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from foldwise import GridSearchCV
+from foldwise.scoring import metrics as quick_metrics
+from foldwise.testing import check_rule
+
+X, y = make_classification(90, 5, random_state=0)
+MODEL = make_pipeline(StandardScaler(), LinearDiscriminantAnalysis(solver="lsqr"))
+GRID = {"lineardiscriminantanalysis__shrinkage": [0.1, 0.5, 0.9]}
+
+
+def edits_the_predictions(model, X, y):
+    model.predict_proba(X)[:] = 0
+    return model.predict_proba(X).std()
+
+
+def edits_the_rows(model, X, y):
+    X[:, 0] = 0
+    return model.decision_function(X).std()
+
+
+def swallows_errors(model, X, y):
+    try:
+        return model.steps[-1][1].coef_.sum()
+    except Exception:
+        return 0
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        lambda model, X, y: (model.predict(X) == y).mean(),
+        lambda model, X, y: model.score(X, y) + len(model.classes_) + isinstance(model, Pipeline),
+        lambda model, X, y: hasattr(model, "predict_proba") + metrics.get_scorer("roc_auc")(model, X, y),
+        metrics.make_scorer(metrics.fbeta_score, beta=2),
+        edits_the_predictions,
+    ],
+)
+def test_scorers_that_only_predict_keep_the_sharing(scorer):
+    assert check_rule(MODEL, GRID, X, y, scoring=scorer).ordinary["StandardScaler"] == 3
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        lambda model, X, y: model[-1].coef_.sum(),
+        lambda model, X, y: len(pickle.dumps(model)) > 1000,
+        lambda model, X, y: len(str(model)),
+        lambda model, X, y: type(model) is Pipeline,
+        lambda model, X, y: model.decision_function(X[:5]).sum(),
+        edits_the_rows,
+        swallows_errors,
+    ],
+)
+def test_scorers_that_look_inside_get_real_estimators(scorer):
+    work = check_rule(MODEL, GRID, X, y, scoring=scorer)
+    assert work.ordinary == {"Pipeline": 9, "StandardScaler": 1, "LinearDiscriminantAnalysis": 1}
+
+
+def test_one_prediction_serves_all_metrics(monkeypatch):
+    calls, predict = Counter(), LinearDiscriminantAnalysis.predict
+    monkeypatch.setattr(LinearDiscriminantAnalysis, "predict", lambda *args: calls.update("p") or predict(*args))
+    GridSearchCV(MODEL, GRID, scoring=["f1", "accuracy", "matthews_corrcoef"], refit=False, cv=3).fit(X, y)
+    assert calls["p"] == 9
+
+
+def test_scikit_learns_metric_runs_only_to_prove_ours(monkeypatch):
+    calls, check = Counter(), metrics._classification._check_targets
+    monkeypatch.setattr(metrics._classification, "_check_targets", lambda *args: calls.update("c") or check(*args))
+    GridSearchCV(MODEL, GRID, scoring="accuracy").fit(X, y)
+    assert calls["c"] == 1
+
+
+def test_a_metric_that_fails_its_proof_is_not_used(monkeypatch):
+    monkeypatch.setitem(quick_metrics._WITHOUT_OPTIONS, metrics.accuracy_score, lambda truth, predicted: 0.123)
+    assert check_rule(MODEL, GRID, X, y, scoring="accuracy").ordinary["StandardScaler"] == 3
+
+
+@pytest.mark.parametrize("scoring", ["f1", "roc_auc", "average_precision", "neg_log_loss", "neg_brier_score"])
+@pytest.mark.parametrize("labels", [[0, 1], [1, 2], [-1, 1], [False, True], ["no", "yes"]])
+def test_the_positive_class_is_scikit_learns(scoring, labels):
+    check_rule(MODEL, GRID, X, np.array(labels)[y], scoring=scoring)

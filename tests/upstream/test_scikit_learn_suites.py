@@ -1,0 +1,63 @@
+"""scikit-learn's own tests, as installed, run against our classes. docs/migrating.md lists the differences."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.utils.estimator_checks import check_estimator
+
+import foldwise
+
+NO_WINNER = "No candidate has a score on every fold"
+
+
+def run_suite(module, folder):
+    """The names of the tests that passed, and the message of each that failed."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "swap_in", "--junitxml=out.xml", "--pyargs", module]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
+    cases = list(ElementTree.parse(folder / "out.xml").iter("testcase"))
+    failed = {case.get("name"): part.get("message") for case in cases for part in case if part.tag != "skipped"}
+    return [case.get("name") for case in cases if not len(case)], failed
+
+
+def test_search_suite(tmp_path):
+    passed, failed = run_suite("sklearn.model_selection.tests.test_search", tmp_path)
+    differences = {
+        "test_unsupported_sample_weight_scorer": NO_WINNER,
+        "test_search_cv_results_none_param": NO_WINNER,
+        # It expects every fitted attribute of GridSearchCV on a bare subclass of scikit-learn's base class.
+        "test_custom_run_search": "has no attribute 'failures_'",
+    }
+    assert failed.keys() == differences.keys(), failed
+    assert all(differences[name] in message for name, message in failed.items())
+    assert len(passed) >= 136
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "search",
+    [
+        foldwise.GridSearchCV(Ridge(), {"alpha": [0.1, 1.0]}, cv=2, error_score="raise"),
+        foldwise.GridSearchCV(LogisticRegression(), {"C": [0.1, 1.0]}, cv=2, error_score="raise"),
+        foldwise.RandomizedSearchCV(
+            Ridge(), {"alpha": [0.1, 1.0]}, n_iter=2, cv=2, random_state=0, error_score="raise"
+        ),
+    ],
+    ids=lambda search: f"{type(search).__name__}-{type(search.estimator).__name__}",
+)
+def test_estimator_checks(search):
+    def failures(estimator):
+        results = check_estimator(estimator, on_fail=None, on_skip=None)
+        assert len(results) > 40
+        return {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
+
+    original = type(search).__mro__[2]
+    assert original.__module__.startswith("sklearn")
+    shared = {name: getattr(search, name) for name in original._get_param_names()}
+    ours = failures(search)
+    assert not ours or ours.keys() <= failures(original(**shared)).keys(), ours
