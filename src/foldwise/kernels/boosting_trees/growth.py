@@ -6,69 +6,94 @@ import numpy as np
 
 from foldwise.kernels.boosting_trees.replay import replay
 from foldwise.kernels.boosting_trees.search import search, survey
-from foldwise.kernels.boosting_trees.state import (
-    EPSILON,
-    NO_FEATURE,
-    SPLIT,
-    SUMMED,
-    UNTOUCHED,
-    Columns,
-    Task,
-    Work,
-)
+from foldwise.kernels.boosting_trees.state import Entries, Spare, Targets, Task, Work
 from foldwise.kernels.jit import jit, step
+from foldwise.kernels.trees.drawing import NO_FEATURE, restart
+from foldwise.kernels.trees.impurity import EPSILON
+from foldwise.kernels.trees.machine import unsigned
+
+_NO_CHILD, _UNDEFINED = -1, -2
+_LEAF, _SPLIT, _IN_DOUBT = range(3)
 
 
 @jit
-def grow(columns: Columns, work: Work, task: Task, seed: int, nodes: Any, values: Any) -> tuple[int, int]:
-    """Grow a tree on `work.y` and `work.weights`. Returns its number of nodes and its depth.
+def grow(work: Work, task: Task, seed: int, nodes: Any, values: Any) -> tuple[int, int]:
+    """Grow a tree on the targets and weights in `work.replay.sums`. Returns its node count and depth.
 
     Of scikit-learn's `nodes` and `values`, it fills in what prediction needs. A classifier's leaf
-    only marks its heaviest class.
+    may only mark its heaviest class.
     """
-    _plant(columns, work, task, seed)
+    state, entries, targets, members = work.replay, work.entries, work.targets, work.members
+    path, y = state.path, state.sums.y
+    restart(work.deck, seed)
+    _enter(path[0], 0, 0, _plant(y, targets, members, state.keys, task.n_classes), 0)
+    _copy_weighted(work.root_entries, entries, targets.weights)
     n_nodes, depth, deepest = 0, np.int64(0), 0
     while depth >= 0:
-        frame, node = work.path[depth], nodes[n_nodes]
-        frame.node, deepest = n_nodes, max(deepest, depth)
+        frame, parent, node = path[depth], path[max(depth - 1, 0)], nodes[n_nodes]
+        frame.node, deepest, verdict = n_nodes, max(deepest, depth), _LEAF
         if frame.is_right:
-            nodes[work.path[depth - 1].node].right_child = n_nodes
-        if _splits(depth, columns, work, task):
+            nodes[parent.node].right_child = n_nodes
+        may_split = depth < task.max_depth and frame.stop - frame.start >= task.min_samples_split
+        if may_split or task.n_classes:
+            survey(frame, members, y, targets, task.n_classes)
+        if may_split and frame.scatter <= EPSILON * frame.weight + frame.slack + parent.slack:
+            replay(state, depth, np.bool_(False), task.min_samples_leaf)
+            may_split = not frame.impurity <= EPSILON
+        if may_split:
+            search(frame, state.draws[depth], entries.spans[depth, frame.is_right], entries, targets, work.deck, task)
+            verdict = _verdict(frame, parent, path[0], task.min_impurity_decrease)
+        if verdict == _IN_DOUBT:
+            frame.feature, frame.contention = NO_FEATURE, frame.best - 2 * frame.slack
+            replay(state, depth, np.bool_(True), task.min_samples_leaf)
+            is_leaf = frame.feature == NO_FEATURE or frame.improvement + EPSILON < task.min_impurity_decrease
+            verdict = _LEAF if is_leaf else _SPLIT
+        if verdict == _SPLIT:
             node.feature, node.threshold, node.left_child = frame.feature, frame.threshold, n_nodes + 1
-            _divide(depth, columns, work, task)
+            _divide_members(frame, members, state.features.columns[frame.feature], work.spare)
             depth += 1
-            _enter(work.path[depth], False, frame.start, frame.middle)
+            if depth < task.max_depth:
+                _divide_entries(entries, depth, frame.is_right, work.spare)
+            _enter(path[depth], 0, frame.start, frame.middle, frame.n_constant)
         else:
-            node.feature, node.left_child, node.right_child = NO_FEATURE, -1, -1
-            _fill_leaf(values[n_nodes, 0], depth, columns, work, task)
-            depth = _next_right_child(depth, work.path)
+            node.feature, node.left_child, node.right_child = _UNDEFINED, _NO_CHILD, _NO_CHILD
+            if _leaf_needs_replay(values[n_nodes, 0], targets.totals, frame.slack, task):
+                replay(state, depth, np.bool_(False), task.min_samples_leaf)
+                for slot in range(values.shape[2]):
+                    values[n_nodes, 0, slot] = state.sums.whole[slot] / frame.true_weight
+            depth = _next_right_child(depth, path)
         n_nodes += 1
     return n_nodes, deepest
 
 
 @step
-def _plant(columns: Columns, work: Work, task: Task, seed: int) -> None:
-    """Start the root, which holds the rows of positive weight."""
-    work.random[0], n_members = seed, 0
-    for row in range(len(work.y)):
-        work.slots[row] = np.uint32(work.y[row]) if task.n_classes else np.uint32(0)
-        work.amounts[row] = work.weights[row] * (1.0 if task.n_classes else work.y[row])
-        work.members[n_members] = work.order[n_members] = row
-        n_members += work.weights[row] > 0
-    kept = np.uint64(0)
-    for feature in range(len(work.features)):
-        work.features[feature], work.spans[0, 0, feature, 0] = feature, kept
-        for entry in range(np.uint64(columns.starts[feature]), np.uint64(columns.starts[feature + 1])):
-            work.rows[kept], work.values[kept] = columns.rows[entry], columns.values[entry]
-            kept += np.uint64(work.weights[columns.rows[entry]] > 0)
-        work.spans[0, 0, feature, 1] = kept
-    _enter(work.path[0], False, 0, n_members)
+def _plant(y: np.ndarray, targets: Targets, members: np.ndarray, keys: np.ndarray, n_classes: int) -> int:
+    """List the rows of positive weight, and count them."""
+    n_members = 0
+    for row in range(len(y)):
+        targets.slots[row] = np.uint32(y[row] if n_classes else 0.0)
+        targets.amounts[row] = targets.weights[row] * (1.0 if n_classes else y[row])
+        members[n_members] = keys[n_members] = row
+        n_members += targets.weights[row] > 0
+    return n_members
 
 
 @step
-def _enter(frame: Any, is_right: bool, start: int, stop: int) -> None:
-    frame.is_right, frame.start, frame.stop = is_right, start, stop
-    frame.progress, frame.n_drawn, frame.contention = UNTOUCHED, 0, np.inf
+def _copy_weighted(source: Entries, target: Entries, weights: np.ndarray) -> None:
+    kept, spans = unsigned(0), source.spans[0, 0]
+    for feature in range(len(spans)):
+        target.spans[0, 0, feature, 0] = kept
+        for entry in range(unsigned(spans[feature, 0]), unsigned(spans[feature, 1])):
+            row = source.rows[entry]
+            target.rows[kept], target.values[kept] = row, source.values[entry]
+            kept += unsigned(weights[row] > 0)
+        target.spans[0, 0, feature, 1] = kept
+
+
+@step
+def _enter(frame: Any, is_right: int, start: int, stop: int, n_constant: int) -> None:
+    frame.is_right, frame.start, frame.stop, frame.n_constant = is_right, start, stop, n_constant
+    frame.is_replayed, frame.n_drawn, frame.contention = False, 0, np.inf
 
 
 @step
@@ -78,95 +103,65 @@ def _next_right_child(depth: int, path: np.ndarray) -> int:
         depth -= 1
     if not depth:
         return -1
-    _enter(path[depth], True, path[depth - 1].middle, path[depth - 1].stop)
+    parent = path[depth - 1]
+    _enter(path[depth], 1, parent.middle, parent.stop, parent.n_constant)
     return depth
 
 
 @step
-def _splits(depth: int, columns: Columns, work: Work, task: Task) -> bool:
-    frame, parent = work.path[depth], work.path[max(depth - 1, 0)]
-    if depth >= task.max_depth or frame.stop - frame.start < task.min_samples_split:
-        return False
-    survey(frame, work, task)
-    doubt = frame.slack + parent.slack  # a node's impurity comes from its parent's sums
-    if frame.scatter <= EPSILON * frame.weight + doubt:
-        _replay(depth, np.int64(SUMMED), columns, work, task)
-        if frame.impurity <= EPSILON:
-            return False
-    search(depth, parent.n_constant if depth else 0, columns, work, task)
-    if frame.feature == NO_FEATURE and frame.runner_up < np.inf:
-        return False
-    root_weight = work.path[0].weight
-    surplus = frame.best - frame.unsplit - task.min_impurity_decrease * root_weight
-    doubt += 2 * EPSILON * root_weight + task.min_impurity_decrease * work.path[0].faint
-    if frame.runner_up < np.inf and surplus < -doubt:
-        return False
-    if frame.runner_up < frame.best - frame.slack and surplus > doubt:
-        return True
-    frame.feature, frame.contention = NO_FEATURE, frame.best - 2 * frame.slack
-    _replay(depth, np.int64(SPLIT), columns, work, task)
-    return frame.feature != NO_FEATURE and not frame.improvement + EPSILON < task.min_impurity_decrease
-
-
-@jit
-def _replay(depth: int, progress: int, columns: Columns, work: Work, task: Task) -> None:
-    """Not inlined, so that it is compiled once."""
-    replay(depth, progress, columns, work, task)
+def _verdict(frame: Any, parent: Any, root: Any, min_decrease: float) -> int:
+    """What a search has shown, whatever the rounding. A node's impurity comes from its parent's sums."""
+    if frame.runner_up == np.inf:
+        return _IN_DOUBT
+    surplus = frame.best - frame.unsplit - min_decrease * root.weight
+    doubt = frame.slack + parent.slack + 2 * EPSILON * root.weight + min_decrease * root.faint
+    if surplus < -doubt:
+        return _LEAF
+    return _SPLIT if surplus > doubt and frame.runner_up < frame.best - frame.slack else _IN_DOUBT
 
 
 @step
-def _divide(depth: int, columns: Columns, work: Work, task: Task) -> None:
-    """Share out the node's rows, and each column's entries if the children may be searched."""
-    frame = work.path[depth]
-    members, column = work.members[frame.start : frame.stop], columns.by_feature[frame.feature]
-    for row in members:
-        work.goes_right[row] = column[row] > frame.threshold
-    frame.middle = frame.start + _partition(members, work.keys, work)  # any values will do
-    if depth + 1 == task.max_depth:
-        return
-    own, children = work.spans[depth, frame.is_right], work.spans[depth + 1]
+def _divide_members(frame: Any, members: np.ndarray, column: np.ndarray, spare: Spare) -> None:
+    own = members[frame.start : frame.stop]
+    for row in own:
+        spare.goes_right[row] = column[row] > frame.threshold
+    frame.middle = frame.start + _partition(own, spare.values, spare)  # any values will do
+
+
+@step
+def _divide_entries(entries: Entries, child_depth: int, side: int, spare: Spare) -> None:
+    own, children = entries.spans[child_depth - 1, side], entries.spans[child_depth]
     for feature in range(len(own)):
         start, stop = own[feature, 0], own[feature, 1]
-        middle = start + _partition(work.rows[start:stop], work.values[start:stop], work)
+        middle = start + _partition(entries.rows[start:stop], entries.values[start:stop], spare)
         children[0, feature, 0], children[0, feature, 1] = start, middle
         children[1, feature, 0], children[1, feature, 1] = middle, stop
 
 
 @step
-def _partition(rows: np.ndarray, values: np.ndarray, work: Work) -> int:
+def _partition(rows: np.ndarray, values: np.ndarray, spare: Spare) -> int:
     """Stable, and without a branch to mispredict. Returns how many rows go left."""
-    n_left = n_right = np.uint64(0)
+    n_left = n_right = unsigned(0)
     for i in range(len(rows)):
         row, value = rows[i], values[i]
-        rows[n_left] = work.spare_rows[n_right] = row
-        values[n_left] = work.keys[n_right] = value
-        n_right += np.uint64(work.goes_right[row])
-        n_left += np.uint64(1 - work.goes_right[row])
+        goes_right = spare.goes_right[row]
+        rows[n_left] = spare.rows[n_right] = row
+        values[n_left] = spare.values[n_right] = value
+        n_left, n_right = n_left + unsigned(1 - goes_right), n_right + unsigned(goes_right)
     for i in range(n_right):
-        rows[n_left + np.uint64(i)], values[n_left + np.uint64(i)] = work.spare_rows[i], work.keys[i]
+        rows[n_left + unsigned(i)], values[n_left + unsigned(i)] = spare.rows[i], spare.values[i]
     return np.int64(n_left)
 
 
 @step
-def _fill_leaf(value: np.ndarray, depth: int, columns: Columns, work: Work, task: Task) -> None:
-    frame = work.path[depth]
-    if task.n_classes:
-        survey(frame, work, task)
-        if _mark_clear_winner(value, work.totals, frame.slack):
-            return
-    elif not task.needs_means:
-        return
-    _replay(depth, np.int64(SUMMED), columns, work, task)
-    for slot in range(len(value)):
-        value[slot] = work.true_totals[depth, slot] / frame.true_weight
-
-
-@step
-def _mark_clear_winner(value: np.ndarray, totals: np.ndarray, slack: float) -> bool:
+def _leaf_needs_replay(value: np.ndarray, totals: np.ndarray, slack: float, task: Task) -> bool:
+    """For a classifier, mark the heaviest class in `value` if rounding cannot change which it is."""
+    if not task.n_classes:
+        return task.needs_means
     heaviest, n_marked = 0.0, 0
     for total in totals:
         heaviest = max(heaviest, total)
     for slot in range(len(totals)):
         value[slot] = totals[slot] >= heaviest - slack
         n_marked += totals[slot] >= heaviest - slack
-    return n_marked == 1
+    return n_marked > 1

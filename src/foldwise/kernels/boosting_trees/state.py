@@ -1,42 +1,49 @@
 """The data that the growth of one tree works on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-EPSILON = float(np.finfo(np.float64).eps)
-LEAST_GAP = np.float32(1e-7)  # values no further apart than this are never separated
-NO_FEATURE = -2
+from foldwise.kernels.trees.drawing import Deck, new_deck
+from foldwise.kernels.trees.ranks import Features, rank_features
+from foldwise.kernels.trees.sorting import Sorter, new_sorter
+from foldwise.kernels.trees.sums import Sums, new_sums
 
-# How far the library's own arithmetic has been followed in a node.
-UNTOUCHED, SUMMED, SPLIT = range(3)
-
+# A node on the path from the root.
 FRAME = np.dtype(
     [
-        *[(name, "i8") for name in ("node", "is_right", "start", "middle", "stop", "progress")],
+        *[(name, "i8") for name in ("node", "is_right", "start", "middle", "stop", "is_replayed")],
         *[(name, "i8") for name in ("feature", "n_drawn", "n_constant")],
         # Sums in any order, and the scores that they lead to. `slack` bounds the rounding in a score.
         *[(name, "f8") for name in ("weight", "unsplit", "scatter", "slack", "faint")],
         *[(name, "f8") for name in ("threshold", "best", "runner_up", "contention")],
-        # As the library computes them, once `progress` allows.
-        *[(name, "f8") for name in ("true_weight", "true_squares", "impurity", "improvement")],
-        *[(name, "f8") for name in ("left_impurity", "right_impurity")],
+        # As the library computes them, after a replay.
+        *[(name, "f8") for name in ("true_weight", "impurity", "left_impurity", "right_impurity")],
+        ("improvement", "f8"),
     ]
 )
-DRAW = np.dtype([("score", "f8"), *[(name, "i8") for name in ("feature", "all_equal", "all_distinct", "must_sort")]])
+# A feature that a node has looked at.
+DRAW = np.dtype(
+    [("score", "f8"), *[(name, "i8") for name in ("feature", "all_equal", "all_distinct", "must_sort")]]
+)
 
 
-class Columns(NamedTuple):
+class Entries(NamedTuple):
     """Each column's values from the largest down, without those that equal its minimum.
 
     Leaving those out makes dummies and counts as cheap as they are sparse.
     """
 
-    by_feature: np.ndarray
-    minima: np.ndarray
-    starts: np.ndarray
     rows: np.ndarray
     values: np.ndarray
+    minima: np.ndarray
+    spans: np.ndarray
+    """By depth, side and feature: where a node's entries start and stop."""
+
+
+class Columns(NamedTuple):
+    features: Features
+    entries: Entries
 
 
 class Task(NamedTuple):
@@ -51,75 +58,73 @@ class Task(NamedTuple):
     """Whether the values of a regression tree's leaves matter. Most losses replace them."""
 
 
-class Work(NamedTuple):
-    """Buffers that serve tree after tree. Those with a row for each depth describe the current path."""
+class Targets(NamedTuple):
+    """What the search adds up."""
 
-    y: np.ndarray
     weights: np.ndarray
     amounts: np.ndarray
     """What each row adds to its class's sum, or to the only sum of a regression."""
     slots: np.ndarray
+    totals: np.ndarray
+    side_totals: np.ndarray
+
+
+class Replay(NamedTuple):
     path: np.ndarray
     draws: np.ndarray
-    spans: np.ndarray
-    """By depth, side and feature: where a node's entries start and stop in `rows` and `values`."""
+    keys: np.ndarray
+    """Each node's rows, at `start:stop`, in the library's order as far as it has been replayed."""
+    features: Features
+    sums: Sums
+    sorter: Sorter
+
+
+class Spare(NamedTuple):
     rows: np.ndarray
     values: np.ndarray
+    goes_right: np.ndarray
+
+
+class Work(NamedTuple):
+    """Buffers that serve tree after tree."""
+
+    replay: Replay
+    targets: Targets
+    root_entries: Entries
+    entries: Entries
     members: np.ndarray
     """Each node's rows, at `start:stop`."""
-    order: np.ndarray
-    """The same rows, in the library's order as far as it has been replayed."""
-    keys: np.ndarray
-    spare_rows: np.ndarray
-    goes_right: np.ndarray
-    features: np.ndarray
-    constants: np.ndarray
-    totals: np.ndarray
-    true_totals: np.ndarray
-    side_totals: np.ndarray
-    random: np.ndarray
-    ranges: np.ndarray
+    deck: Deck
+    spare: Spare
 
 
 def presort(X: np.ndarray) -> Columns:
-    by_feature = np.array(X.T, order="C")
-    minima = by_feature.min(axis=1)
-    rows = []
-    for column, minimum in zip(by_feature, minima, strict=True):
-        above = np.flatnonzero(column > minimum).astype(np.uint32)
-        rows.append(above[np.argsort(-column[above])])
-    values = [column[own] for column, own in zip(by_feature, rows, strict=True)]
-    starts = np.cumsum([0, *map(len, rows)], dtype=np.int64)
-    return Columns(by_feature, minima, starts, np.concatenate(rows), np.concatenate(values))
+    features = rank_features(X)
+    rows = [_descending(ranks) for ranks in features.ranks]
+    values = [column[own] for column, own in zip(features.columns, rows, strict=True)]
+    bounds = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    spans = np.column_stack([bounds[:-1], bounds[1:]])[np.newaxis, np.newaxis]
+    minima = features.levels[features.starts[:-1]]
+    return Columns(features, Entries(np.concatenate(rows), np.concatenate(values), minima, spans))
+
+
+def _descending(ranks: np.ndarray) -> np.ndarray:
+    above = np.flatnonzero(ranks).astype(np.uint32)
+    return above[np.argsort(~ranks[above])]
 
 
 def allocate(columns: Columns, task: Task) -> Work:
-    n_features, n_rows = columns.by_feature.shape
+    (n_features, n_rows), root = columns.features.ranks.shape, columns.entries
     depths, n_sums = task.max_depth + 1, max(task.n_classes, 1)
-
-    def per_row(dtype: Any) -> np.ndarray:
-        return np.zeros(n_rows, dtype)
-
+    sums = new_sums(n_rows, n_sums, "gini" if task.n_classes else "squared_error")
+    path, draws = np.zeros(depths, FRAME), np.zeros((depths, n_features), DRAW)
+    spans = np.zeros((depths, 2, n_features, 2), np.int64)
     return Work(
-        y=per_row(np.float64),
-        weights=per_row(np.float64),
-        amounts=per_row(np.float64),
-        slots=per_row(np.uint32),
-        path=np.zeros(depths, FRAME),
-        draws=np.zeros((depths, n_features), DRAW),
-        spans=np.zeros((depths, 2, n_features, 2), np.int64),
-        rows=np.empty_like(columns.rows),
-        values=np.empty_like(columns.values),
-        members=per_row(np.uint32),
-        order=per_row(np.uint32),
-        keys=per_row(np.float32),
-        spare_rows=per_row(np.uint32),
-        goes_right=per_row(np.uint8),
-        features=np.zeros(n_features, np.int64),
-        constants=np.zeros(n_features, np.int64),
-        totals=np.zeros(n_sums),
-        true_totals=np.zeros((depths, n_sums)),
-        side_totals=np.zeros(n_sums),
-        random=np.zeros(1, np.uint32),
-        ranges=np.zeros((130, 3), np.int64),
+        Replay(path, draws, np.zeros(n_rows, np.int64), columns.features, sums, new_sorter(n_rows)),
+        Targets(sums.weights, np.zeros(n_rows), np.zeros(n_rows, np.uint32), *np.zeros((2, n_sums))),
+        root,
+        Entries(np.empty_like(root.rows), np.empty_like(root.values), root.minima, spans),
+        np.zeros(n_rows, np.uint32),
+        new_deck(n_features),
+        Spare(np.zeros(n_rows, np.uint32), np.zeros(n_rows, np.float32), np.zeros(n_rows, np.uint8)),
     )

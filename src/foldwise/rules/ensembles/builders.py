@@ -18,7 +18,7 @@ KERNEL = "boosting_trees"
 _DEEPEST = 64
 # The kernel keeps all columns in order, while the library sorts only those that it draws.
 _MOST_COLUMNS_PER_DRAW = 20
-_BYTES_PER_VALUE = 28
+_BYTES_PER_VALUE = 32
 # Within this range, the products by which the kernel compares splits neither overflow nor vanish.
 _SMALLEST, _LARGEST = 1e-50, 1e50
 
@@ -95,8 +95,8 @@ class RoundBuilder:
 
     def _by_kernel(self, presorted: Presorted, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
         work, nodes, values = self._work, self._nodes, self._values
-        work.y[:], work.weights[:] = y, weights
-        n_nodes, depth = presorted.kernel.grow(presorted.columns, work, self._task, int(seed), nodes, values)
+        work.replay.sums.y[:], work.replay.sums.weights[:] = y, weights
+        n_nodes, depth = presorted.kernel.grow(work, self._task, int(seed), nodes, values)
         return assemble_tree(self._X.shape[1], nodes[:n_nodes], values[:n_nodes], depth)
 
 
