@@ -11,8 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from foldwise import GridSearchCV
-from foldwise.rules.neighbours import rule
-from foldwise.rules.neighbours.ranking import Ranking
+from foldwise.rules.neighbours import ranking, rule, second_look
 from foldwise.testing import check_rule
 
 X, y = load_iris(return_X_y=True)  # measured to one decimal, so full of ties
@@ -32,9 +31,10 @@ def assert_all_shared(*arguments, **options):
 @pytest.fixture
 def searches(monkeypatch):
     """The k of each search through a whole query, after the probe has had its turn."""
-    GridSearchCV(KNeighborsClassifier(), GRID, cv=2).fit(X, y)
-    depths, search = [], Ranking._search
-    monkeypatch.setattr(Ranking, "_search", lambda self, k: depths.append(k) or search(self, k))
+    GridSearchCV(KNeighborsClassifier(), {"algorithm": ["kd_tree", "brute"]}, cv=2).fit(X, y)
+    depths, search = [], second_look.search_whole
+    for module in (ranking, second_look):
+        monkeypatch.setattr(module, "search_whole", lambda *call: depths.append(call[-1]) or search(*call))
     return depths
 
 
@@ -114,6 +114,17 @@ def test_ties_that_cannot_change_the_winner_need_no_second_search(searches):
     assert searches == [7]
 
 
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("n_queried", [100, 400])
+def test_brute_force_searches_only_the_tied_rows_again(searches, p, n_queried):
+    random = np.random.default_rng(3)
+    points, target = random.integers(300 // p**2, size=(700, 3)).astype(float), random.normal(size=700)
+    split = [(np.arange(300), np.arange(300, 300 + n_queried))]
+    model = KNeighborsRegressor(algorithm="brute", p=p)
+    assert_all_shared(model, {"n_neighbors": [2, 3, 12]}, points, target, cv=split)
+    assert searches == [12]
+
+
 def test_names_for_one_metric_merge():
     grid = {"metric": ["minkowski", "euclidean", "manhattan", "chebyshev"], "p": [1, 2], "n_neighbors": [3, 6]}
     assert check_rule(KNeighborsClassifier(), grid, X, NOISY, cv=2).shared.total() == 2 * 6
@@ -147,5 +158,5 @@ def test_what_is_left_to_ordinary_fits(parameters, data, target):
 
 
 def test_ordinary_fits_run_if_the_probe_fails(monkeypatch):
-    monkeypatch.setitem(rule._PROBES, KNeighborsClassifier, lambda: False)
+    monkeypatch.setitem(rule._PROBES, (KNeighborsClassifier, True), lambda: False)
     assert not check_rule(KNeighborsClassifier(), GRID, X, y, cv=2).shared

@@ -3,6 +3,10 @@
 from typing import Any
 
 import numpy as np
+from sklearn.metrics._pairwise_distances_reduction import ArgKmin, ArgKminClassMode
+
+# How a brute-force search splits its work, which decides between equally near rows.
+SPLITS = BY_QUERY_ROWS, BY_TRAINING_ROWS = "parallel_on_X", "parallel_on_Y"
 
 
 def search_tree(model: Any) -> Any:
@@ -13,3 +17,28 @@ def search_tree(model: Any) -> Any:
 def training_targets(model: Any) -> np.ndarray:
     """The validated `y`; for a classifier, as positions in `classes_`."""
     return model._y
+
+
+def training_points(model: Any) -> Any:
+    return model._fit_X
+
+
+def searches_by_heap(model: Any, points: Any) -> bool:
+    """Whether `kneighbors` keeps a heap for each of these validated points. If not, it partitions a matrix."""
+    return ArgKmin.is_usable_for(points, model._fit_X, model.effective_metric_)
+
+
+def votes_while_searching(model: Any, query: Any) -> bool:
+    """Whether plain votes on this unvalidated query skip `kneighbors`, for a search `BY_QUERY_ROWS`."""
+    return (
+        hasattr(model, "classes_")
+        and model._tree is None
+        and model.effective_metric_ != "euclidean"
+        and ArgKminClassMode.is_usable_for(query, model._fit_X, model.metric)
+    )
+
+
+def heap_search(model: Any, points: Any, k: int, split: str) -> tuple[np.ndarray, np.ndarray]:
+    """`kneighbors`, with the split of work that it would otherwise choose from the number of points."""
+    metric, options = model.effective_metric_, dict(model.effective_metric_params_)
+    return ArgKmin.compute(points, model._fit_X, k, metric, metric_kwargs=options, strategy=split, return_distance=True)

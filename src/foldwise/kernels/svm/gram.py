@@ -22,6 +22,8 @@ _LINEAR, _POLY, _RBF, _SIGMOID = range(len(KINDS))
 add_symbol("foldwise_ddot", get_cython_function_address("scipy.linalg.cython_blas", "ddot"))
 _ddot = types.ExternalFunction("foldwise_ddot", types.float64(*[types.uintp] * 5))
 
+_BATCH = 16  # queries that stay in the processor's cache while all points pass by
+
 _LN2 = math.log(2)
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
 _EXP_ERROR = 1e-12  # three times the largest relative error of `_rough_exp`
@@ -35,22 +37,39 @@ class Formula(NamedTuple):
     degree: int
 
 
+class Shelf(NamedTuple):
+    """A matrix whose rows are stored in the order of their first use, so that the rest cost no memory."""
+
+    storage: np.ndarray
+    places: np.ndarray
+    """Where each row is stored, or -1. The last item counts the places taken."""
+
+
 class Gram(NamedTuple):
     """One kernel's matrix on one fold, its rows in blocks by class, over dot products that outlive it."""
 
     formula: Formula
     points: np.ndarray
-    dots: np.ndarray
-    """Between all points. In a row that is `started`, NaN marks those not yet computed."""
-    started: np.ndarray
+    dots: Shelf
+    """Between all points. NaN marks those not yet computed."""
     point_of: np.ndarray
     """Which point each of the fold's rows is."""
     norms: np.ndarray
     block_starts: np.ndarray
-    values: np.ndarray
+    values: Shelf
     """In single precision, as libsvm keeps them."""
     ready: np.ndarray
     """For each row of `values`, which blocks are filled."""
+
+
+@step
+def _make_room(shelf: Shelf, row: int) -> bool:
+    """Give the row a place, and tell whether it is new there."""
+    if shelf.places[row] >= 0:
+        return False
+    shelf.places[row] = shelf.places[-1]
+    shelf.places[-1] += 1
+    return True
 
 
 @jit
@@ -133,11 +152,12 @@ def _fill_rbf(gamma: float, distances: np.ndarray, values: np.ndarray) -> None:
 
 @jit
 def _gather_dots(gram: Gram, point: int, others: np.ndarray) -> np.ndarray:
-    points, known, sizes = gram.points, gram.dots[point], _blas_sizes(gram.points)
-    if not gram.started[point]:
+    is_new = _make_room(gram.dots, point)
+    points, sizes = gram.points, _blas_sizes(gram.points)
+    known = gram.dots.storage[gram.dots.places[point]]
+    if is_new:
         for other in range(len(known)):
             known[other] = np.nan
-        gram.started[point] = True
     dots = np.empty(len(others))
     for column in range(len(others)):
         other = others[column]
@@ -154,7 +174,9 @@ def fill_block(gram: Gram, row: int, block: int) -> None:
         return
     start, stop = gram.block_starts[block], gram.block_starts[block + 1]
     measures = _gather_dots(gram, gram.point_of[row], gram.point_of[start:stop])
-    values, norms, norm = gram.values[row, start:stop], gram.norms[start:stop], gram.norms[row]
+    _make_room(gram.values, row)
+    values = gram.values.storage[gram.values.places[row]][start:stop]
+    norms, norm = gram.norms[start:stop], gram.norms[row]
     if gram.formula.kind == _RBF:
         for column in range(len(values)):
             measures[column] = norm + norms[column] - 2 * measures[column]
@@ -181,22 +203,25 @@ def squared_norms(points: np.ndarray) -> np.ndarray:
 
 @jit
 def dense_dots(points: np.ndarray, rows: np.ndarray, queries: np.ndarray, out: np.ndarray) -> None:
-    """Fill the given rows of `out` with those points' dot products with the queries."""
+    """Fill `out` with the dot products between some points and the queries."""
     sizes = _blas_sizes(points)
-    for row in rows:
+    for place, row in enumerate(rows):
         for query in range(len(queries)):
-            out[row, query] = _dot(sizes, queries, query, points, row)
+            out[place, query] = _dot(sizes, queries, query, points, row)
 
 
 @jit
 def dense_distances(points: np.ndarray, rows: np.ndarray, queries: np.ndarray, out: np.ndarray) -> None:
-    """Fill the given rows of `out` with those points' squared distances from the queries."""
-    sizes, difference = _blas_sizes(points), np.empty((1, points.shape[1]))
-    for row in rows:
-        for query in range(len(queries)):
-            for feature in range(points.shape[1]):
-                difference[0, feature] = queries[query, feature] - points[row, feature]
-            out[row, query] = _dot(sizes, difference, 0, difference, 0)
+    """Fill `out` with the squared distances between some points and the queries."""
+    sizes, differences = _blas_sizes(points), np.empty((_BATCH, points.shape[1]))
+    for first in range(0, len(queries), _BATCH):
+        batch = queries[first : first + _BATCH]
+        for place, row in enumerate(rows):
+            for query in range(len(batch)):
+                for feature in range(points.shape[1]):
+                    differences[query, feature] = batch[query, feature] - points[row, feature]
+            for query in range(len(batch)):
+                out[place, first + query] = _dot(sizes, differences, query, differences, query)
 
 
 _Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # data, indices, indptr
@@ -207,7 +232,7 @@ def sparse_distances(points: _Csr, rows: np.ndarray, queries: _Csr, out: np.ndar
     """As `dense_distances`. The squares are summed in the order of their columns."""
     (values, columns, starts), (query_values, query_columns, query_starts) = points, queries
     past_the_end = 1 << 62
-    for row in rows:
+    for place, row in enumerate(rows):
         for query in range(len(query_starts) - 1):
             here, end = starts[row], starts[row + 1]
             there, query_end = query_starts[query], query_starts[query + 1]
@@ -220,14 +245,14 @@ def sparse_distances(points: _Csr, rows: np.ndarray, queries: _Csr, out: np.ndar
                 total += (query_value - value) * (query_value - value)
                 here += column <= query_column
                 there += query_column <= column
-            out[row, query] = total
+            out[place, query] = total
 
 
 @jit
 def apply_formula(formula: Formula, measures: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    for row in rows:
+    for place, row in enumerate(rows):
         for query in range(measures.shape[1]):
-            out[row, query] = _evaluate(formula, measures[row, query])
+            out[place, query] = _evaluate(formula, measures[row, query])
 
 
 @jit

@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from foldwise.kernels.jit import jit, step
-from foldwise.kernels.svm.gram import Gram, fill_block
+from foldwise.kernels.svm.gram import Gram, Shelf, fill_block
 from foldwise.kernels.svm.state import (
     ACTIVE,
     ALPHA,
@@ -80,7 +80,8 @@ def optimise(
             continue
         if not (ready[rows[faller], blocks[0]] and ready[rows[faller], blocks[1]]):
             _fill_row(gram, rows[faller], blocks)
-        alphas = _best_alphas(table, riser, faller, values[rows[riser], rows[faller]])
+        similarity = values.storage[values.places[rows[riser]], rows[faller]]
+        alphas = _best_alphas(table, riser, faller, similarity)
         if stop_before_bound and not (0 <= alphas[0] < table[BOUND, riser] and 0 <= alphas[1] < table[BOUND, faller]):
             return Outcome.BEFORE_BOUND.value
         changes = _move(table, rows, values, riser, alphas[0]), _move(table, rows, values, faller, alphas[1])
@@ -139,32 +140,34 @@ def _clip_keeping_difference(
 
 
 @step
-def _move(table: np.ndarray, rows: np.ndarray, values: np.ndarray, moved: int, alpha: float) -> float:
+def _move(table: np.ndarray, rows: np.ndarray, values: Shelf, moved: int, alpha: float) -> float:
     """Set one alpha, and return the change in its coefficient."""
-    old, bound, sign, row = table[ALPHA, moved], table[BOUND, moved], table[SIGN, moved], rows[moved]
+    old, bound, sign = table[ALPHA, moved], table[BOUND, moved], table[SIGN, moved]
     set_alpha(table, moved, alpha)
     if (alpha >= bound) != (old >= bound):
         change = sign * bound if alpha >= bound else -sign * bound
+        similarities = values.storage[values.places[rows[moved]]]
         for column in range(len(rows)):
-            table[BOUNDED_PULL, column] -= change * values[row, rows[column]]
+            table[BOUNDED_PULL, column] -= change * similarities[rows[column]]
     return sign * (alpha - old)
 
 
 @step
-def _activate_all(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: np.ndarray) -> None:
+def _activate_all(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: Shelf) -> None:
     """Take back the columns that were set aside. Their slopes are stale, so work them out anew."""
     n_active, counts[ACTIVE] = counts[ACTIVE], len(rows)
     for column in range(n_active, len(rows)):
         table[SLOPE, column] = table[BOUNDED_PULL, column] + table[FIRST_SLOPE, column]
     for free in range(n_active):
         if is_free(table, free):
-            coefficient, row = table[SIGN, free] * table[ALPHA, free], rows[free]
+            coefficient = table[SIGN, free] * table[ALPHA, free]
+            similarities = values.storage[values.places[rows[free]]]
             for column in range(n_active, len(rows)):
-                table[SLOPE, column] -= coefficient * values[row, rows[column]]
+                table[SLOPE, column] -= coefficient * similarities[rows[column]]
 
 
 @step
-def _shrink(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: np.ndarray, tolerance: float) -> None:
+def _shrink(table: np.ndarray, rows: np.ndarray, counts: np.ndarray, values: Shelf, tolerance: float) -> None:
     """Set aside the columns that are stuck. Once, near the end, all get another chance first."""
     top, bottom = _slope_range(table, counts[ACTIVE])
     if not counts[REVIVED] and top - bottom <= tolerance * 10:

@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from foldwise.kernels.jit import step
+from foldwise.kernels.svm.gram import Shelf
 from foldwise.kernels.svm.state import DIAGONAL, FALL_BAR, RISE_BAR, SLOPE
 
 _BLOCK = 32
@@ -46,15 +47,16 @@ def steepest(table: np.ndarray, n_active: int) -> int:
 
 @step
 def best_partner(
-    table: np.ndarray, rows: np.ndarray, values: np.ndarray, scratch: np.ndarray, riser: int, tolerance: float
+    table: np.ndarray, rows: np.ndarray, values: Shelf, scratch: np.ndarray, riser: int, tolerance: float
 ) -> int:
     """The column whose fall gains most with that rise, or -1 if all gaps in slope are tolerable.
 
     `rows` holds those of the active columns only.
     """
+    risers_values = values.storage[values.places[rows[riser]]]
     if len(rows) < _MANY_COLUMNS:
-        return _partner_among_few(table, rows, values[rows[riser]], riser, tolerance)
-    _gather(values[rows[riser]], rows, scratch[_RISERS_VALUES])
+        return _partner_among_few(table, rows, risers_values, riser, tolerance)
+    _gather(risers_values, rows, scratch[_RISERS_VALUES])
     similarities, gains = scratch[_RISERS_VALUES], scratch[_SCORES]
     slopes, bars, diagonals = table[SLOPE], table[FALL_BAR], table[DIAGONAL]
     top, diagonal, n_wide_gaps = slopes[riser], diagonals[riser], 0
@@ -84,13 +86,14 @@ def _partner_among_few(
 def update_slopes(
     table: np.ndarray,
     rows: np.ndarray,
-    values: np.ndarray,
+    values: Shelf,
     scratch: np.ndarray,
     pair: tuple[int, int],
     changes: tuple[float, float],
 ) -> int:
     """Follow the changes in a pair's coefficients, and return the next `steepest` column."""
-    risers_values, fallers_values = values[rows[pair[0]]], values[rows[pair[1]]]
+    risers_values = values.storage[values.places[rows[pair[0]]]]
+    fallers_values = values.storage[values.places[rows[pair[1]]]]
     if len(rows) < _MANY_COLUMNS:
         return _update_few(table, rows, risers_values, fallers_values, changes)
     _gather(fallers_values, rows, scratch[_FALLERS_VALUES])

@@ -6,25 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils.extmath import weighted_mode
 
-from foldwise._sklearn.neighbours import search_tree, training_targets
+from foldwise._sklearn.neighbours import training_targets
 from foldwise.rules.base import Decline
-from foldwise.rules.neighbours.ranking import Neighbours, Ranking
+from foldwise.rules.neighbours.ranking import Ranking
+from foldwise.rules.neighbours.second_look import Neighbours
 
 _NO_ROWS = np.empty(0, np.intp)
 _CLOSE_VOTE = 1e-9  # a lead under this share of all votes may depend on the order of a sum
-
-
-class TiesNeedModel(Exception):
-    """Only the estimator's own method breaks these ties as it does."""
-
-
-def searches_while_voting(model: Any, weights: str | None) -> bool:
-    """Whether the model may predict by a fused search, whose threads split ties unlike `kneighbors`'."""
-    is_plain_vote = is_classifier(model) and weights == "uniform"
-    return is_plain_vote and search_tree(model) is None and model.effective_metric_ != "euclidean"
 
 
 @dataclass(frozen=True)
@@ -85,7 +75,11 @@ class Poll:
     @property
     def _is_own_search(self) -> bool:
         is_same_search = self.k == self.ranking.depth and self.model is self.ranking.model
-        return is_same_search and not searches_while_voting(self.model, self.weights)
+        return is_same_search and not self._votes_while_searching
+
+    @property
+    def _votes_while_searching(self) -> bool:
+        return self.weights == "uniform" and self.ranking.votes_while_searching
 
     def _ties_at_cutoff(self) -> tuple[np.ndarray, np.ndarray]:
         return (_NO_ROWS, _NO_ROWS) if self._is_own_search else self.ranking.ties_at_cutoff(self.k)
@@ -97,9 +91,9 @@ class Poll:
         return distances, indices
 
     def _search_again(self, rows: np.ndarray) -> Neighbours:
-        if searches_while_voting(self.model, self.weights):
-            raise TiesNeedModel
-        return self.ranking.search_again(self.model, self.k, rows)
+        if self._votes_while_searching:
+            return self.ranking.second_look.search_as_voters(self.k, rows)
+        return self.ranking.second_look.search(self.model, self.k, rows)
 
     def _weigh(self, distances: np.ndarray) -> np.ndarray:
         if self.weights != "distance":

@@ -10,18 +10,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
-from foldwise._sklearn.neighbours import search_tree, training_targets
-from foldwise.basics.copies import lend
+from foldwise._sklearn.neighbours import search_tree, training_targets, votes_while_searching
 from foldwise.rules.base import Decline
+from foldwise.rules.neighbours.second_look import Neighbours, SecondLook, search_whole
 
 # A tree prunes by rounded bounds, so it may confuse distances that differ by less than these shares
 # of the distance itself and of the data's radius.
 _RELATIVE_SLACK = 1e-9
 _RADIUS_SLACK = 1e-12
-
-Neighbours = tuple[np.ndarray, np.ndarray]  # distances and row numbers, nearest first
 
 
 class Ranking:
@@ -32,24 +29,15 @@ class Ranking:
     """
 
     def __init__(self, model: Any, query: Any, depth: int) -> None:
-        self.model, self.depth, self._query = model, depth, query
-        self.distances, self.indices = self._search(depth)
+        self.model, self.depth = model, depth
+        self.distances, self.indices = search_whole(model, query, depth)
         if not np.isfinite(self.distances).all():
             raise Decline("some distances are not finite")
-        self._searched: tuple[int, Neighbours] = depth, (self.distances, self.indices)
+        self.second_look = SecondLook(model, query, (self.distances, self.indices))
+        self.votes_while_searching = votes_while_searching(model, query)
 
     def first(self, k: int) -> Neighbours:
         return self.distances[:, :k].copy(), self.indices[:, :k].copy()
-
-    def search_again(self, model: Any, k: int, rows: np.ndarray) -> Neighbours:
-        """What `model` finds for some rows of the query when it looks for exactly k."""
-        if (tree := search_tree(model)) is not None:
-            return tree.query(self._array[rows], k)
-        # Without a tree, both rounding and the order among equals depend on the other rows of the batch.
-        if self._searched[0] != k:
-            self._searched = k, self._search(k)
-        distances, indices = self._searched[1]
-        return distances[rows], indices[rows]
 
     def ties_at_cutoff(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows in which it matters who gets the last places among k, and a mask of those places."""
@@ -64,13 +52,6 @@ class Ranking:
     def ties_within(self, k: int) -> np.ndarray:
         """The rows in which the order of the first k matters to a sum of their targets."""
         return (self._first_unlike < k - 1).nonzero()[0]
-
-    def _search(self, k: int) -> Neighbours:
-        return self.model.kneighbors(lend(self._query, False), k)
-
-    @cached_property
-    def _array(self) -> np.ndarray:
-        return check_array(self._query)
 
     @cached_property
     def _tied(self) -> np.ndarray:

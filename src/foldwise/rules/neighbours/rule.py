@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from copy import copy
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -14,13 +12,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from foldwise._sklearn.neighbours import search_tree
+from foldwise._sklearn.neighbours import search_tree, votes_while_searching
 from foldwise._sklearn.search import count_rows
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.copies import lend
 from foldwise.rules.base import Decline, Fit, Needs, Rule
 from foldwise.rules.fold import Fold, Workspace
-from foldwise.rules.neighbours.answers import Poll, TiesNeedModel, searches_while_voting
+from foldwise.rules.neighbours.answers import Poll
 from foldwise.rules.neighbours.ranking import Ranking
 from foldwise.rules.probes import require
 
@@ -61,13 +58,15 @@ class NearestNeighbours(Rule):
         return blueprint.key_without(*self.free, "algorithm", "leaf_size")
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        if len(group) == 1:
-            return
-        require(_PROBES[group[0].cls], "the vote among neighbours")
-        yield from _fit_together(group, fold)
+        if len(group) > 1:
+            yield from _fit_together(group, fold, _require_probe)
 
 
-def _fit_together(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+def _require_probe(model: Any) -> None:
+    require(_PROBES[type(model), search_tree(model) is not None], "the vote among neighbours")
+
+
+def _fit_together(group: Sequence[Blueprint], fold: Fold, approve: Callable[[Any], None]) -> Iterator[tuple[int, Fit]]:
     by_index = _by_index(group, count_rows(fold.X))
     # Trees all compute the same distances; a comparison with every row rounds them otherwise.
     searches: dict[bool, _Search] = {}
@@ -75,7 +74,8 @@ def _fit_together(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
     for members in by_index:
         try:
             fitted = fold.fit(members[-1][1])
-            model, has_tree = fitted.estimator, search_tree(fitted.estimator) is not None
+            approve(model := fitted.estimator)
+            has_tree = search_tree(model) is not None
             _check_model(model, fold)
             if has_tree not in searches:
                 searches[has_tree] = _Search(model, fold, _depth(model, by_index, fold))
@@ -115,7 +115,7 @@ def _check_model(model: Any, fold: Fold) -> None:
 def _depth(model: Any, by_index: list[_Members], fold: Fold) -> int:
     """The largest k; and one more, to see ties at the cutoff, unless that is the model's own search."""
     largest = int(max(members[-1][1]["n_neighbors"] for members in by_index))
-    is_own_search = len(by_index) == 1 and not searches_while_voting(model, "uniform")
+    is_own_search = len(by_index) == 1 and not votes_while_searching(model, fold.queries[0])
     return largest if is_own_search else min(largest + 1, count_rows(fold.X))
 
 
@@ -124,7 +124,7 @@ class _Search:
 
     def __init__(self, model: Any, fold: Fold, depth: int) -> None:
         start = perf_counter()
-        self._model, self._queries = model, fold.queries
+        self._model = model
         self._rankings = [Ranking(model, query, depth) for query in fold.queries]
         self._seconds = perf_counter() - start
 
@@ -136,21 +136,18 @@ class _Search:
             yield position, Fit(respond, fitted.seconds + self._seconds, fitted.classes)
 
     def _respond(self, model: Any, k: int, weights: str | None, method: str, query: int) -> np.ndarray:
-        with suppress(TiesNeedModel):
-            return Poll(self._rankings[query], model, k, weights).answer(method)
-        twin = copy(model).set_params(n_neighbors=k, weights=weights)
-        return getattr(twin, method)(lend(self._queries[query], False))
+        return Poll(self._rankings[query], model, k, weights).answer(method)
 
 
-def _matches(cls: type) -> bool:
+def _matches(cls: type, **options: Any) -> bool:
     """On points of a small lattice, so that there are ties and rows at no distance."""
     random = np.random.default_rng(0)
     X, y = random.integers(4, size=(44, 3)) / 3, random.integers(3, size=32)
     workspace = Workspace(Needs(None), n_folds=1, memory=1 << 20, transform_each=lambda *_: iter(()))
     fold = Fold(X[:32], y, (X[32:],), {}, workspace)
-    group = [Blueprint.of(cls(k, weights=weights)) for k, weights in [(4, "uniform"), (9, "distance")]]
+    group = [Blueprint.of(cls(k, weights=w, **options)) for k, w in [(4, "uniform"), (9, "distance")]]
     methods = [method for method in ("predict", "predict_proba") if hasattr(cls, method)]
-    pairs = [(ours, fold.fit(group[position])) for position, ours in _fit_together(group, fold)]
+    pairs = [(ours, fold.fit(group[position])) for position, ours in _fit_together(group, fold, lambda _: None)]
     return len(pairs) == len(group) and all(
         np.array_equal(ours.respond(method, 0), theirs.respond(method, 0))
         for ours, theirs in pairs
@@ -158,4 +155,9 @@ def _matches(cls: type) -> bool:
     )
 
 
-_PROBES = {cls: partial(_matches, cls) for cls in NearestNeighbours.estimators}
+# Each is run only by a search that relies on it. The key holds the class, and whether there is a tree.
+_PROBES = {
+    (cls, has_tree): partial(_matches, cls, algorithm="kd_tree" if has_tree else "brute", p=1)
+    for cls in NearestNeighbours.estimators
+    for has_tree in (True, False)
+}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -22,13 +23,14 @@ class Dots:
     """The dot products between all rows of a matrix. Those of a dense one are left to the solver."""
 
     def __init__(self, X: Any, compiled: ModuleType) -> None:
-        n_rows, is_sparse = X.shape[0], sparse.issparse(X)
-        self.table = np.empty((n_rows, n_rows))
-        self.started = np.full(n_rows, is_sparse)
-        if is_sparse:
-            _multiply_sparse(_in_column_order(X), X, self.table)
-            self.points, self.norms = np.empty((0, 0)), self.table.diagonal()
+        n_rows = X.shape[0]
+        table = np.empty((n_rows, n_rows))
+        if sparse.issparse(X):
+            _multiply_sparse(_in_column_order(X), X, table)
+            self.shelf = compiled.Shelf(table, np.arange(n_rows + 1))
+            self.points, self.norms = np.empty((0, 0)), table.diagonal()
         else:
+            self.shelf = compiled.Shelf(table, _no_places(n_rows))
             self.points = _writable(X)
             self.norms = compiled.squared_norms(self.points)
 
@@ -58,7 +60,7 @@ class Matrices:
         source, dots = problem.fold.workspace.memo.pop(_SPARE_DOTS, (None, None))
         if source is not origin.X:
             dots = Dots(check_array(origin.X, ensure_all_finite=False, **LAYOUT), self._compiled)
-        return dots, np.arange(len(dots.table))[origin.train]
+        return dots, np.arange(len(dots.norms))[origin.train]
 
     def release(self) -> None:
         """Leave the dot products to the next fold. Each depends on its own two rows alone."""
@@ -72,12 +74,11 @@ class Matrices:
         return compiled.Gram(
             formula=compiled.Formula(compiled.KINDS.index(kernel.kernel), *kernel[1:]),
             points=dots.points,
-            dots=dots.table,
-            started=dots.started,
+            dots=dots.shelf,
             point_of=self._point_of,
             norms=self.norms,
             block_starts=self.block_starts,
-            values=self._values,
+            values=compiled.Shelf(self._values, _no_places(len(self.order))),
             ready=np.zeros((len(self.order), len(self.block_starts) - 1), bool),
         )
 
@@ -88,21 +89,22 @@ class QueryMatrix:
     def __init__(self, train: Any, query: Any, compiled: ModuleType) -> None:
         prepare = _in_column_order if sparse.issparse(train) else _writable
         self._train, self._query, self._compiled = prepare(train), prepare(query), compiled
-        self._measures = _LazyRows(train.shape[0], query.shape[0])
-        self._values = _LazyRows(train.shape[0], query.shape[0])
+        self._measures = LazyRows(train.shape[0], query.shape[0])
+        self._values = LazyRows(train.shape[0], query.shape[0])
 
-    def values(self, formula: Any, rows: np.ndarray) -> np.ndarray:
-        """A matrix that is valid in the given rows."""
+    def values(self, formula: Any, rows: np.ndarray) -> LazyRows:
+        """A matrix that has the given rows."""
         measure = self._distances if self._compiled.KINDS[formula.kind] == "rbf" else self._dots
-        measures = self._measures.fill(measure.__name__, rows, measure)
-        apply = self._compiled.apply_formula
-        return self._values.fill(formula, rows, lambda missing, out: apply(formula, measures, missing, out))
+        self._measures.fill(measure.__name__, rows, measure)
+        self._values.fill(formula, rows, partial(self._apply, formula))
+        return self._values
+
+    def _apply(self, formula: Any, rows: np.ndarray, out: np.ndarray) -> None:
+        self._compiled.apply_formula(formula, self._measures.storage, self._measures.places[rows], out)
 
     def _dots(self, rows: np.ndarray, out: np.ndarray) -> None:
         if sparse.issparse(self._train):
-            products = np.empty((len(rows), out.shape[1]))
-            _multiply_sparse(self._train[rows], self._query, products)
-            out[rows] = products
+            _multiply_sparse(self._train[rows], self._query, out)
         else:
             self._compiled.dense_dots(self._train, rows, self._query, out)
 
@@ -114,22 +116,22 @@ class QueryMatrix:
             self._compiled.dense_distances(self._train, rows, self._query, out)
 
 
-class _LazyRows:
-    """A matrix whose rows are computed on demand, and forgotten when other content is asked for."""
+class LazyRows:
+    """A matrix whose rows are stored as they are first needed, and forgotten when its content changes."""
 
     def __init__(self, n_rows: int, n_columns: int) -> None:
-        self._matrix = np.empty((n_rows, n_columns))
-        self._ready = np.zeros(n_rows, bool)
+        self.storage = np.empty((n_rows, n_columns))
+        self.places = np.full(n_rows, -1)
         self._content: object = None
 
-    def fill(self, content: object, rows: np.ndarray, compute: Callable[[np.ndarray, np.ndarray], None]) -> np.ndarray:
+    def fill(self, content: object, rows: np.ndarray, compute: Callable[[np.ndarray, np.ndarray], None]) -> None:
         if content != self._content:
-            self._content, self._ready[:] = content, False
-        missing = rows[~self._ready[rows]]
+            self._content, self.places[:] = content, -1
+        missing = rows[self.places[rows] < 0]
         if len(missing):
-            compute(missing, self._matrix)
-            self._ready[missing] = True
-        return self._matrix
+            start = self.places.max() + 1
+            compute(missing, self.storage[start : start + len(missing)])
+            self.places[missing] = np.arange(start, start + len(missing))
 
 
 def fits_in_memory(problem: Problem, n_points: int) -> bool:
@@ -148,6 +150,10 @@ def _can_span_folds(problem: Problem) -> bool:
     n_points = count_rows(origin.X)
     folds_overlap = len(problem.y) > 0.6 * n_points
     return folds_overlap and fits_in_memory(problem, n_points)
+
+
+def _no_places(n_rows: int) -> np.ndarray:
+    return np.append(np.full(n_rows, -1), 0)
 
 
 def _writable(X: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """An estimator's answers, from a solver's decision values."""
 
 from functools import cache
-from itertools import combinations
 
 import numpy as np
 
@@ -40,8 +39,6 @@ def _winners(decisions: np.ndarray, blueprint: Blueprint, n_classes: int) -> np.
         return np.where(first_wins[:, 0], 0, 1)
     if blueprint["break_ties"]:
         return one_versus_rest(decisions, n_classes).argmax(axis=1)
-    votes = np.zeros((n_classes, len(decisions)), np.intp)
-    for wins, (first, second) in zip(first_wins.T, combinations(range(n_classes), 2), strict=True):
-        votes[first] += wins
-        votes[second] += ~wins
-    return votes.argmax(axis=0)
+    # Pairs come in the order of the upper triangle. Among equal counts, the first class wins.
+    cells = np.where(first_wins, *np.triu_indices(n_classes, 1)) + n_classes * np.arange(len(decisions))[:, None]
+    return np.bincount(cells.ravel(), minlength=len(cells) * n_classes).reshape(-1, n_classes).argmax(axis=1)

@@ -22,7 +22,7 @@ from foldwise.rules.svm.direct import solve_directly
 from foldwise.rules.svm.matrices import fits_in_memory
 from foldwise.rules.svm.problem import Model, Problem, Settings
 from foldwise.rules.svm.responses import as_fit
-from foldwise.rules.svm.shared import SharedSolver
+from foldwise.rules.svm.shared import SharedSolver, is_worth_sharing
 
 _NEUTRAL = {"gamma": "scale", "coef0": 0.0, "degree": 3}
 _IGNORED_BY = {
@@ -94,7 +94,10 @@ class _Solvers:
         self._problem = problem
         self._shared: SharedSolver | None = None
         self._may_share = (
-            problem.cls in (SVC, SVR) and kernel != "precomputed" and fits_in_memory(problem, len(problem.y))
+            problem.cls in (SVC, SVR)
+            and kernel != "precomputed"
+            and is_worth_sharing(problem)
+            and fits_in_memory(problem, len(problem.y))
         )
         self._start_sharing(seconds_saved=0.0)
 

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.rules.base import Decline
 from foldwise.rules.svm.matrices import Matrices
@@ -24,6 +25,9 @@ _VISITS_PER_CALL = 1 << 26  # a fraction of a second, since Python sees Ctrl-C o
 _SECONDS_PER_VISIT = 4e-9
 _SECONDS_PER_KERNEL_VALUE = 1e-8
 _SECONDS_PER_FEATURE = 2e-10
+_SECONDS_PER_SPARSE_ENTRY = 5e-9
+_SECONDS_PER_PAIR = 6e-5
+_FEW_CLASSES = 3
 
 
 class _Dual(NamedTuple):
@@ -129,13 +133,25 @@ class SharedSolver:
         for solution in solutions:
             is_support[solution.support] = True
         values = self.matrices.queries[query].values(formula, is_support.nonzero()[0])
-        weigh = self._compiled.weigh
-        return np.column_stack([weigh(values, s.support, s.coefficients) + s.intercept for s in solutions])
+        weigh = partial(self._compiled.weigh, values.storage)
+        return np.column_stack([weigh(values.places[s.support], s.coefficients) + s.intercept for s in solutions])
 
     def _cost(self, solutions: list[_Solution]) -> float:
-        X = self._problem.X
-        per_value = _SECONDS_PER_KERNEL_VALUE + _SECONDS_PER_FEATURE * X.size / X.shape[0]
+        per_value = _seconds_per_kernel_value(self._problem.X)
         return sum(s.visits * _SECONDS_PER_VISIT + s.kernel_values * per_value for s in solutions)
+
+
+def is_worth_sharing(problem: Problem) -> bool:
+    """Not for a host of tiny problems: libsvm solves a pair of classes sooner than Python can ask for it."""
+    if problem.classes is None or len(problem.classes) <= _FEW_CLASSES:
+        return True
+    rows_per_pair = 2 * len(problem.y) / len(problem.classes)
+    return rows_per_pair**2 * _seconds_per_kernel_value(problem.X) > _SECONDS_PER_PAIR
+
+
+def _seconds_per_kernel_value(X: Any) -> float:
+    per_entry = _SECONDS_PER_SPARSE_ENTRY if sparse.issparse(X) else _SECONDS_PER_FEATURE
+    return _SECONDS_PER_KERNEL_VALUE + per_entry * X.size / X.shape[0]
 
 
 def _class_pairs(block_starts: np.ndarray) -> list[_Dual]:
