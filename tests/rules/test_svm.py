@@ -18,6 +18,7 @@ from foldwise import GridSearchCV, RandomizedSearchCV, kernels
 from foldwise.rules import Blueprint, Fold, Needs, rule_for
 from foldwise.rules.fold import Workspace
 from foldwise.rules.svm import matrices, probes, rule, shared
+from foldwise.rules.svm.problem import Problem
 from foldwise.testing import assert_same_results, check_rule
 
 X, y = make_classification(150, 7, n_informative=4, n_classes=3, random_state=0)
@@ -215,6 +216,19 @@ def test_invalid_and_extreme_candidates_fare_as_in_scikit_learn(either_solver, e
 def test_bad_data_fares_as_in_scikit_learn(data, target, weights):
     cv = model_selection.KFold(3)
     check_rule(SVC(), SMALL, data, target, None if weights is None else {"sample_weight": weights}, cv=cv)
+
+
+@pytest.mark.parametrize(("data", "memory"), [(X, 200_000), (SPARSE, 360_000)])
+def test_tight_memory_keeps_part_of_the_matrices(calls, data, memory):
+    fold = fold_of(data, y, memory=memory)
+    assert 0 < matrices.share_in_memory(Problem(Blueprint.of(SVC()), fold), len(y)) < 0.2
+    assert_serves_exactly([SVC(kernel=kernel, C=C) for kernel in ("poly", "rbf") for C in (1, 5)], fold)
+    assert calls["Gram"] == 2
+
+
+def test_a_host_of_tiny_classes_is_left_to_libsvm(calls):
+    assert_serves_exactly([SVC(C=1), SVC(C=2)], fold_of(X, np.arange(150) % 20))
+    assert calls == {"solve_directly": 2}
 
 
 def test_matrices_too_large_for_memory_are_left_to_libsvm(calls):

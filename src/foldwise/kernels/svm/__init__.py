@@ -5,12 +5,12 @@ from foldwise.kernels.svm.gram import (
     Formula,
     Gram,
     Shelf,
+    add_rows,
     apply_formula,
     dense_distances,
     dense_dots,
     sparse_distances,
     squared_norms,
-    weigh,
 )
 from foldwise.kernels.svm.smo import Outcome, optimise
 from foldwise.kernels.svm.state import State, set_bounds, solution, start
@@ -22,6 +22,7 @@ __all__ = [
     "Outcome",
     "Shelf",
     "State",
+    "add_rows",
     "apply_formula",
     "dense_distances",
     "dense_dots",
@@ -31,5 +32,4 @@ __all__ = [
     "sparse_distances",
     "squared_norms",
     "start",
-    "weigh",
 ]

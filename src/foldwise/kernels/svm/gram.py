@@ -41,6 +41,7 @@ class Shelf(NamedTuple):
     """A matrix whose rows are stored in the order of their first use, so that the rest cost no memory."""
 
     storage: np.ndarray
+    """Its last place is never taken. Once the others are, it holds each further row for a moment."""
     places: np.ndarray
     """Where each row is stored, or -1. The last item counts the places taken."""
 
@@ -57,19 +58,20 @@ class Gram(NamedTuple):
     norms: np.ndarray
     block_starts: np.ndarray
     values: Shelf
-    """In single precision, as libsvm keeps them."""
+    """In single precision, as libsvm keeps them. There is a place for every row."""
     ready: np.ndarray
     """For each row of `values`, which blocks are filled."""
 
 
 @step
-def _make_room(shelf: Shelf, row: int) -> bool:
-    """Give the row a place, and tell whether it is new there."""
+def _place_of(shelf: Shelf, row: int) -> int:
+    """Where the row is, or is to be, stored."""
     if shelf.places[row] >= 0:
-        return False
-    shelf.places[row] = shelf.places[-1]
-    shelf.places[-1] += 1
-    return True
+        return shelf.places[row]
+    place = shelf.places[-1]
+    if place < len(shelf.storage) - 1:
+        shelf.places[row], shelf.places[-1] = place, place + 1
+    return place
 
 
 @jit
@@ -152,9 +154,9 @@ def _fill_rbf(gamma: float, distances: np.ndarray, values: np.ndarray) -> None:
 
 @jit
 def _gather_dots(gram: Gram, point: int, others: np.ndarray) -> np.ndarray:
-    is_new = _make_room(gram.dots, point)
+    is_new = gram.dots.places[point] < 0
     points, sizes = gram.points, _blas_sizes(gram.points)
-    known = gram.dots.storage[gram.dots.places[point]]
+    known = gram.dots.storage[_place_of(gram.dots, point)]
     if is_new:
         for other in range(len(known)):
             known[other] = np.nan
@@ -174,8 +176,7 @@ def fill_block(gram: Gram, row: int, block: int) -> None:
         return
     start, stop = gram.block_starts[block], gram.block_starts[block + 1]
     measures = _gather_dots(gram, gram.point_of[row], gram.point_of[start:stop])
-    _make_room(gram.values, row)
-    values = gram.values.storage[gram.values.places[row]][start:stop]
+    values = gram.values.storage[_place_of(gram.values, row)][start:stop]
     norms, norm = gram.norms[start:stop], gram.norms[row]
     if gram.formula.kind == _RBF:
         for column in range(len(values)):
@@ -229,23 +230,30 @@ _Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # data, indices, indptr
 
 @jit
 def sparse_distances(points: _Csr, rows: np.ndarray, queries: _Csr, out: np.ndarray) -> None:
-    """As `dense_distances`. The squares are summed in the order of their columns."""
-    (values, columns, starts), (query_values, query_columns, query_starts) = points, queries
-    past_the_end = 1 << 62
+    """As `dense_distances`."""
     for place, row in enumerate(rows):
-        for query in range(len(query_starts) - 1):
-            here, end = starts[row], starts[row + 1]
-            there, query_end = query_starts[query], query_starts[query + 1]
-            total = 0.0
-            while here < end or there < query_end:
-                column = columns[here] if here < end else past_the_end
-                query_column = query_columns[there] if there < query_end else past_the_end
-                value = values[here] if column <= query_column else 0.0
-                query_value = query_values[there] if query_column <= column else 0.0
-                total += (query_value - value) * (query_value - value)
-                here += column <= query_column
-                there += query_column <= column
-            out[place, query] = total
+        for query in range(len(queries[2]) - 1):
+            out[place, query] = _sparse_distance(points, row, queries, query)
+
+
+@step
+def _sparse_distance(left: _Csr, left_row: int, right: _Csr, right_row: int) -> float:
+    """The squares are summed in the order of their columns."""
+    (values, columns, starts), (other_values, other_columns, other_starts) = left, right
+    here, end = np.uintp(starts[left_row]), np.uintp(starts[left_row + 1])
+    there, other_end = np.uintp(other_starts[right_row]), np.uintp(other_starts[right_row + 1])
+    total = 0.0
+    while here < end and there < other_end:
+        # Arithmetic in place of branches, which no processor could predict here.
+        takes_here, takes_there = columns[here] <= other_columns[there], other_columns[there] <= columns[here]
+        difference = values[here] * takes_here - other_values[there] * takes_there
+        total += difference * difference
+        here, there = here + np.uintp(takes_here), there + np.uintp(takes_there)
+    for rest in range(here, end):
+        total += values[rest] * values[rest]
+    for rest in range(there, other_end):
+        total += other_values[rest] * other_values[rest]
+    return total
 
 
 @jit
@@ -256,11 +264,9 @@ def apply_formula(formula: Formula, measures: np.ndarray, rows: np.ndarray, out:
 
 
 @jit
-def weigh(values: np.ndarray, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """The weighted sum of some rows, added one after another."""
-    total = np.zeros(values.shape[1])
+def add_rows(values: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, total: np.ndarray) -> None:
+    """Add multiples of some rows to `total`, one after another."""
     for position in range(len(rows)):
         row, coefficient = rows[position], coefficients[position]
         for query in range(len(total)):
             total[query] += coefficient * values[row, query]
-    return total

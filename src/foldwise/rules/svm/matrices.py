@@ -17,20 +17,22 @@ from foldwise.rules.svm.problem import LAYOUT, Kernel, Problem
 
 _SPARE_DOTS = "svm: dot products of the whole data"
 _ENTRIES_AT_ONCE = 1 << 20
+_BYTES_PER_VARIABLE = 160
+_LEAST_SHARE = 0.02
 
 
 class Dots:
     """The dot products between all rows of a matrix. Those of a dense one are left to the solver."""
 
-    def __init__(self, X: Any, compiled: ModuleType) -> None:
+    def __init__(self, X: Any, share: float, compiled: ModuleType) -> None:
         n_rows = X.shape[0]
-        table = np.empty((n_rows, n_rows))
         if sparse.issparse(X):
+            table = np.empty((n_rows, n_rows))
             _multiply_sparse(_in_column_order(X), X, table)
             self.shelf = compiled.Shelf(table, np.arange(n_rows + 1))
             self.points, self.norms = np.empty((0, 0)), table.diagonal()
         else:
-            self.shelf = compiled.Shelf(table, _no_places(n_rows))
+            self.shelf = compiled.Shelf(np.empty((int(share * n_rows) + 1, n_rows)), _no_places(n_rows))
             self.points = _writable(X)
             self.norms = compiled.squared_norms(self.points)
 
@@ -45,21 +47,22 @@ class Matrices:
         self.order = np.argsort(blocks, kind="stable")
         self.block_starts = np.concatenate([[0], np.bincount(blocks).cumsum()])
         self._spans_folds = _can_span_folds(problem)
-        self._dots, point_of = self._find_dots()
+        share = share_in_memory(problem, n_rows)
+        self._dots, point_of = self._find_dots(share)
         self._point_of = point_of[self.order].astype(np.uint32)
         self.norms = self._dots.norms[self._point_of]
-        self._values = np.empty((n_rows, n_rows), np.float32)
+        self._values = np.empty((n_rows + 1, n_rows), np.float32)
         ordered = problem.X[self.order]
-        self.queries = [QueryMatrix(ordered, query, compiled) for query in problem.queries]
+        self.queries = [QueryMatrix(ordered, query, share, compiled) for query in problem.queries]
 
-    def _find_dots(self) -> tuple[Dots, np.ndarray]:
+    def _find_dots(self, share: float) -> tuple[Dots, np.ndarray]:
         problem, origin = self._problem, self._problem.fold.origin
         if origin is None or not self._spans_folds:
-            return Dots(problem.X, self._compiled), np.arange(len(problem.y))
+            return Dots(problem.X, share, self._compiled), np.arange(len(problem.y))
         # Taken out of the memo while in use, so that no two threads write to one table.
         source, dots = problem.fold.workspace.memo.pop(_SPARE_DOTS, (None, None))
         if source is not origin.X:
-            dots = Dots(check_array(origin.X, ensure_all_finite=False, **LAYOUT), self._compiled)
+            dots = Dots(check_array(origin.X, ensure_all_finite=False, **LAYOUT), 1.0, self._compiled)
         return dots, np.arange(len(dots.norms))[origin.train]
 
     def release(self) -> None:
@@ -86,20 +89,21 @@ class Matrices:
 class QueryMatrix:
     """Kernel values between training rows and one query's rows, for the support vectors so far."""
 
-    def __init__(self, train: Any, query: Any, compiled: ModuleType) -> None:
+    def __init__(self, train: Any, query: Any, share: float, compiled: ModuleType) -> None:
         prepare = _in_column_order if sparse.issparse(train) else _writable
         self._train, self._query, self._compiled = prepare(train), prepare(query), compiled
-        self._measures = LazyRows(train.shape[0], query.shape[0])
-        self._values = LazyRows(train.shape[0], query.shape[0])
+        self.capacity = max(1, int(share * train.shape[0]))
+        self._measures = LazyRows(train.shape[0], query.shape[0], self.capacity)
+        self._values = LazyRows(train.shape[0], query.shape[0], self.capacity)
 
     def values(self, formula: Any, rows: np.ndarray) -> LazyRows:
-        """A matrix that has the given rows."""
-        measure = self._distances if self._compiled.KINDS[formula.kind] == "rbf" else self._dots
-        self._measures.fill(measure.__name__, rows, measure)
+        """A matrix that has the given rows, of which there may be `capacity` at most."""
         self._values.fill(formula, rows, partial(self._apply, formula))
         return self._values
 
     def _apply(self, formula: Any, rows: np.ndarray, out: np.ndarray) -> None:
+        measure = self._distances if self._compiled.KINDS[formula.kind] == "rbf" else self._dots
+        self._measures.fill(measure.__name__, rows, measure)
         self._compiled.apply_formula(formula, self._measures.storage, self._measures.places[rows], out)
 
     def _dots(self, rows: np.ndarray, out: np.ndarray) -> None:
@@ -117,30 +121,35 @@ class QueryMatrix:
 
 
 class LazyRows:
-    """A matrix whose rows are stored as they are first needed, and forgotten when its content changes."""
+    """A matrix whose rows are stored as they are first needed. It starts afresh when it is full."""
 
-    def __init__(self, n_rows: int, n_columns: int) -> None:
-        self.storage = np.empty((n_rows, n_columns))
+    def __init__(self, n_rows: int, n_columns: int, capacity: int) -> None:
+        self.storage = np.empty((capacity, n_columns))
         self.places = np.full(n_rows, -1)
         self._content: object = None
 
     def fill(self, content: object, rows: np.ndarray, compute: Callable[[np.ndarray, np.ndarray], None]) -> None:
-        if content != self._content:
-            self._content, self.places[:] = content, -1
-        missing = rows[self.places[rows] < 0]
+        """Make sure of some rows. Those that were computed for other `content` do not count."""
+        missing, start = rows[self.places[rows] < 0], self.places.max() + 1
+        if content != self._content or start + len(missing) > len(self.storage):
+            self._content, self.places[:], missing, start = content, -1, rows, 0
         if len(missing):
-            start = self.places.max() + 1
             compute(missing, self.storage[start : start + len(missing)])
             self.places[missing] = np.arange(start, start + len(missing))
 
 
-def fits_in_memory(problem: Problem, n_points: int) -> bool:
-    """Whether the matrices do, with the dot products between `n_points` rows."""
+def share_in_memory(problem: Problem, n_points: int) -> float:
+    """How much of the dot products between `n_points` rows, and of the queries' matrices, can be kept.
+
+    It is zero where not even the training kernel fits, without which there is no solving.
+    """
     n_rows, n_queried = len(problem.y), sum(query.shape[0] for query in problem.queries)
     n_classes = 2 if problem.classes is None else len(problem.classes)
-    matrices = 8 * n_points**2 + 4 * n_rows**2 + 16 * n_rows * n_queried
-    solver_states = 160 * n_rows * n_classes
-    return matrices + solver_states <= problem.fold.workspace.memory
+    needed = 4 * n_rows**2 + _BYTES_PER_VARIABLE * n_rows * n_classes
+    optional, dots = 16 * n_rows * n_queried, 8 * n_points**2
+    needed, optional = (needed + dots, optional) if problem.is_sparse else (needed, optional + dots)
+    share = (problem.fold.workspace.memory - needed) / optional
+    return min(share, 1.0) if share >= _LEAST_SHARE else 0.0
 
 
 def _can_span_folds(problem: Problem) -> bool:
@@ -149,7 +158,7 @@ def _can_span_folds(problem: Problem) -> bool:
         return False
     n_points = count_rows(origin.X)
     folds_overlap = len(problem.y) > 0.6 * n_points
-    return folds_overlap and fits_in_memory(problem, n_points)
+    return folds_overlap and share_in_memory(problem, n_points) == 1
 
 
 def _no_places(n_rows: int) -> np.ndarray:

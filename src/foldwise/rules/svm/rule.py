@@ -19,7 +19,7 @@ from foldwise.rules.fold import Fold
 from foldwise.rules.probes import passes, require
 from foldwise.rules.svm import probes
 from foldwise.rules.svm.direct import solve_directly
-from foldwise.rules.svm.matrices import fits_in_memory
+from foldwise.rules.svm.matrices import share_in_memory
 from foldwise.rules.svm.problem import Model, Problem, Settings
 from foldwise.rules.svm.responses import as_fit
 from foldwise.rules.svm.shared import SharedSolver, is_worth_sharing
@@ -97,7 +97,7 @@ class _Solvers:
             problem.cls in (SVC, SVR)
             and kernel != "precomputed"
             and is_worth_sharing(problem)
-            and fits_in_memory(problem, len(problem.y))
+            and share_in_memory(problem, len(problem.y)) > 0
         )
         self._start_sharing(seconds_saved=0.0)
 

@@ -132,9 +132,16 @@ class SharedSolver:
         is_support = np.zeros(len(self._weights), bool)
         for solution in solutions:
             is_support[solution.support] = True
-        values = self.matrices.queries[query].values(formula, is_support.nonzero()[0])
-        weigh = partial(self._compiled.weigh, values.storage)
-        return np.column_stack([weigh(values.places[s.support], s.coefficients) + s.intercept for s in solutions])
+        matrix, (rows,) = self.matrices.queries[query], is_support.nonzero()
+        totals = np.zeros((len(solutions), self._problem.queries[query].shape[0]))
+        for start in range(0, len(rows), matrix.capacity):
+            batch = rows[start : start + matrix.capacity]
+            values = matrix.values(formula, batch)
+            for solution, total in zip(solutions, totals, strict=True):
+                part = slice(*solution.support.searchsorted((batch[0], batch[-1] + 1)))
+                places = values.places[solution.support[part]]
+                self._compiled.add_rows(values.storage, places, solution.coefficients[part], total)
+        return np.add(totals.T, [solution.intercept for solution in solutions], order="C")
 
     def _cost(self, solutions: list[_Solution]) -> float:
         per_value = _seconds_per_kernel_value(self._problem.X)
