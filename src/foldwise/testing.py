@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.base import clone
 from sklearn.metrics import get_scorer, make_scorer
 
 from foldwise._sklearn.scorers import recipe_of
@@ -47,8 +48,8 @@ def check_rule(
         Assert on them, since a rule that always declines is always right.
     """
     options = {"cv": 3, "refit": False, **search_options}
-    if not isinstance(options.get("scoring"), (list, tuple, dict)) and not options["refit"]:
-        options["scoring"] = _with_fingerprints(options.get("scoring"), estimator, y)
+    if _can_add_fingerprints(estimator, param_grid, y, options):
+        options["scoring"] = _with_fingerprints(options.get("scoring"))
     ours = GridSearchCV(estimator, param_grid, **options)
     our_error = _fit(ours, X, y, fit_params)
     record = getattr(ours, "record_", {})
@@ -91,10 +92,20 @@ def _fit(search: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None) -> E
     return None
 
 
-def _with_fingerprints(scoring: Any, estimator: Any, y: Any) -> Any:
+def _can_add_fingerprints(estimator: Any, param_grid: Any, y: Any, options: Mapping[str, Any]) -> bool:
+    """With several metrics, scikit-learn raises for a missing method, where with one it gives NaN."""
+    scoring = options.get("scoring")
+    recipe = recipe_of(get_scorer(scoring) if isinstance(scoring, str) else scoring)
+    if y is None or options["refit"] or (scoring is not None and recipe is None):
+        return False
+    models = (
+        clone(estimator).set_params(**clone(each, safe=False)) for each in model_selection.ParameterGrid(param_grid)
+    )
+    return all(any(hasattr(model, name) for name in (recipe.methods if recipe else ["predict"])) for model in models)
+
+
+def _with_fingerprints(scoring: Any) -> Any:
     """The scorer, joined by ones whose score changes with any bit of the predictions."""
-    if y is None or (callable(scoring) and not recipe_of(scoring)) or not hasattr(estimator, "predict"):
-        return scoring
     recipe = None if scoring is None else recipe_of(get_scorer(scoring))
     # With a named metric, asking for more would hide shortcuts that depend on what is asked.
     responses, pos_label = (_RESPONSES, None) if recipe is None else ([recipe.methods], recipe.pos_label)
