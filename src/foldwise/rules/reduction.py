@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectFdr, SelectFpr, SelectFwe, SelectKBest, SelectPercentile
-from sklearn.utils import _safe_indexing
 
 from foldwise._sklearn.reduction import solver_used, warn_of_selection_size
+from foldwise._sklearn.search import take_rows
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline, Fit, Rule
 from foldwise.rules.fold import Fold
@@ -78,7 +78,7 @@ def _truncations(members: Mapping[int, Blueprint], fold: Fold) -> Iterator[tuple
         size = _n_kept(blueprint["n_components"], whole)
         if 0 < size <= whole.n_components_:
             pca = _truncated(whole, size)
-            kept = _safe_indexing(features, slice(size), axis=1) if solver == "full" else pca.transform(X)
+            kept = take_rows(features, slice(size), axis=1) if solver == "full" else pca.transform(X)
             yield position, fold.wrap(pca, seconds, transformed=kept)
 
 
