@@ -1,6 +1,8 @@
 """A batch of candidates, each with its route. Nothing is fitted to make one."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import gc
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,8 +47,21 @@ def make_plan(job: Job, candidates: Sequence[Mapping[str, Any]]) -> Plan:
     _check_names(base, candidates)
     router = Router(job.scoring.needs_of, _why_pipelines_stay_whole(job))
     route = router.routes_of(job.estimator, Slot("", Role.PREDICT, tuple((name, name) for name in job.fit_params)))
-    routed = tuple(Candidate(params, route(params)) for params in candidates)
+    with _collector_paused():
+        routed = tuple(Candidate(params, route(params)) for params in candidates)
     return Plan(base, routed, tuple(sorted(router.table.merges)))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes many small objects and no garbage; searching them for cycles would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _check_names(base: Blueprint, candidates: Sequence[Mapping[str, Any]]) -> None:

@@ -2,21 +2,21 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 from foldwise.basics.copies import is_library_code
 from foldwise.rules import Blueprint, Decline, Needs, Rule, rule_for
 
 
-class Role(Enum):
+class Role(StrEnum):
     PREDICT = "predict"
     TRANSFORM = "transform"
     RESAMPLE = "resample"
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """A place for an estimator within a candidate."""
 
     path: str

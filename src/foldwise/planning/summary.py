@@ -15,8 +15,9 @@ def shared_steps(plan: Plan, job: Job) -> Iterator[str]:
     phrases = {}
     for _, route in plan.candidates:
         for depth, step in enumerate(route[:-1], start=1):
-            users[_label(step)] += 1
-            branches[_label(step)].add(route[:depth])
+            label = _label(step)
+            users[label] += 1
+            branches[label].add(route[:depth])
     for step, (_, reason) in _verdicts(plan, job).items():
         if step.rule is not None and reason is None:
             phrases[f"{_label(step)}: {step.rule.shares}"] = None

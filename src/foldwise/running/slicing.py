@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils import get_tags
 
 from foldwise._sklearn.search import count_rows, take_params, take_rows, take_split
@@ -27,8 +26,9 @@ class Slice:
 
 def pairwise_part(estimator: Any) -> Any:
     """The estimator, or the one it wraps, that takes a square matrix of kernels or distances; or None."""
-    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
-        return pairwise_part(estimator.regressor)  # this wrapper hides the tag
+    # This wrapper hides the tag. It is matched by name because its module is slow to import.
+    if type(estimator).__name__ == "TransformedTargetRegressor" and estimator.regressor is not None:
+        return pairwise_part(estimator.regressor)
     return estimator if get_tags(estimator).input_tags.pairwise else None
 
 
