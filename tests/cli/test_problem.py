@@ -105,6 +105,12 @@ def test_time_seals_the_latest_rows_and_never_trains_on_the_future(churn):
         assert rows.X["day"].iloc[train].max() < rows.X["day"].iloc[test].min()
 
 
+def test_points_out_rows_in_time_order(churn):
+    daily = churn.assign(day=pd.date_range("2024-01-01", periods=120))
+    assert "--time" in posed(daily).warnings[0]
+    assert posed(daily, time="day").warnings == []
+
+
 def test_points_out_a_column_that_gives_the_target_away(churn):
     assert posed(churn).warnings == []
     (warning,) = posed(churn.assign(left_on=np.where(churn["Churn"] == "Yes", churn["age"], np.nan))).warnings

@@ -135,6 +135,11 @@ def test_one_bad_cell_does_not_turn_numbers_into_categories(cell):
     assert pd.isna(column(*cells, missing=[cell])[2])
 
 
+def test_a_common_word_does_not_hide_a_column_of_numbers():
+    with pytest.raises(UserError, match="--missing unknown"):
+        column(*range(20), *["unknown"] * 30)
+
+
 def test_quantities_with_units_become_categories_aloud(capsys):
     column(*(f"{weight} kg" for weight in range(12)))
     assert "'x' is not read as numbers, since it holds '0 kg'" in capsys.readouterr().err

@@ -30,6 +30,7 @@ class Profile:
     n_columns: int
     smallest_training_set: int
     has_text: bool
+    needs_probabilities: bool
     target_scale: float
     weighting: dict[str, Any]
 
@@ -47,6 +48,7 @@ class Profile:
             n_columns=len(problem.columns),
             smallest_training_set=len(y) // (2 * question.cv + 2 if is_uneven else 3),
             has_text=any(column.kind is Kind.TEXT for column in problem.columns),
+            needs_probabilities=any(part in scoring for part in ("log_loss", "brier", "roc_auc_ov")),
             target_scale=1.0 if classifies else float(f"{y.std():.0e}") or 1.0,
             weighting={"class_weight": "balanced"} if is_skewed else {},
         )
@@ -92,13 +94,13 @@ def _svm(data: Profile) -> Recipe:
 
 
 def _tree(data: Profile) -> Recipe:
-    space: Space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": data.below_a_fold([1, 4, 16, 64])}
+    space: Space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": data.below_a_fold([1, 4, 16, 64, 256])}
     return Recipe("tree", data.estimator("tree.DecisionTree"), Preparation.ORDINAL, data.weighting, space)
 
 
 def _forest(data: Profile) -> Recipe:
     # On long tables, leaves of single rows are slow to grow and make a model of gigabytes.
-    leaves = [1, 3, 9, 27] if data.n_rows <= 10_000 else [3, 9, 27]
+    leaves = [1, 3, 9, 27, 81] if data.n_rows <= 10_000 else [3, 9, 27, 81]
     space: Space = {"min_samples_leaf": data.below_a_fold(leaves), "max_features": ["sqrt", 0.5]}
     fixed = {"n_estimators": 100, **data.weighting}
     return Recipe("forest", data.estimator("ensemble.RandomForest"), Preparation.ORDINAL, fixed, space)
@@ -118,7 +120,7 @@ def _boosting(data: Profile) -> Recipe:
 _MODELS: dict[str, tuple[Callable[[Profile], Recipe], Callable[[Profile], bool]]] = {
     "linear": (_linear, lambda data: True),
     "knn": (_knn, lambda data: data.n_rows <= 10_000),
-    "svm": (_svm, lambda data: data.n_rows <= 2_500),
+    "svm": (_svm, lambda data: data.n_rows <= 2_500 and not data.needs_probabilities),
     "tree": (_tree, lambda data: True),
     "forest": (
         _forest,
@@ -139,5 +141,5 @@ def built_in(names: Sequence[str], data: Profile) -> list[Recipe]:
 def suited_to(data: Profile) -> list[Recipe]:
     """Give the models that repay their time on a table of this size."""
     if skipped := [name for name, (_, suits) in _MODELS.items() if not suits(data)]:
-        say(f"Not tried at this size, unless named with --model: {', '.join(skipped)}.")
+        say(f"Not tried, as unsuited to this size or metric (--model overrules): {', '.join(skipped)}.")
     return built_in([name for name in _MODELS if name not in skipped], data)

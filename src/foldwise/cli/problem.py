@@ -10,7 +10,7 @@ import pandas as pd
 
 from foldwise.cli import screening, sealing
 from foldwise.cli.messages import UserError, counted, listed, quoted, say
-from foldwise.cli.options import Question, Reading
+from foldwise.cli.options import Question, Reading, Task
 from foldwise.cli.sealing import Rows
 from foldwise.cli.tables.columns import Column, ColumnReader, Kind
 from foldwise.cli.tables.layout import Table, read_table
@@ -43,7 +43,13 @@ class Problem:
     @cached_property
     def warnings(self) -> list[str]:
         rows = self.development
-        return screening.giveaways(rows.X, self.target.encode(rows.y), self.target.task)
+        warnings = screening.giveaways(rows.X, self.target.encode(rows.y), self.target.task)
+        if rows.groups is None and (time := screening.time_order(self.rows.X)):
+            warnings.append(
+                f"The rows are in order of {quoted(time)}, but the folds mix past and future. "
+                "If the model is to predict later rows, name the column that orders them with --time."
+            )
+        return warnings
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -59,7 +65,7 @@ def pose(question: Question, reading: Reading) -> Problem:
     every_row = ColumnReader(table, reading)
     usable = table.rows(has_target(every_row, table.cells[name]))
     reader = ColumnReader(usable, reading)
-    target, y = read_target(reader, name, question.task)
+    target, y = read_target(reader, name, Task.CLASSIFICATION if name in question.category else question.task)
     groups = _groups(reader, question, y.index)
     left_out = _left_out(every_row, table, question)
     columns = _features(reader, table, question, left_out)

@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
-from foldwise.cli.design import Design
+from foldwise.cli.design import PREPARE, Design
 from foldwise.cli.folder import RunFolder, read_rows, replacing
 from foldwise.cli.messages import UserError, listed, option, say, warn
 
@@ -56,8 +56,17 @@ def library_versions() -> dict[str, str]:
 def save_model(model: Pipeline, path: Path) -> None:
     from skops import io
 
+    _use_python_integers(model)
     with replacing(path) as temporary:
         io.dump(model, temporary, compression=ZIP_DEFLATED, compresslevel=1)
+
+
+def _use_python_integers(model: Pipeline) -> None:
+    """skops writes each NumPy integer as a file of its own, and a vocabulary has one for every word."""
+    for encoder in model[PREPARE].named_transformers_.values():
+        vectorizer = getattr(encoder, "vectorizer_", encoder)
+        if hasattr(vectorizer, "vocabulary_"):
+            vectorizer.vocabulary_ = {term: int(index) for term, index in vectorizer.vocabulary_.items()}
 
 
 def load_model(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> Pipeline:
@@ -67,15 +76,16 @@ def load_model(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str
     if "winner" not in record:
         raise UserError(f"The search in {folder.path} has not finished. Run the same `foldwise tune` to resume it.")
     try:
-        unknown = sorted(set(io.get_untrusted_types(file=folder.model)) - TRUSTED - set(trust))
-        if not unknown:
-            with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
-                return io.load(folder.model, trusted=[*TRUSTED, *trust])
+        with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
+            return io.load(folder.model, trusted=[*TRUSTED, *trust])
+    except io.exceptions.UntrustedTypesFoundException as error:
+        if record["versions"] == library_versions():
+            unknown = set(io.get_untrusted_types(file=folder.model)) - TRUSTED - set(trust)
+            raise _untrusted(folder.model, sorted(unknown)) from error
+        reason = "it comes from other library versions"
     except Exception as error:  # A file from other versions can fail in any way.
-        return _refit(folder, record, trust, type(error).__name__)
-    if record["versions"] == library_versions():
-        raise _untrusted(folder.model, unknown)
-    return _refit(folder, record, trust, "it comes from other library versions")
+        reason = type(error).__name__
+    return _refit(folder, record, trust, reason)
 
 
 def _refit(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str], reason: str) -> Pipeline:

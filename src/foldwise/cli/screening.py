@@ -11,7 +11,8 @@ from foldwise.cli.options import Task
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "identifier"}
 _ENTITIES = {"subject", "patient", "participant", "respondent", "person", "user", "customer", "client"}
 _ENTITIES |= {"student", "employee", "member", "account", "household", "subj"}
-_NUMBERING_WORDS = {"no", "nr", "nbr", "num", "number", "code", "key", "name", "index", "idx", "row"}
+_NUMBERING_WORDS = {"no", "nr", "nbr", "num", "number", "code", "key", "name", "index", "idx", "row", "unnamed"}
+_TIME_WORDS = {"year", "date", "timestamp"}
 _SCREENED_ROWS = 4_000
 _GIVES_AWAY = {Task.CLASSIFICATION: 0.98, Task.REGRESSION: 0.9}
 
@@ -79,6 +80,15 @@ def _is_serial_code(cells: pd.Series, n_distinct: int) -> bool:
         return bool(cells.str.contains(r"\d").mean() > 0.9 and not cells.str.contains(r"[:.]\d|-[A-Za-z]{3}-").any())
     prefixes = cells.str.replace(r"\d{2,}$", "", regex=True)
     return n_distinct > 40 and prefixes.nunique() == 1
+
+
+def time_order(X: pd.DataFrame) -> str | None:
+    """Name a column that shows the rows to be in time order, if there is one."""
+    for name in X.select_dtypes(["number", "datetime"]):
+        is_time = X[name].dtype.kind == "M" or _words(name)[-1] in _TIME_WORDS
+        if is_time and X[name].is_monotonic_increasing and X[name].nunique() > 2:
+            return str(name)
+    return None
 
 
 def giveaways(X: pd.DataFrame, y: np.ndarray, task: Task) -> list[str]:

@@ -86,10 +86,17 @@ def _fit(search: Any, rows: Rows, design: Design) -> None:
     try:
         search.fit(rows.X, design.target.encode(rows.y), **rows.fit_params)
     except (ValueError, TypeError) as error:
-        if hasattr(search, "best_params_") or not getattr(search, "failures_", None):
-            raise
-        ((cause, _),) = Counter(failure.message for failure in search.failures_).most_common(1)
-        raise UserError(f"No candidate has a score on every fold. The commonest cause: {cause}") from error
+        if hasattr(search, "best_params_"):
+            raise UserError(f"The winner could not be fitted on all the unsealed rows: {error}") from error
+        if failures := getattr(search, "failures_", None):
+            ((cause, _),) = Counter(failure.message for failure in failures).most_common(1)
+            raise UserError(f"No candidate has a score on every fold. The commonest cause: {cause}") from error
+        if "time_budget" in str(error):
+            raise UserError(
+                "The --budget ran out before any candidate was complete. Raise it, or run the same command again "
+                "to carry on from here."
+            ) from error
+        raise
 
 
 def _winner(search: Any, design: Design) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -65,9 +65,9 @@ class ColumnReader:
     def kind(self, name: str) -> Kind:
         """Type a column by what most of its cells are. `read` then objects to the others."""
         sample = _sample(self.valued(name))
-        if _share_read(_as_numbers(sample)) >= _MOSTLY:
+        if _is_mostly(_as_numbers, sample):
             return Kind.NUMBER
-        if _share_read(_as_dates(sample)) >= _MOSTLY:
+        if _is_mostly(_as_dates, sample):
             return Kind.DATE
         return Kind.TEXT if _is_text(self.filled(name)) else Kind.CATEGORY
 
@@ -167,6 +167,14 @@ def _as_dates(cells: pd.Series) -> dict[DateOrder, pd.Series]:
     return {order: read_dates(cells, order) for order in DateOrder}
 
 
+def _is_mostly(read: Callable[[pd.Series], Mapping[Any, pd.Series]], cells: pd.Series) -> bool:
+    """Count cells and distinct values too, so that one common word such as "unknown" cannot hide numbers."""
+    if _share_read(read(cells)) >= _MOSTLY:
+        return True
+    distinct = cells.drop_duplicates()
+    return len(distinct) >= 10 and _share_read(read(distinct)) >= 0.9
+
+
 def _share_read(readings: Mapping[Any, pd.Series]) -> float:
     first, second = readings.values()
     return float(np.mean(first.notna() | second.notna())) if len(first) else 0.0
@@ -188,7 +196,8 @@ def _first_disagreement(readings: Mapping[Any, pd.Series]) -> int | None:
 def _resembles_numbers(cells: pd.Series) -> bool:
     """Tell whether half the cells are numbers, or quantities such as 12 kg."""
     quantities = cells[cells.str.fullmatch(_QUANTITY)]
-    return len(quantities) >= len(cells) / 2 and quantities.nunique() > 8
+    has_units = len(quantities) >= len(cells) / 2 and quantities.nunique() > 8
+    return has_units or _share_read(_as_numbers(cells)) >= 0.5
 
 
 def _not_numbers(cells: pd.Series) -> Sequence[str]:
@@ -199,7 +208,7 @@ def _is_text(cells: pd.Series) -> bool:
     n_distinct = cells.nunique()
     if n_distinct > _MAX_CATEGORIES:
         return True
-    return n_distinct > len(cells) / 2 and (n_distinct > 40 or cells.str.count(" ").mean() >= 3)
+    return n_distinct > max(len(cells) / 2, 10) and (n_distinct > 40 or cells.str.count(" ").mean() >= 3)
 
 
 def _spelling_key(value: str) -> str:

@@ -147,6 +147,7 @@ def _parquet_cells(content: bytes) -> Cells:
         frame = file.read().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
     except (pyarrow.ArrowException, OSError) as error:
         raise UserError(f"Cannot read the Parquet file: {error}") from error
+    frame = frame.loc[:, ~frame.columns.str.startswith("__index_level_")]  # pandas' own row labels
     names = list(frame.columns)
     grid = frame.astype(str).mask(frame.isna(), "").astype("string[pyarrow]")
     return Cells(grid.set_axis(range(len(names)), axis=1).set_axis(range(1, len(grid) + 1)), names=names)

@@ -43,7 +43,8 @@ class Table:
         if name := self.lookup(wanted):
             return name
         if self.has_header:
-            raise UserError(f"There is no column {quoted(wanted)} for {purpose}. {suggestion(wanted, names)}")
+            advice = suggestion(wanted, names) if len(names) > 1 else "Only one was found: check --delimiter."
+            raise UserError(f"There is no column {quoted(wanted)} for {purpose}. {advice}")
         if name := {"first": names[0], "last": names[-1]}.get(wanted) or self.lookup(f"column_{wanted}"):
             return name
         raise UserError(
@@ -182,7 +183,8 @@ def _check_lengths(grid: pd.DataFrame, names: Sequence[str] | None) -> None:
 def _named(grid: pd.DataFrame, names: Sequence[str] | None) -> pd.DataFrame:
     given = [" ".join(name.split()) for name in names or [""] * grid.shape[1]]
     used = [bool(name) or filled for name, filled in zip(given, _filled(grid).any(), strict=True)]
-    every_name = _distinct(name or f"column_{position}" for position, name in enumerate(given, start=1))
+    stem = "unnamed" if names else "column"
+    every_name = _distinct(name or f"{stem}_{position}" for position, name in enumerate(given, start=1))
     return grid.set_axis(every_name, axis=1).loc[:, used]
 
 
