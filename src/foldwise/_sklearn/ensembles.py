@@ -6,7 +6,6 @@ A model is always fitted by its own `fit`, so validation, subsampling and early 
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -43,31 +42,18 @@ _PREDICTOR_FIELDS = [
 ]
 
 
-@dataclass
-class RunningScores:
-    """A booster's raw scores on some rows. A later number of rounds costs only the trees in between."""
-
-    start: np.ndarray
-    add: Callable[[np.ndarray, slice], None]
-    rounds: int = 0
-    total: np.ndarray | None = None
-
-    def after(self, rounds: int) -> np.ndarray:
-        if self.total is None or rounds < self.rounds:
-            self.total, self.rounds = self.start.copy(order="K"), 0
-        self.add(self.total, slice(self.rounds, rounds))
-        self.rounds = rounds
-        return self.total.copy(order="K")
+Stages = tuple[np.ndarray, Callable[[np.ndarray, slice], None]]
+"""A booster's raw scores on some rows before any round, and a function that adds a slice of the rounds."""
 
 
-def gradient_scores(model: Any, X: Any) -> RunningScores:
+def gradient_stages(model: Any, X: Any) -> Stages:
     X = validate_data(model, X, dtype=np.float32, order="C", accept_sparse="csr", reset=False)
 
     def add(total: np.ndarray, rounds: slice) -> None:
         if len(stages := model.estimators_[rounds]):
             predict_stages(stages, X, model.learning_rate, total)
 
-    return RunningScores(model._raw_predict_init(X), add)
+    return model._raw_predict_init(X), add
 
 
 def assemble_tree(n_features: int, nodes: np.ndarray, values: np.ndarray, depth: int) -> Any:
@@ -137,7 +123,7 @@ def fit_with_members(model: Any, data: tuple[Any, Any, Mapping[str, Any]], make_
         model.fit(X, y, **fit_params)
 
 
-def histogram_scores(model: Any, X: Any) -> RunningScores:
+def histogram_stages(model: Any, X: Any) -> Stages:
     X = model._preprocess_X(X, reset=False)
     start = np.zeros((len(X), model.n_trees_per_iteration_), order="F")
     start += model._baseline_prediction
@@ -145,7 +131,7 @@ def histogram_scores(model: Any, X: Any) -> RunningScores:
     def add(total: np.ndarray, rounds: slice) -> None:
         model._predict_iterations(X, model._predictors[rounds], total, False, openmp_threads())
 
-    return RunningScores(start, add)
+    return start, add
 
 
 def respond_from_scores(model: Any, scores: np.ndarray, method: str, X: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foldwise.kernels.boosting_bins import add_pair, clear, falls_short, partition, subtract, unsigned
 from foldwise.kernels.boosting_sums import pairwise_sum
 from foldwise.kernels.jit import jit, step
 
@@ -76,7 +77,7 @@ def _grow(bins: Bins, limits: Limits, gradients: Any, hessians: Any, pool: Any, 
             small, large = (left, right) if _size(left) < _size(right) else (right, left)
             small.histogram, large.histogram = n_nodes // 2, parent.histogram
             _fill(pool[small.histogram], bins, rows[small.start : small.stop], gradients, hessians)
-            _subtract(pool[large.histogram].reshape(-1), pool[small.histogram].reshape(-1))
+            subtract(pool[large.histogram], pool[small.histogram])
     return n_nodes
 
 
@@ -104,29 +105,18 @@ def _may_split(node: Any, limits: Limits) -> bool:
 @step
 def _fill(histogram: np.ndarray, bins: Bins, rows: np.ndarray, gradients: Any, hessians: Any) -> None:
     codes, starts, cells = bins.codes, bins.starts, histogram.reshape(-1)
-    for i in range(len(cells)):
-        cells[i] = 0.0
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)  # unsigned indices need no check of sign
+    clear(histogram)
     for row in rows:
-        gradient = np.float64(gradients[row])
+        gradient = gradients[row]
         if histogram.shape[1] == 2:
             for feature in range(codes.shape[1]):
-                cell = two * (starts[feature] + codes[row, feature])
-                cells[cell] += gradient
-                cells[cell + one] += 1.0
+                add_pair(cells, 2 * np.int64(starts[feature] + codes[row, feature]), gradient, 1.0)
         else:
-            hessian = np.float64(hessians[row])
+            hessian = hessians[row]
             for feature in range(codes.shape[1]):
-                cell = three * (starts[feature] + codes[row, feature])
-                cells[cell] += gradient
-                cells[cell + one] += hessian
-                cells[cell + two] += 1.0
-
-
-@step
-def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
-    for i in range(len(whole)):
-        whole[i] -= part[i]
+                cell = 3 * np.int64(starts[feature] + codes[row, feature])
+                add_pair(cells, cell, gradient, hessian)
+                cells[unsigned(cell + 2)] += 1.0
 
 
 @step
@@ -151,9 +141,9 @@ def _scan(node: Any, histogram: np.ndarray, origin: int, length: int, backwards:
     total_gradient, total_hessian, loss = node.gradient, node.hessian, node.gradient * node.value
     least_rows, most_rows = float(limits.leaf_rows), float(_size(node) - limits.leaf_rows)
     gradient = hessian = count = 0.0
-    found, bar, count_column = -1, (node.gain - loss) * _WELL_BELOW, np.uint64(histogram.shape[1] - 1)
+    found, bar, count_column = -1, (node.gain - loss) * _WELL_BELOW, unsigned(histogram.shape[1] - 1)
     for offset in range(length):
-        slot = np.uint64(origin - offset if backwards else origin + offset)
+        slot = unsigned(origin - offset if backwards else origin + offset)
         gradient += histogram[slot, 0]
         hessian += histogram[slot, 1]
         count += histogram[slot, count_column]
@@ -166,9 +156,7 @@ def _scan(node: Any, histogram: np.ndarray, origin: int, length: int, backwards:
             continue
         if other_hessian < _LEAST_HESSIAN:
             break
-        # Nearly all bins lose by so much that it shows without dividing.
-        near, far = hessian + limits.l2, other_hessian + limits.l2
-        if gradient * gradient * far + other_gradient * other_gradient * near < bar * near * far:
+        if falls_short((gradient, hessian + limits.l2), (other_gradient, other_hessian + limits.l2), bar):
             continue
         if _offer(node, gradient, hessian, backwards, limits.l2):
             found, bar = np.int64(slot), (node.gain - loss) * _WELL_BELOW
@@ -200,7 +188,7 @@ def _divide(parent: Any, left: Any, right: Any, bins: Bins, rows: Any, spare_row
     missing = np.int64(bins.starts[feature + 1]) - np.int64(bins.starts[feature]) - 1
     extra_left = missing if parent.missing_go_to_left else -1
     own = rows[parent.start : parent.stop]
-    middle = parent.start + _partition(own, spare_rows, bins.codes[:, feature], parent.bin_threshold, extra_left)
+    middle = parent.start + partition(own, spare_rows, bins.codes[:, feature], parent.bin_threshold, extra_left)
     left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop
     left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
     left.hessian, right.hessian = parent.left_hessian, parent.hessian - parent.left_hessian
@@ -209,20 +197,6 @@ def _divide(parent: Any, left: Any, right: Any, bins: Bins, rows: Any, spare_row
         child.value = _newton_step(child.gradient, child.hessian, l2)
     if not bins.has_missing[feature]:
         parent.missing_go_to_left = _size(left) > _size(right)
-
-
-@step
-def _partition(rows: np.ndarray, spare: np.ndarray, codes: np.ndarray, last_left: int, extra_left: int) -> int:
-    """Stable, and without a branch to mispredict. Returns how many rows go left."""
-    n_left = n_right = np.uint64(0)
-    for row in rows:
-        rows[n_left] = spare[n_right] = row
-        goes_left = (codes[row] <= last_left) | (codes[row] == extra_left)
-        n_left += np.uint64(goes_left)
-        n_right += np.uint64(not goes_left)
-    for i in range(n_right):
-        rows[n_left + np.uint64(i)] = spare[i]
-    return np.int64(n_left)
 
 
 @step

@@ -23,9 +23,7 @@ FRAME = np.dtype(
     ]
 )
 # A feature that a node has looked at.
-DRAW = np.dtype(
-    [("score", "f8"), *[(name, "i8") for name in ("feature", "all_equal", "all_distinct", "must_sort")]]
-)
+DRAW = np.dtype([("score", "f8"), *[(name, "i8") for name in ("feature", "all_equal", "all_distinct", "must_sort")]])
 
 
 class Entries(NamedTuple):

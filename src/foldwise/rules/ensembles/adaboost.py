@@ -14,10 +14,10 @@ from foldwise._sklearn.ensembles import SEED_LIMIT, checked_indices, fit_with_me
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.ensembles.builders import KERNEL, Presorted, RoundBuilder, seconds_saved, usable_kernel
-from foldwise.rules.ensembles.common import kernel_for
 from foldwise.rules.fold import Fold
 from foldwise.rules.mirrors import small_fold
 from foldwise.rules.probes import passes
+from foldwise.rules.rounds import kernel_for
 
 _DEFAULT_TREES = {
     AdaBoostClassifier: DecisionTreeClassifier(max_depth=1),
@@ -28,9 +28,8 @@ _thread = local()
 
 
 def fit_on_lean_trees(blueprint: Blueprint, fold: Fold) -> Any:
-    """A fitted model, or None unless its members are plain decision trees."""
-    if not (_has_plain_trees(blueprint) and passes(_lean_fit_matches)):
-        return None
+    if not passes(_lean_fit_matches):
+        return fold.fit(blueprint).estimator
     kernel = None
     if blueprint.cls is AdaBoostClassifier:
         kernel = kernel_for(KERNEL, fold, blueprint, seconds_saved(fold.X, blueprint["n_estimators"]))
@@ -41,7 +40,7 @@ def _tree_of(blueprint: Blueprint) -> Any:
     return _DEFAULT_TREES[blueprint.cls] if blueprint["estimator"] is None else blueprint["estimator"]
 
 
-def _has_plain_trees(blueprint: Blueprint) -> bool:
+def has_plain_trees(blueprint: Blueprint) -> bool:
     tree = _tree_of(blueprint)
     if type(tree) is not type(_DEFAULT_TREES[blueprint.cls]) or not Blueprint.of(tree).is_valid:
         return False

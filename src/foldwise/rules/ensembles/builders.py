@@ -50,7 +50,7 @@ class Presorted:
             return None
         if limits.max_depth > _DEEPEST or X.shape[1] > _MOST_COLUMNS_PER_DRAW * limits.max_features:
             return None
-        return kept(fold, (__name__, key), partial(cls, kernel, X))
+        return kept(fold, "columns", key, partial(cls, kernel, X))
 
 
 class RoundBuilder:

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from types import ModuleType
 from typing import Any
 
-from foldwise import kernels
-from foldwise._sklearn.ensembles import RunningScores, respond_from_scores
+from foldwise._sklearn.ensembles import Stages, respond_from_scores
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import holds_user_code
 from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
-from foldwise.rules.rounds import RoundsRule
+from foldwise.rules.rounds import RoundsRule, RunningScores
 
 
 class EnsembleRule(RoundsRule):
@@ -34,19 +32,11 @@ def _default_parameters(cls: type) -> dict[str, Any]:
 
 
 def incremental_responder(
-    model: Any, fold: Fold, scores_of: Callable[[Any, Any], RunningScores]
+    model: Any, fold: Fold, stages_of: Callable[[Any, Any], Stages]
 ) -> Callable[[int, str, int], Any]:
-    scores = cache(lambda query: scores_of(model, fold.queries[query]))
+    scores = cache(lambda query: RunningScores(*stages_of(model, fold.queries[query])))
 
     def respond(rounds: int, method: str, query: int) -> Any:
         return respond_from_scores(model, scores(query).after(rounds), method, fold.queries[query])
 
     return respond
-
-
-def kernel_for(name: str, fold: Fold, run: Blueprint, seconds_saved: float) -> ModuleType | None:
-    """A kernel, once the distinct runs met so far, which recur in every fold, would repay loading it."""
-    counted = fold.workspace.memo.setdefault((__name__, name), set())
-    is_new = run.key not in counted
-    counted.add(run.key)
-    return kernels.load(name, seconds_saved * fold.workspace.n_folds if is_new else 0.0)

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
-from foldwise._sklearn.ensembles import fit_gradient_booster, gradient_scores, respond_from_scores
+from foldwise._sklearn.ensembles import fit_gradient_booster, gradient_stages
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
 from foldwise.rules.base import Needs
 from foldwise.rules.ensembles.builders import KERNEL, Presorted, RoundBuilder, seconds_saved, usable_kernel
-from foldwise.rules.ensembles.common import EnsembleRule, kernel_for, defaults, incremental_responder, refuse_user_code
-from foldwise.rules.fold import Fold, Workspace
+from foldwise.rules.ensembles.common import EnsembleRule, defaults, incremental_responder, refuse_user_code
+from foldwise.rules.fold import Fold
+from foldwise.rules.mirrors import small_fold
 from foldwise.rules.probes import passes, require
-from foldwise.rules.rounds import Run
+from foldwise.rules.rounds import Run, kernel_for, roomy_fold, with_arrays
 
 
 class GradientBoostingRule(EnsembleRule):
@@ -36,6 +37,8 @@ class GradientBoostingRule(EnsembleRule):
     def run(self, blueprint: Blueprint, fold: Fold) -> Run:
         refuse_user_code(blueprint)
         require(_scores_match, "adding up trees round by round")
+        if blueprint["init"] is None:
+            fold = with_arrays(fold)
         kernel = kernel_for(KERNEL, fold, blueprint, seconds_saved(fold.X, self.count(blueprint)))
         if kernel and passes(_kernel_fit_matches):
             model = _fit_leanly(blueprint, fold, usable_kernel(kernel))
@@ -45,7 +48,7 @@ class GradientBoostingRule(EnsembleRule):
             model = fold.fit(blueprint).estimator
         # A pruned tree no longer shows how deep it grew.
         extents = None if blueprint["ccp_alpha"] else partial(_extents, model)
-        return Run(incremental_responder(model, fold, gradient_scores), getattr(model, "classes_", None), extents)
+        return Run(incremental_responder(model, fold, gradient_stages), getattr(model, "classes_", None), extents)
 
 
 def _fit_leanly(blueprint: Blueprint, fold: Fold, kernel: Any) -> Any:
@@ -71,12 +74,10 @@ def _builder(blueprint: Blueprint, X: Any, fold: Fold, kernel: Any) -> RoundBuil
 
 
 def _lean_fit_matches(kernel: Any = None) -> bool:
-    for n_classes, n_rows in ((2, 300), (3, 30)):  # 300 rows make sums long enough to be split in halves
-        X = np.random.default_rng(0).normal(size=(n_rows, 2))
-        fold = Fold(X, np.arange(n_rows) % n_classes, (), {}, Workspace(Needs(None), 1, 2**20, lambda *_: iter(())))
-        blueprint = Blueprint.of(GradientBoostingClassifier(n_estimators=2, subsample=0.9, random_state=0))
-        ours, theirs = _fit_leanly(blueprint, fold, kernel), fold.fit(blueprint).estimator
-        if not np.array_equal(ours.decision_function(X), theirs.decision_function(X)):
+    blueprint = Blueprint.of(GradientBoostingClassifier(n_estimators=2, subsample=0.9, random_state=0))
+    for fold in map(roomy_fold, (2, 3)):
+        ours = _fit_leanly(blueprint, fold, kernel).decision_function(fold.queries[0])
+        if not np.array_equal(ours, fold.fit(blueprint).respond("decision_function", 0)):
             return False
     return True
 
@@ -90,7 +91,7 @@ def _extents(model: Any, rounds: int) -> dict[str, float]:
 
 
 def _scores_match() -> bool:
-    X = np.random.default_rng(0).normal(size=(20, 2))
-    short, long = (GradientBoostingClassifier(n_estimators=n, random_state=0).fit(X, X[:, 0] > X[:, 1]) for n in (1, 2))
-    answer = respond_from_scores(long, gradient_scores(long, X).after(1), "predict_proba", X)
-    return np.array_equal(answer, short.predict_proba(X))
+    fold = small_fold(n_classes=2)
+    short, long = (fold.fit(Blueprint.of(GradientBoostingClassifier(n_estimators=n, random_state=0))) for n in (1, 2))
+    respond = incremental_responder(long.estimator, fold, gradient_stages)
+    return np.array_equal(respond(1, "predict_proba", 0), short.respond("predict_proba", 0))

@@ -9,17 +9,17 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from foldwise._sklearn.ensembles import (
     fit_histogram_booster,
-    histogram_scores,
+    histogram_stages,
     histogram_trees,
-    respond_from_scores,
 )
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Needs
 from foldwise.rules.ensembles.common import EnsembleRule, defaults, incremental_responder, refuse_user_code
 from foldwise.rules.ensembles.histogram_grower import grower_for
 from foldwise.rules.fold import Fold
+from foldwise.rules.mirrors import small_fold
 from foldwise.rules.probes import require
-from foldwise.rules.rounds import Run, kept
+from foldwise.rules.rounds import Run, kept, with_arrays
 
 _AFTER_BINNING = (
     "learning_rate",
@@ -62,11 +62,18 @@ class HistogramBoostingRule(EnsembleRule):
     def run(self, blueprint: Blueprint, fold: Fold) -> Run:
         refuse_user_code(blueprint)
         require(_shared_fit_matches, "boosting on shared bins")
+        if not (_may_name_columns(blueprint) or "X_val" in fold.fit_params):
+            fold = with_arrays(fold)
         model = blueprint.build()
-        keep_bins = partial(kept, fold, blueprint.key_without(*_AFTER_BINNING))
+        keep_bins = partial(kept, fold, "bins", blueprint.key_without(*_AFTER_BINNING))
         fit_histogram_booster(model, fold.lend(), keep_bins, grower_for(blueprint, fold))
-        respond = incremental_responder(model, fold, histogram_scores)
+        respond = incremental_responder(model, fold, histogram_stages)
         return Run(respond, getattr(model, "classes_", None), partial(_extents, model))
+
+
+def _may_name_columns(blueprint: Blueprint) -> bool:
+    has_categories = not isinstance(blueprint["categorical_features"], str | None)
+    return has_categories or blueprint["monotonic_cst"] is not None
 
 
 def _extents(model: Any, rounds: int) -> dict[str, float]:
@@ -78,9 +85,8 @@ def _extents(model: Any, rounds: int) -> dict[str, float]:
 
 
 def _shared_fit_matches() -> bool:
-    X = np.random.default_rng(0).normal(size=(40, 2))
-    y = X[:, 0] > X[:, 1]
-    short, long = (HistGradientBoostingClassifier(max_iter=n) for n in (1, 2))
-    fit_histogram_booster(long, (X, y, {}), lambda make: make(), None)
-    answer = respond_from_scores(long, histogram_scores(long, X).after(1), "predict_proba", X)
-    return np.array_equal(answer, short.fit(X, y).predict_proba(X))
+    fold = small_fold(n_classes=2)
+    short, long = (HistGradientBoostingClassifier(max_iter=n, min_samples_leaf=3, random_state=0) for n in (1, 2))
+    fit_histogram_booster(long, fold.lend(), lambda make: make(), None)
+    respond = incremental_responder(long, fold, histogram_stages)
+    return np.array_equal(respond(1, "predict_proba", 0), fold.fit(Blueprint.of(short)).respond("predict_proba", 0))

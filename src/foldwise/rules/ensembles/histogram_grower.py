@@ -11,14 +11,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from foldwise._sklearn.ensembles import fit_histogram_booster, histogram_predictor, openmp_threads
 from foldwise.basics.blueprint import Blueprint
-from foldwise.rules.ensembles.common import kernel_for
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import passes
+from foldwise.rules.rounds import kernel_for
 
 KERNEL = "boosting_histograms"
 _SECONDS_SAVED_PER_TREE = 1e-3
 # Past this many values, scikit-learn's threads can outrun the kernel, which has one.
-_MOST_VALUES_AGAINST_THREADS = 500_000
+_MOST_VALUES_AGAINST_THREADS = 200_000
 _MOST_ROWS = 2**24  # scikit-learn counts the rows of a root in single precision
 
 
@@ -134,7 +134,7 @@ def _grower_matches() -> bool:
         (HistGradientBoostingRegressor, y, "predict"),
         (HistGradientBoostingClassifier, y > 0, "decision_function"),
     ):
-        ours, theirs = cls(**options), cls(**options).fit(X, target)
+        ours, theirs = cls(**options, random_state=0), cls(**options, random_state=0).fit(X, target)
         grower = Grower(import_module(f"foldwise.kernels.{KERNEL}"), 2**30)
         fit_histogram_booster(ours, (X, target, {}), lambda make: make(), grower)
         if not np.array_equal(getattr(ours, method)(X[:, ::-1]), getattr(theirs, method)(X[:, ::-1])):

@@ -11,10 +11,10 @@ from foldwise._sklearn.ensembles import first_members
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import may_write_to_input
 from foldwise.rules.base import Decline
-from foldwise.rules.ensembles.adaboost import fit_on_lean_trees
+from foldwise.rules.ensembles.adaboost import fit_on_lean_trees, has_plain_trees
 from foldwise.rules.ensembles.common import EnsembleRule, refuse_user_code
 from foldwise.rules.fold import Fold
-from foldwise.rules.rounds import Run
+from foldwise.rules.rounds import Run, with_arrays
 
 _RESPONSE_METHODS = frozenset({"predict", "predict_proba", "predict_log_proba", "decision_function"})
 
@@ -48,9 +48,11 @@ class BaggingRule(_VotingRule):
 class AdaBoostRule(_VotingRule):
     estimators = (AdaBoostClassifier, AdaBoostRegressor)
 
+    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+        return super().run(blueprint, with_arrays(fold) if has_plain_trees(blueprint) else fold)
+
     def fitted(self, blueprint: Blueprint, fold: Fold) -> Any:
-        model = fit_on_lean_trees(blueprint, fold)
-        return super().fitted(blueprint, fold) if model is None else model
+        return fit_on_lean_trees(blueprint, fold) if has_plain_trees(blueprint) else super().fitted(blueprint, fold)
 
 
 class _Allowance:

@@ -1,0 +1,119 @@
+"""What the compiled stand-ins for XGBoost and LightGBM share: binned data, and trees that answer from it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import import_module
+from typing import Any, Literal
+
+import numpy as np
+
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.fold import Fold
+from foldwise.rules.rounds import Run, RunningScores, roomy_fold, with_arrays
+
+_LARGEST = 1e38
+_EXACT_INTEGERS = 2**24
+_ROWS_CHECKED = 1000
+
+
+def _bins() -> Any:
+    return import_module("foldwise.kernels.boosting_bins")
+
+
+def plain_matrices(fold: Fold) -> list[np.ndarray] | None:
+    """The training rows and the queries, if all are dense, complete, and read alike by any library."""
+    fold = with_arrays(fold)
+    matrices = [fold.X, *fold.queries]
+    return matrices if all(_is_plain(X) and X.shape[1] == fold.X.shape[1] for X in matrices) else None
+
+
+def _is_plain(X: Any) -> bool:
+    if type(X) not in (np.ndarray, np.memmap) or X.ndim != 2 or not X.size:
+        return False
+    largest = _LARGEST if X.dtype in (np.float32, np.float64) else _EXACT_INTEGERS if X.dtype.kind in "biu" else 0
+    return bool(largest and -largest < float(X.min()) and float(X.max()) < largest)
+
+
+def replicates(replicate: Callable[..., Run | None], prepare: Callable[..., Any], classifier: Any) -> bool:
+    """The probe of a kernel: whether it serves the classifier with the very answers of an ordinary fit."""
+    fold, blueprint = roomy_fold(n_classes=2), Blueprint.of(classifier)
+    rounds = blueprint["n_estimators"]
+    ours, theirs = replicate(prepare(blueprint.build(), *fold.lend()), blueprint, rounds, fold), fold.fit(blueprint)
+    return ours is not None and all(
+        np.array_equal(ours.respond(rounds, method, 0), theirs.respond(method, 0))
+        for method in ("predict", "predict_proba")
+    )
+
+
+@dataclass(frozen=True)
+class BinnedData:
+    table: Any
+    targets: np.ndarray
+    query_codes: list[np.ndarray]
+    checked_rows: np.ndarray
+    """Some training rows, on which the library's predictions are compared with the kernel's."""
+
+    @classmethod
+    def of(
+        cls,
+        matrices: Sequence[np.ndarray],
+        edges: Sequence[np.ndarray],
+        side: Literal["left", "right"],
+        skipped: Sequence[int],
+        targets: np.ndarray,
+    ) -> "BinnedData | None":
+        """`edges` lie between each feature's bins. Histograms will leave out its bin in `skipped`."""
+        n_bins = np.array([len(own) + 1 for own in edges])
+        if n_bins.max() > 2**16:
+            return None
+        train, *queries = (
+            np.array([own.searchsorted(column, side) for own, column in zip(edges, X.T, strict=True)], np.uint16)
+            for X in matrices
+        )
+        table = _bins().tabulate(train, n_bins, np.array(skipped))
+        return cls(table, targets, queries, np.ascontiguousarray(matrices[0][:_ROWS_CHECKED]))
+
+    def new_ensemble(self, rounds: int, most_leaves: int, n_histograms: int, fold: Fold) -> Any:
+        """Room for the trees, or None if they and the histograms might not fit in memory."""
+        most_nodes = 2 * min(most_leaves, len(self.targets))
+        n_bytes = rounds * most_nodes * _bins().SPLIT.itemsize + 16 * n_histograms * int(self.table.starts[-1])
+        return _bins().new_ensemble(rounds, most_nodes) if n_bytes <= fold.workspace.memory else None
+
+
+@dataclass(frozen=True)
+class Replica:
+    """A kernel's trees, which answer as a regressor or a binary classifier of either library does."""
+
+    data: BinnedData
+    ensemble: Any
+    start: np.floating
+    """The score before any tree, in the library's precision."""
+    probabilities: Callable[[np.ndarray], np.ndarray] | None
+
+    def reproduces(self, predictions: np.ndarray, rounds: int) -> bool:
+        """Whether the library's native predictions for the checked rows are this replica's."""
+        scores = self._scores(self.data.table.codes[:, : len(predictions)].copy()).after(rounds)
+        return np.array_equal(self.probabilities(scores) if self.probabilities else scores, predictions)
+
+    def run(self, classes: Any) -> Run:
+        scores = cache(lambda query: self._scores(self.data.query_codes[query]))
+        answer = partial(self._answer, classes)
+        return Run(lambda rounds, method, query: answer(method, scores(query).after(rounds)), classes, self._extents)
+
+    def _scores(self, codes: np.ndarray) -> RunningScores:
+        def add(total: np.ndarray, rounds: slice) -> None:
+            _bins().add_trees(self.ensemble, rounds.start, rounds.stop, codes, total)
+
+        return RunningScores(np.full(codes.shape[1], self.start), add)
+
+    def _answer(self, classes: Any, method: str, scores: np.ndarray) -> np.ndarray:
+        if self.probabilities is None or method == "decision_function":
+            return scores
+        positive = self.probabilities(scores)
+        both = np.vstack((1 - positive, positive)).T
+        return both if method == "predict_proba" else classes[both.argmax(axis=1)]
+
+    def _extents(self, rounds: int) -> dict[str, float]:
+        most_nodes = np.diff(self.ensemble.starts[: rounds + 1]).max()
+        return {"max_depth": self.ensemble.depths[:rounds].max(), "num_leaves": (most_nodes + 1) // 2}

@@ -1,0 +1,155 @@
+"""XGBoost's commonest settings in a kernel, on the library's own bins.
+
+On small data the library spends most of a round on bookkeeping. Every run must reproduce the
+library's first rounds, or the library takes over.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from importlib import import_module
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+import xgboost
+from joblib import cpu_count
+
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.binned import BinnedData, Replica, plain_matrices, replicates
+from foldwise.rules.fold import Fold
+from foldwise.rules.probes import passes
+from foldwise.rules.rounds import Run, is_count, kernel_for
+from foldwise.rules.xgboost.native import BOOSTER_PARAMETERS, Prepared
+
+_KERNEL = "boosting_xgboost"
+_VERSIONS = ((3, 2),)  # the gain's rounding differs between releases, in ways that a few rounds may not show
+_SECONDS_SAVED_PER_ROUND = 2e-4
+_MOST_VALUES, _MOST_VALUES_AGAINST_THREADS = 2_000_000, 100_000
+_DEEPEST = 30
+_ROUNDS_CHECKED = 2
+# With less, rounding residue in an empty bin could pass for a leaf's weight.
+_LEAST_CHILD_WEIGHT = 1e-3
+_OBJECTIVES = {xgboost.XGBRegressor: "reg:squarederror", xgboost.XGBClassifier: "binary:logistic"}
+_HARMLESS = {"objective", "n_estimators", "n_jobs", "verbosity", "eval_metric", "max_bin", "use_label_encoder"}
+_HARMLESS |= {"booster", "device", "enable_categorical", "missing", "tree_method", "validate_parameters"}
+_FIXED = {
+    "colsample_bylevel": "1",
+    "colsample_bynode": "1",
+    "max_delta_step": "0",
+    "max_leaves": "0",
+    "grow_policy": "depthwise",
+}
+
+
+def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
+    if not _is_common(prepared, blueprint) or fold.fit_params.keys() - {"sample_weight", "verbose"}:
+        return None
+    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_ROUND * rounds)
+    if kernel is None or not passes(_kernel_matches):
+        return None
+    return _replicate(kernel, prepared, blueprint, rounds, fold)
+
+
+def _kernel_matches() -> bool:
+    options = {"subsample": 0.8, "colsample_bytree": 0.7, "reg_alpha": 0.01, "min_child_weight": 0.1}
+    model = xgboost.XGBClassifier(n_estimators=12, n_jobs=1, **options)
+    return replicates(partial(_replicate, import_module(f"foldwise.kernels.{_KERNEL}")), Prepared.of, model)
+
+
+def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
+    if (data := _binned(prepared, fold)) is None:
+        return None
+    sample = prepared.boost(blueprint, min(rounds, _ROUNDS_CHECKED))
+    replica = _boost(kernel, data, json.loads(sample.save_config())["learner"], rounds, fold)
+    if replica is None:
+        return None
+    theirs = sample.inplace_predict(data.checked_rows, validate_features=False)
+    if not replica.reproduces(theirs, min(rounds, _ROUNDS_CHECKED)):
+        prepared.memo["data"] = None
+        return None
+    return replica.run(getattr(prepared.model, "classes_", None))
+
+
+def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
+    matrix, missing = prepared.matrix, blueprint["missing"]
+    set_names = {name for name, value in blueprint.params.items() if value is not None}
+    threads = blueprint["n_jobs"] if is_count(blueprint["n_jobs"]) else cpu_count()
+    return (
+        tuple(map(int, xgboost.__version__.split(".")[:2])) in _VERSIONS
+        and prepared.native_params["objective"] == _OBJECTIVES[blueprint.cls]
+        and set_names <= {*_HARMLESS, *BOOSTER_PARAMETERS}
+        and isinstance(matrix, xgboost.QuantileDMatrix)
+        and missing != missing
+        and matrix.num_row() * matrix.num_col() <= (_MOST_VALUES if threads == 1 else _MOST_VALUES_AGAINST_THREADS)
+    )
+
+
+def _binned(prepared: Prepared, fold: Fold) -> BinnedData | None:
+    if "data" not in prepared.memo:
+        prepared.memo["data"] = _bin(prepared.matrix, fold)
+    data: BinnedData | None = prepared.memo["data"]
+    return data
+
+
+def _bin(matrix: Any, fold: Fold) -> BinnedData | None:
+    matrices, labels, weights = plain_matrices(fold), matrix.get_label(), matrix.get_weight()
+    if matrices is None or labels.shape != (matrix.num_row(),):
+        return None
+    bounds, cuts = matrix.get_quantile_cut()
+    # A feature's cuts are a lower bound, then each bin's upper bound, which the bin excludes.
+    edges = [own[1:-1] for own in np.split(cuts, bounds[1:-1].astype(np.intp))]
+    targets = np.column_stack([labels, weights if len(weights) else np.ones_like(labels)])
+    return BinnedData.of([X.astype(np.float32) for X in matrices], edges, "right", [-1] * len(edges), targets)
+
+
+def _boost(kernel: Any, data: BinnedData, config: dict[str, Any], rounds: int, fold: Fold) -> Replica | None:
+    """`config` holds the parameters as the library has parsed them."""
+    tree = config["gradient_booster"]["tree_train_param"]
+    is_logistic = config["objective"]["name"] == "binary:logistic"
+    numbers = ("learning_rate", "min_split_loss", "min_child_weight", "reg_alpha", "reg_lambda", "subsample")
+    settings = kernel.Settings(is_logistic, int(tree["max_depth"]), *(float(np.float32(tree[n])) for n in numbers))
+    if not (_FIXED.items() <= tree.items() and 0 < settings.max_depth <= _DEEPEST):
+        return None
+    ensemble = data.new_ensemble(rounds, 2**settings.max_depth, settings.max_depth + 2, fold)
+    if ensemble is None or settings.min_child_weight < _LEAST_CHILD_WEIGHT:
+        return None
+    targets = data.targets.copy()
+    targets[targets[:, 0] == 1, 1] *= np.float32(config["objective"]["reg_loss_param"]["scale_pos_weight"])
+    start = np.float32(*json.loads(config["learner_model_param"]["base_score"]))
+    if is_logistic:
+        start = np.float32(-math.log(1 / start - 1))
+    seed, share = int(config["generic_param"]["seed"]) % 2**32, np.float32(tree["colsample_bytree"])
+    draws = kernel.Draws(*_draws(seed, rounds, len(data.table.codes), share))
+    kernel.boost(data.table, targets, start, settings, draws, ensemble)
+    return Replica(data, ensemble, start, kernel.probabilities if is_logistic else None)
+
+
+@lru_cache(maxsize=32)
+def _draws(seed: int, rounds: int, n_features: int, share: np.float32) -> tuple[np.ndarray, np.ndarray]:
+    """Each round's seed for its rows, and its features. The first number seeds the features' own generator."""
+    numbers = np.random.RandomState(seed).randint(2**32, size=rounds + 1, dtype=np.int64)
+    if share == 1:
+        return numbers[1:], np.tile(np.arange(n_features, dtype=np.int64), (rounds, 1))
+    generator, n_kept = np.random.RandomState(numbers[0]), max(1, int(share * np.float32(n_features)))
+    stream = chain.from_iterable(generator.randint(2**32, size=1024, dtype=np.int64).tolist() for _ in count())
+    _shuffled(n_features, stream)  # the library draws once while it sets up
+    return numbers[1:], np.array([sorted(_shuffled(n_features, stream)[:n_kept]) for _ in range(rounds)], np.int64)
+
+
+def _shuffled(n_items: int, stream: Iterator[int]) -> list[int]:
+    """The GNU C++ library's shuffle, which places two items with each draw."""
+    places = [0] if n_items % 2 else [0, _below(2, stream)]
+    for item in range(len(places), n_items, 2):
+        places += divmod(_below((item + 1) * (item + 2), stream), item + 2)
+    items = list(range(n_items))
+    for item, place in enumerate(places):
+        items[item], items[place] = items[place], items[item]
+    return items
+
+
+def _below(limit: int, stream: Iterator[int]) -> int:
+    """Lemire's unbiased draw from 32-bit numbers."""
+    products = (number * limit for number in stream)
+    return next(product for product in products if product % 2**32 >= 2**32 % limit) >> 32
