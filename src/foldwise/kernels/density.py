@@ -2,8 +2,8 @@
 
 The method is Gray and Moore's (2003): keep a floor under the density and the spread above it, in
 logarithms, and tighten both node by node, nearest first. With no tolerance, the order of the nodes and
-all distances are the same for every bandwidth. The sums of different bandwidths do not wait for each
-other, so the processor overlaps them.
+all distances are the same for every bandwidth. Their sums do not wait for each other, so
+they are vectorised.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.kernels.jit import jit, step
+from foldwise.kernels.series import ERROR, LOG_REACH, rough_exp, rough_log1p
 
 _NEGLIGIBLE = -38.0  # the logarithm of a number that leaves 1.0 as it is when added to it
 
@@ -35,80 +36,108 @@ class Shape(NamedTuple):
     bandwidths: np.ndarray
 
 
+class _Walk(NamedTuple):
+    """Where one query's walk stands."""
+
+    reach: np.ndarray
+    """For each node, the distances to the nearest and the farthest spot in its box."""
+    heap: np.ndarray
+    # The rest have an item for each bandwidth.
+    floors: np.ndarray
+    spreads: np.ndarray
+    is_live: np.ndarray
+    terms: np.ndarray
+    guesses: np.ndarray
+
+
 @jit
 def log_sums(tree: Tree, shape: Shape, queries: np.ndarray) -> np.ndarray:
     """For each query and bandwidth, the logarithm of the sum of all points' kernels, not normalised."""
-    n_nodes, n_bandwidths = len(tree.starts), len(shape.bandwidths)
-    floors, spreads = np.empty((len(queries), n_bandwidths)), np.empty(n_bandwidths)
-    reach, heap, live = np.empty((n_nodes, 2)), np.empty(n_nodes, np.int64), np.empty(n_bandwidths, np.uint32)
+    n_nodes, n_widths = len(tree.starts), len(shape.bandwidths)
+    sums, rows = np.empty((len(queries), n_widths)), np.empty((4, n_widths))
+    reach, heap = np.empty((n_nodes, 2)), np.empty(n_nodes, np.int64)
+    walk = _Walk(reach, heap, rows[0], rows[1], np.empty(n_widths, np.bool_), rows[2], rows[3])
     for row in range(len(queries)):
-        _walk(tree, shape, queries[row], floors[row], spreads, reach, heap, live)
-        for width in range(n_bandwidths):
-            floors[row, width] = _add(floors[row, width], spreads[width] - math.log(2))
-    return floors
+        _visit_all(tree, shape, queries[row], walk)
+        for width in range(n_widths):
+            sums[row, width] = _add(walk.floors[width], walk.spreads[width] - math.log(2))
+    return sums
 
 
 @step
-def _walk(
-    tree: Tree,
-    shape: Shape,
-    query: np.ndarray,
-    floors: np.ndarray,
-    spreads: np.ndarray,
-    reach: np.ndarray,
-    heap: np.ndarray,
-    live: np.ndarray,
-) -> None:
-    _measure(tree, 0, query, reach)
-    for width in range(len(floors)):
-        floors[width], ceiling = _bounds(tree, shape, reach, 0, width)
-        spreads[width] = _subtract(ceiling, floors[width])
-    n_waiting = _push(heap, 0, 0, reach)
+def _visit_all(tree: Tree, shape: Shape, query: np.ndarray, walk: _Walk) -> None:
+    _measure(tree, 0, query, walk.reach)
+    for width in range(len(walk.floors)):
+        walk.floors[width], ceiling = _bounds(tree, shape, walk.reach, 0, width)
+        walk.spreads[width] = _subtract(ceiling, walk.floors[width])
+    n_waiting = _push(walk.heap, 0, 0, walk.reach)
     while n_waiting:
-        unfinished = live[: _find_live(spreads, live)]
-        if not len(unfinished):
+        node, n_waiting = _pop(walk.heap, n_waiting, walk.reach), n_waiting - 1
+        if not _withdraw_bounds(tree, shape, node, walk):
             return
-        node, n_waiting = _pop(heap, n_waiting, reach), n_waiting - 1
-        for width in unfinished:
-            floor, spread = _bounds(tree, shape, reach, node, width)
-            floors[width] = _subtract(floors[width], floor)
-            spreads[width] = _subtract(spreads[width], spread) if node else -math.inf
         if 2 * node + 1 >= len(tree.starts):
-            _add_points(tree.points[tree.starts[node] : tree.stops[node]], shape, query, floors, unfinished)
+            _add_points(tree.points[tree.starts[node] : tree.stops[node]], shape, query, walk)
             continue
         for child in range(2 * node + 1, 2 * node + 3):
-            _measure(tree, child, query, reach)
-            n_waiting = _push(heap, n_waiting, child, reach)
-            for width in unfinished:
-                floor, spread = _bounds(tree, shape, reach, child, width)
-                floors[width], spreads[width] = _add(floors[width], floor), _add(spreads[width], spread)
+            _measure(tree, child, query, walk.reach)
+            _add_bounds(tree, shape, child, walk)
+            n_waiting = _push(walk.heap, n_waiting, child, walk.reach)
 
 
 @step
-def _find_live(spreads: np.ndarray, live: np.ndarray) -> int:
-    """A bandwidth is finished once its spread is gone, even if only by rounding."""
+def _withdraw_bounds(tree: Tree, shape: Shape, node: int, walk: _Walk) -> int:
+    """Return for how many bandwidths. One is finished once its spread is gone, even if only by rounding."""
     n_live = 0
-    for width in range(len(spreads)):
-        live[n_live] = width
-        n_live += spreads[width] > -math.inf
+    for width in range(len(walk.floors)):
+        walk.is_live[width] = walk.spreads[width] > -math.inf
+        if walk.is_live[width]:
+            floor, spread = _bounds(tree, shape, walk.reach, node, width)
+            walk.floors[width] = _subtract(walk.floors[width], floor)
+            walk.spreads[width] = _subtract(walk.spreads[width], spread) if node else -math.inf
+            n_live += 1
     return n_live
 
 
 @step
-def _add_points(points: np.ndarray, shape: Shape, query: np.ndarray, floors: np.ndarray, live: np.ndarray) -> None:
+def _add_bounds(tree: Tree, shape: Shape, node: int, walk: _Walk) -> None:
+    for width in range(len(walk.floors)):
+        if walk.is_live[width]:
+            floor, spread = _bounds(tree, shape, walk.reach, node, width)
+            walk.floors[width] = _add(walk.floors[width], floor)
+            walk.spreads[width] = _add(walk.spreads[width], spread)
+
+
+@step
+def _add_points(points: np.ndarray, shape: Shape, query: np.ndarray, walk: _Walk) -> None:
+    floors, terms, guesses = walk.floors, walk.terms, walk.guesses
     for point in range(len(points)):
         squares = 0.0
         for feature in range(len(query)):
             difference = query[feature] - points[point, feature]
             squares += difference * difference
-        distance = math.sqrt(squares)
-        for width in live:
-            floors[width] = _add(floors[width], _log_kernel(shape, width, distance))
+        for width in range(len(floors)):
+            terms[width] = _log_kernel(shape, width, math.sqrt(squares))
+        for width in range(len(floors)):
+            guesses[width] = _add_if_sure(floors[width], terms[width])
+        for width in range(len(floors)):
+            if walk.is_live[width]:
+                guess = guesses[width]
+                floors[width] = _add(floors[width], terms[width]) if math.isnan(guess) else guess
+
+
+@step
+def _add_if_sure(total: float, term: float) -> float:
+    """`_add` without the C library, for a small term whose sum is sure to round one way. Otherwise NaN."""
+    gap = term - total
+    ratio = rough_exp(gap if gap < 0 else 0.0)
+    least, most = 1 + ratio * (1 - ERROR), 1 + ratio * (1 + ERROR)
+    growth = rough_log1p(least - 1)
+    low, high = total + growth * (1 - ERROR), total + (growth * (1 + ERROR) + (most - least))
+    return low if (low == high) & (ratio < LOG_REACH) else math.nan
 
 
 @step
 def _measure(tree: Tree, node: int, query: np.ndarray, reach: np.ndarray) -> None:
-    """Note the distances to the nearest and the farthest spot in the node's box."""
     nearest = farthest = 0.0
     for feature in range(len(query)):
         below, above = tree.lows[node, feature] - query[feature], query[feature] - tree.highs[node, feature]

@@ -5,15 +5,15 @@ Its RBF kernel comes from norms and dot products in training, but from differenc
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address
 
 from foldwise.kernels.jit import jit, step
+from foldwise.kernels.series import ERROR, rough_exp
 
 KINDS = ("linear", "poly", "rbf", "sigmoid")
 _LINEAR, _POLY, _RBF, _SIGMOID = range(len(KINDS))
@@ -23,11 +23,6 @@ add_symbol("foldwise_ddot", get_cython_function_address("scipy.linalg.cython_bla
 _ddot = types.ExternalFunction("foldwise_ddot", types.float64(*[types.uintp] * 5))
 
 _BATCH = 16  # queries that stay in the processor's cache while all points pass by
-
-_LN2 = math.log(2)
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
-_EXP_ERROR = 1e-12  # three times the largest relative error of `_rough_exp`
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the low bits
 
 
 class Formula(NamedTuple):
@@ -113,37 +108,13 @@ def _evaluate(formula: Formula, measure: float) -> float:
     return _power(affine, formula.degree) if formula.kind == _POLY else math.tanh(affine)
 
 
-@intrinsic
-def _multiply_add(_: Any, factor: Any, other_factor: Any, addend: Any) -> tuple[Any, Callable[..., Any]]:
-    """In one instruction where the processor has it, so only for results whose last bit does not count."""
-
-    def generate(context: Any, builder: Any, signature: Any, numbers: Any) -> Any:
-        product = builder.fmul(numbers[0], numbers[1], flags=["contract"])
-        return builder.fadd(product, numbers[2], flags=["contract"])
-
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
-@step
-def _rough_exp(exponent: float) -> float:
-    """Plain arithmetic, so that a loop over it is vectorised. Good within single precision's range."""
-    exponent = exponent if exponent > -120.0 else -120.0
-    shifted = exponent * (1 / _LN2) + _ROUNDER
-    remainder = exponent - (shifted - _ROUNDER) * _LN2
-    series = _TAYLOR[0]
-    for term in range(1, len(_TAYLOR)):
-        series = _multiply_add(series, remainder, _TAYLOR[term])
-    power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return series * power_of_two
-
-
 @step
 def _fill_rbf(gamma: float, distances: np.ndarray, values: np.ndarray) -> None:
     """Only where a rough `exp` lies too near a rounding boundary of `values` is the slow one needed."""
     doubts = 0
     for column in range(len(values)):
-        rough = _rough_exp(-gamma * distances[column])
-        low, high = np.float32(rough * (1 - _EXP_ERROR)), np.float32(rough * (1 + _EXP_ERROR))
+        rough = rough_exp(-gamma * distances[column])
+        low, high = np.float32(rough * (1 - ERROR)), np.float32(rough * (1 + ERROR))
         values[column] = low if low == high else np.float32(-1)
         doubts += low != high
     if doubts:
