@@ -29,10 +29,6 @@ class RunFolder:
         return self.path / "store.db"
 
     @property
-    def nested_store(self) -> Path:
-        return self.path / "nested.db"
-
-    @property
     def record(self) -> Path:
         return self.path / "record.json"
 
@@ -58,7 +54,7 @@ class RunFolder:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.record, self.store, self.nested_store, self.development, self.sealed, *self._outputs
+        return self.record, self.store, self.development, self.sealed, *self._outputs
 
     @property
     def argument(self) -> str:

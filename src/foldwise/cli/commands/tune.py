@@ -41,7 +41,7 @@ def run(question: Question, reading: Reading, strategy: Strategy, resources: Res
         record |= {"winner": _winner(search, design), "search": search.record_}
         summary = _publish(folder, design, search, record)
         if strategy.nested:
-            nested = _nested_scores(design.search(resources, folder.nested_store), rows, design)
+            nested = _nested_scores(search, rows, design)
             summary = _publish(folder, design, search, record | {"nested": nested})
     return summary
 
