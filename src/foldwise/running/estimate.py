@@ -6,8 +6,8 @@ from time import perf_counter
 
 from foldwise._sklearn.search import count_rows
 from foldwise.planning import Job
-from foldwise.running.evaluator import Collector, default_memory
-from foldwise.running.runner import Batch, Runner, Unit
+from foldwise.running.resources import memory_budget
+from foldwise.running.runner import Batch, Collector, Runner, Unit
 
 _ENOUGH_SECONDS = 0.5
 _N_PLACES = 3
@@ -21,7 +21,7 @@ def estimate_seconds(job: Job, batch: Batch) -> tuple[float, float]:
     """
     job = replace(job, raise_errors=False)
     ladders = batch.plan.ladders()
-    runner, fold, length = Runner(job, default_memory()), len(batch.splits) // 2, 1
+    runner, fold, length = Runner(job, memory_budget()), len(batch.splits) // 2, 1
     with warnings.catch_warnings(action="ignore"):
         middle = ladders[len(ladders) // 2]
         _time(runner, batch, Unit(fold, middle[:1]))  # imports, probes and kernels cost only once

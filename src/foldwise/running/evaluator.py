@@ -1,30 +1,29 @@
 """The one evaluator behind every search."""
 
+import math
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from time import monotonic
+from typing import TYPE_CHECKING, Self
 
-import psutil
 from joblib import effective_n_jobs
-from sklearn.utils.parallel import Parallel, delayed
+from joblib.parallel import LokyBackend, get_active_backend
 
 from foldwise.planning import Job
-from foldwise.running.outcomes import Outcome, Work
+from foldwise.running.outcomes import Work
+from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Listener, Runner, Unit
+from foldwise.running.schedule import Pace, Schedule
+from foldwise.running.traits import Traits, size_in_bytes
 
+if TYPE_CHECKING:
+    from foldwise.running.events import Crew
 
-def default_memory() -> int:
-    return psutil.virtual_memory().available // 4
-
-
-@dataclass
-class Collector:
-    outcomes: list[tuple[int, int, Outcome]] = field(default_factory=list)
-
-    def started(self, fold: int, candidates: Sequence[int]) -> None:
-        pass
-
-    def finished(self, fold: int, candidate: int, outcome: Outcome) -> None:
-        self.outcomes.append((fold, candidate, outcome))
+_SHORTEST_STINT = 0.2
+_SHORTEST_STINT_WITH_RULES = 2.0  # they keep tables of their fold from one group to the next
+_STINT_FOR_A_BYTE = 5e-8  # slicing a fold should take a fortieth of the time spent on it
 
 
 @dataclass(frozen=True)
@@ -34,38 +33,111 @@ class Settings:
     fit_timeout: float | None = None
     time_budget: float | None = None
 
+    @property
+    def limits_time(self) -> bool:
+        return self.fit_timeout is not None or self.time_budget is not None
+
 
 class Evaluator:
-    """Evaluates batches of one job, and tells a listener of each outcome as it comes."""
+    """Evaluates batches of one job, and tells a listener of each outcome as it comes.
+
+    The listener is called in the caller's thread, wherever the work runs. Leaving the context releases
+    the workers.
+    """
 
     def __init__(self, job: Job, settings: Settings) -> None:
         self.job = job
         self.work = Work()
         self.out_of_time = False
         """Whether the time budget has ended a batch early."""
-        self._n_jobs, self._pre_dispatch = settings.n_jobs, settings.pre_dispatch
-        self._runner = Runner(job, default_memory())
+        self._settings = settings
+        self._deadline = monotonic() + (math.inf if settings.time_budget is None else settings.time_budget)
+        self._backend = get_active_backend()[0]
+        self._crew: Crew | None = None
 
-    def __enter__(self) -> "Evaluator":
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        pass
+    def __exit__(self, error_type: object, *_: object) -> None:
+        crew, self._crew = self._crew, None
+        vars(self).pop("_runner", None)  # free its fold before the refit
+        if crew is not None:
+            crew.close(is_clean=error_type is None and not self.out_of_time)
 
     def evaluate(self, batch: Batch, units: Sequence[Unit], listener: Listener) -> None:
         """Do the work in `units`, at most one for each fold, cut up and ordered as suits the workers."""
-        if effective_n_jobs(self._n_jobs) == 1:
-            for unit in units:
-                self.work.add(self._runner.run(batch, unit, listener))
+        if not any(len(unit.candidates) for unit in units):
             return
-        parallel = Parallel(self._n_jobs, pre_dispatch=self._pre_dispatch)
-        for outcomes, work in parallel(delayed(_run_elsewhere)(self.job, batch, unit) for unit in units):
-            self.work.add(work)
-            for fold, candidate, outcome in outcomes:
-                listener.finished(fold, candidate, outcome)
+        traits = Traits(self.job, batch.plan, any(unit.callbacks for unit in units))
+        is_our_backend = self._n_workers > 1 and type(self._backend) is LokyBackend
+        if self._settings.limits_time or self._is_on_cluster or is_our_backend:
+            self._run_with_crew(batch, units, traits, listener)
+        elif self._n_workers == 1 or (getattr(self._backend, "uses_threads", False) and not traits.is_thread_safe):
+            self._run_here(batch, self._schedule(batch, units, traits, 1), listener)
+        else:
+            self._run_on_joblib(batch, self._schedule(batch, units, traits, self._n_workers), listener)
 
+    def _run_here(self, batch: Batch, schedule: Schedule, listener: Listener) -> None:
+        while unit := schedule.take(self):
+            start = monotonic()
+            self.work.add(self._runner.run(batch, unit, listener))
+            schedule.learn(self, monotonic() - start, {})
 
-def _run_elsewhere(job: Job, batch: Batch, unit: Unit) -> tuple[list[tuple[int, int, Outcome]], Work]:
-    collector = Collector()
-    work = Runner(job, default_memory()).run(batch, unit, collector)
-    return collector.outcomes, work
+    def _run_with_crew(self, batch: Batch, units: Sequence[Unit], traits: Traits, listener: Listener) -> None:
+        from foldwise.running.dispatch import Dispatcher
+
+        if self.out_of_time or monotonic() >= self._deadline:
+            self.out_of_time = True
+            return
+        crew = self._crew = self._crew or self._make_crew()
+        schedule = self._schedule(batch, units, traits, crew.size)
+        dispatcher = Dispatcher(self.job, batch, schedule, crew, listener, self.work, self._settings.fit_timeout)
+        try:
+            with crew.working_on(batch, traits):
+                self.out_of_time = not dispatcher.run(self._deadline)
+        except BaseException as error:
+            self.__exit__(type(error))  # a search may catch the error and go on, with a new crew
+            raise
+
+    def _run_on_joblib(self, batch: Batch, schedule: Schedule, listener: Listener) -> None:
+        from foldwise.running.hosted import make_parallel, run_on_joblib
+
+        parallel = make_parallel(self._settings.n_jobs, self._settings.pre_dispatch)
+        run_on_joblib(self.job, batch, schedule, parallel, listener, self.work)
+
+    def _make_crew(self) -> "Crew":
+        if self._is_on_cluster:
+            from foldwise.running.cluster import ClusterCrew
+
+            return ClusterCrew(self.job, self._backend, self._settings.fit_timeout)
+        from foldwise.running.crew import LocalCrew
+        from foldwise.running.habits import Habits
+
+        return LocalCrew(self.job, Habits.of_caller(), self._n_workers, self._settings.fit_timeout is not None)
+
+    def _schedule(self, batch: Batch, units: Sequence[Unit], traits: Traits, n_workers: int) -> Schedule:
+        shortest = _SHORTEST_STINT_WITH_RULES if traits.uses_rules else _SHORTEST_STINT
+        stint = max(shortest, _STINT_FOR_A_BYTE * size_in_bytes(self.job.X))
+        seconds_left = None if self._settings.time_budget is None else self._deadline - monotonic()
+        return Schedule(batch.plan, units, Pace(n_workers, stint, seconds_left))
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.job, memory_budget())
+
+    @cached_property
+    def _n_workers(self) -> int:
+        """A worker holds one unit at a time, so `pre_dispatch` matters only as a number below `n_jobs`."""
+        n_jobs, pre_dispatch = effective_n_jobs(self._settings.n_jobs), self._settings.pre_dispatch
+        return min(n_jobs, max(int(pre_dispatch), 1)) if str(pre_dispatch).isdecimal() else n_jobs
+
+    @cached_property
+    def _is_on_cluster(self) -> bool:
+        """Within a Dask task it is not: joblib then knows how to give up the task's thread while it waits."""
+        if type(self._backend).__name__ != "DaskDistributedBackend" or self._settings.n_jobs == 1:
+            return False
+        try:
+            sys.modules["distributed"].get_worker()
+        except ValueError:
+            return True
+        return False

@@ -39,6 +39,12 @@ class Unit:
     candidates: Sequence[int]
     callbacks: Mapping[int, tuple[Any, Any]] = field(default_factory=dict)
     """By candidate: the search and scikit-learn's callback context, if callbacks are attached."""
+    alone: bool = False
+    """Whether each candidate gets an ordinary fit, so that a crash or a delay is surely its own."""
+
+    def part(self, candidates: Sequence[int]) -> "Unit":
+        callbacks = {index: self.callbacks[index] for index in candidates} if self.callbacks else {}
+        return Unit(self.fold, candidates, callbacks, self.alone)
 
 
 class Listener(Protocol):
@@ -46,6 +52,19 @@ class Listener(Protocol):
         """A fit that serves these candidates begins."""
 
     def finished(self, fold: int, candidate: int, outcome: Outcome) -> None: ...
+
+
+@dataclass
+class Collector:
+    """A listener that keeps the outcomes, by candidate, of one unit."""
+
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+
+    def started(self, fold: int, candidates: Sequence[int]) -> None:
+        pass
+
+    def finished(self, fold: int, candidate: int, outcome: Outcome) -> None:
+        self.outcomes[candidate] = outcome
 
 
 def step_seed(seed: int, fold: int, path: str) -> int:
@@ -114,7 +133,7 @@ class _Visit:
 
     def run(self, candidates: Sequence[int]) -> None:
         waiting = dict.fromkeys(candidates)
-        if self.job.why_unshared is None and _SCORER_LOOKS_INSIDE not in self._memo:
+        if self.job.why_unshared is None and not self.unit.alone and _SCORER_LOOKS_INSIDE not in self._memo:
             for index, outcome in self._share(candidates):
                 del waiting[index]
                 self.listener.finished(self.unit.fold, index, outcome)

@@ -1,0 +1,144 @@
+"""What runs on a Dask worker."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import cloudpickle
+import distributed
+import numpy as np
+
+from foldwise.running.crew import LocalCrew
+from foldwise.running.dispatch import Dispatcher
+from foldwise.running.events import Began, Died, Done, Event, Outbox, Reporter, Task, perform, portable
+from foldwise.running.hosted import hosted
+from foldwise.running.outcomes import Work
+from foldwise.running.parcels import pack, unpack
+from foldwise.running.resources import memory_budget
+from foldwise.running.runner import Batch, Runner
+from foldwise.running.schedule import Pace, Schedule
+from foldwise.running.traits import Traits
+
+_REPORT_SECONDS = 0.1
+_SHARE_OF_LIMIT = 0.25
+_opening = threading.Lock()
+
+
+@dataclass
+class Cargo:
+    """A value on its way to the cluster. What is made from it lives as long as Dask keeps it."""
+
+    head: bytes
+    buffers: Sequence[np.ndarray]
+    _opened: list[Any] = field(default_factory=list)
+    runners: dict[int, Runner] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, value: Any) -> "Cargo":
+        head, buffers = pack(value)
+        return cls(head, [np.frombuffer(buffer, np.uint8) for buffer in buffers])
+
+    def open(self) -> Any:
+        with _opening:
+            if not self._opened:
+                self._opened.append(unpack(self.head, self.buffers))
+        return self._opened[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cargo, (self.head, self.buffers)
+
+    def __sizeof__(self) -> int:
+        return len(self.head) + sum(buffer.nbytes for buffer in self.buffers)
+
+
+class Errand(NamedTuple):
+    task: Task
+    topic: str
+    """Names the search's stream of events, and the flag that is set for as long as it runs."""
+    ticket: int
+    seat: int
+    is_thread_safe: bool
+    is_guarded: bool
+    """Whether to fit in a child process, which can die or be killed with no harm to the cluster."""
+    fit_timeout: float | None
+
+
+class _Unwanted(BaseException):
+    """The search is over. Dask cannot end a running task, so the task ends itself."""
+
+
+def run_errand(job: Cargo, batch: Cargo, pickled_errand: bytes) -> bytes:
+    """Returns all of the unit's events, as those reported on the way may arrive after the result."""
+    events: list[Event] = []
+    try:
+        errand: Errand = unpack(pickled_errand, ())
+        with _reporting(errand, events) as send:
+            last: Event = (_guard if errand.is_guarded else _fit_here)(job, batch.open(), errand, send)
+    except (Exception, KeyboardInterrupt, _Unwanted) as error:
+        last = portable(error)
+    except SystemExit as exit:
+        last = Died(f"exited with code {exit.code}")
+    return cloudpickle.dumps([*events, last])
+
+
+def _fit_here(cargo: Cargo, batch: Batch, errand: Errand, send: Callable[[Event], None]) -> Done:
+    job, habits = cargo.open()
+    if errand.seat not in cargo.runners:
+        cargo.runners[errand.seat] = Runner(job, _memory_for_one_thread())
+    with hosted(habits, 1, errand.is_thread_safe):
+        return perform(cargo.runners[errand.seat], batch, errand.task.unit, send)
+
+
+def _guard(cargo: Cargo, batch: Batch, errand: Errand, send: Callable[[Event], None]) -> Done:
+    job, habits = cargo.open()
+    start, work, is_clean = perf_counter(), Work(), False
+    send(Began())
+    crew = LocalCrew(job, habits, 1, must_be_killable=True)
+    schedule = Schedule(batch.plan, [errand.task.unit], Pace(1, stint=np.inf))
+    try:
+        with crew.working_on(batch, Traits(job, batch.plan)):
+            Dispatcher(job, batch, schedule, crew, Reporter(send), work, errand.fit_timeout).run()
+        is_clean = True
+    finally:
+        crew.close(is_clean)
+    return Done(work, perf_counter() - start)
+
+
+def _memory_for_one_thread() -> int:
+    worker = distributed.get_worker()
+    budget, limit = memory_budget(), worker.memory_manager.memory_limit
+    if limit and not os.environ.get("FOLDWISE_MEMORY"):
+        budget = min(budget, int(limit * _SHARE_OF_LIMIT))
+    return budget // worker.state.nthreads
+
+
+@contextmanager
+def _reporting(errand: Errand, events: list[Event]) -> Iterator[Callable[[Event], None]]:
+    """A function that keeps events, while a thread streams them to the client."""
+    worker = distributed.get_worker()
+    outbox = Outbox(lambda message: worker.log_event(errand.topic, [errand.ticket, message]))
+    is_wanted = distributed.Event(errand.topic, client=distributed.get_client())
+    over, unwanted = threading.Event(), threading.Event()
+
+    def stream() -> None:
+        while not over.wait(_REPORT_SECONDS):
+            outbox.flush()
+            if not is_wanted.is_set():
+                unwanted.set()
+                return
+
+    def send(event: Event) -> None:
+        if unwanted.is_set():
+            raise _Unwanted
+        events.append(event)
+        outbox.add(event)
+
+    threading.Thread(target=stream, name="foldwise-reporter", daemon=True).start()
+    try:
+        yield send
+    finally:
+        over.set()

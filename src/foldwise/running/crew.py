@@ -1,0 +1,186 @@
+"""The workers of one search on this machine: processes, and threads of the caller."""
+
+import os
+import pickle
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property, partial
+
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+from foldwise.planning import Job
+from foldwise.running import pool
+from foldwise.running.events import Inbox, Task, Worker
+from foldwise.running.habits import Habits
+from foldwise.running.notices import listening
+from foldwise.running.parcels import Parcel, wrap
+from foldwise.running.resources import Threads, memory_budget, threads_for_one_of
+from foldwise.running.runner import Batch, Runner
+from foldwise.running.service import Briefing, Order
+from foldwise.running.staffing import Staffing
+from foldwise.running.threads import ThreadWorker
+from foldwise.running.traits import Traits, size_in_bytes
+
+_TINY_BYTES = 2**16  # too little data for BLAS to use threads on, so limiting them can wait
+_MOST_FAILED_BOOTS = 3
+_SECONDS_TO_UNWIND = 0.2
+
+
+class ProcessWorker:
+    """A process, for the length of one search."""
+
+    def __init__(self, crew: "LocalCrew", process: pool.Process) -> None:
+        self.name = self
+        self.process = process
+        self.is_stopped = False
+        self._crew = crew
+        self._batch: Parcel | None = None
+        process.deliver = partial(crew.inbox.post, self)
+
+    def start(self, task: Task) -> None:
+        if self._batch is None:
+            self.process.send(self._crew.briefing)
+        batch = self._crew.batch_parcel()
+        self.process.send(Order(task.unit, None if batch is self._batch else batch, self._crew.is_watchful))
+        self._batch = batch
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        self.process.kill()
+
+
+class LocalCrew:
+    strikes_to_blame = 1
+    keeps_time = False
+
+    def __init__(self, job: Job, habits: Habits, size: int, must_be_killable: bool) -> None:
+        self.inbox, self.size = Inbox(), size
+        self._job, self._habits = job, habits
+        self._staffing = Staffing(size, must_be_killable, size_in_bytes(job.X))
+        self._memory, self._thread_ceiling = memory_budget() // size, threads_for_one_of(size)
+        self._keeps_warm = pool.keep_warm_seconds() > 0
+        self._threads: list[ThreadWorker] = []
+        self._processes: list[ProcessWorker] = []
+        self._lost: list[pool.Process] = []
+        self._can_use_processes = True
+        self._lifetime = ExitStack()
+        self._batch_lifetime = self._lifetime.enter_context(ExitStack())
+        self._parcel: tuple[Batch, Parcel] | None = None
+
+    @contextmanager
+    def working_on(self, batch: Batch, traits: Traits) -> Iterator[None]:
+        self._batch, self._is_limited = batch, False
+        with ExitStack() as self._limits, self._staffing.working_on(traits), listening():
+            if self.size == 1 or size_in_bytes(self._job.X) > _TINY_BYTES:
+                self._limit_own_threads()
+            if self._processes:
+                self._prepare_for_processes()
+            try:
+                yield
+            finally:
+                for thread in self._threads:
+                    if thread.is_stopped:
+                        thread.wait(_SECONDS_TO_UNWIND)
+
+    def close(self, is_clean: bool) -> None:
+        """Processes stay warm only after a search that ran to its end and lost none of them."""
+        self._forget_the_dead()
+        for thread in self._threads:
+            thread.dismiss()
+        processes = [worker.process for worker in self._processes]
+        if is_clean and self._keeps_warm and not self._lost:
+            for process in processes:
+                process.retire()
+        else:
+            pool.end(processes + self._lost)
+        self._lifetime.close()
+        self._threads, self._processes, self._parcel = [], [], None
+
+    def idle(self, busy: Collection[Worker], demand: int) -> Iterator[Worker]:
+        self._forget_the_dead()
+        self._check_that_processes_start()
+        self._staffing.watch_threads(sum(thread in busy for thread in self._threads))
+        self._hire_processes(min(demand, self.size))
+        booted = [worker for worker in self._processes if worker.process.is_booted]
+        threads = self._hire_threads(min(self._staffing.n_threads(), self.size - len(booted), demand))
+        yield from [worker for worker in (*threads, *booted) if worker not in busy][: self.size - len(busy)]
+
+    @property
+    def is_watchful(self) -> bool:
+        return self._staffing.expects_trouble
+
+    @cached_property
+    def briefing(self) -> Briefing:
+        parcel = wrap((self._job, self._habits), self._lifetime)
+        variables = dict(os.environ) | self._share.as_variables()
+        return Briefing(parcel, self._memory, self._thread_ceiling, list(sys.path), os.getcwd(), variables)
+
+    def batch_parcel(self) -> Parcel:
+        if self._parcel is None or self._parcel[0] is not self._batch:
+            self._batch_lifetime.close()
+            self._parcel = self._batch, wrap(self._batch, self._batch_lifetime)
+        return self._parcel[1]
+
+    @cached_property
+    def _share(self) -> Threads:
+        return Threads.for_one_of(self.size)
+
+    def _hire_threads(self, number: int) -> list[ThreadWorker]:
+        if number > 1:
+            self._limit_own_threads()
+        while len(self._threads) < number:
+            self._threads.append(ThreadWorker(Runner(self._job, self._memory), self.inbox, self._thread_setting))
+        for thread in self._threads:
+            thread.batch = self._batch
+        return self._threads[: max(number, 0)]
+
+    def _limit_own_threads(self) -> None:
+        if not self._is_limited and not self._staffing.needs_processes:
+            self._limits.enter_context(self._share.limit_blas())
+            self._is_limited = True
+
+    @contextmanager
+    def _thread_setting(self) -> Iterator[None]:
+        limit = self._share.limit_openmp() if self._is_limited else nullcontext()
+        with limit, self._habits.in_thread(self._thread_ceiling if self.size > 1 else None):
+            yield
+
+    def _hire_processes(self, most: int) -> None:
+        before = len(self._processes)
+        if before >= most or not (self._can_use_processes or self._staffing.needs_processes):
+            return
+        if pool.n_warm() and self._staffing.welcomes_warm_processes:
+            warm = pool.take_warm(self._share.as_variables(), most - before)
+            self._processes += [ProcessWorker(self, process) for process in warm]
+        for _ in range(min(self._staffing.n_processes(), most) - len(self._processes)):
+            self._processes.append(ProcessWorker(self, pool.Process(self._share.as_variables())))
+        if len(self._processes) > before:
+            self._prepare_for_processes()
+
+    def _prepare_for_processes(self) -> None:
+        self._staffing.is_aided = True
+        self._limit_own_threads()
+        try:
+            _ = self.briefing, self.batch_parcel()  # packed while the processes start
+        except (pickle.PicklingError, OSError) as error:
+            self._do_without_processes(error)
+
+    def _check_that_processes_start(self) -> None:
+        deaths = [process.death for process in self._lost if process.death and not process.is_booted]
+        if len(deaths) >= _MOST_FAILED_BOOTS and not any(worker.process.is_booted for worker in self._processes):
+            message = f"Worker processes do not start: the last one {deaths[-1].cause}. Its output may say why."
+            self._do_without_processes(TerminatedWorkerError(message))
+
+    def _do_without_processes(self, reason: Exception) -> None:
+        if self._staffing.needs_processes:
+            raise reason
+        for worker in self._processes:
+            worker.stop()
+        self._can_use_processes = False
+        self._forget_the_dead()
+
+    def _forget_the_dead(self) -> None:
+        dead = [worker for worker in self._processes if worker.is_stopped or worker.process.death]
+        self._processes = [worker for worker in self._processes if worker not in dead]
+        self._lost += [worker.process for worker in dead]

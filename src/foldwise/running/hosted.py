@@ -1,0 +1,61 @@
+"""Units on a joblib backend that we know nothing about, or in a thread of somebody else's process."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import joblib
+from joblib.parallel import get_active_backend
+
+from foldwise.planning import Job
+from foldwise.running.habits import Habits
+from foldwise.running.notices import listening
+from foldwise.running.outcomes import Outcome, Work
+from foldwise.running.resources import memory_budget, threads_for_one_of
+from foldwise.running.runner import Batch, Collector, Listener, Runner, Unit
+from foldwise.running.schedule import Schedule
+from foldwise.running.traits import Traits
+
+_UNITS_FOR_EACH_WORKER = 4
+
+_one_at_a_time = threading.RLock()
+
+
+@contextmanager
+def hosted(habits: Habits, thread_ceiling: int, is_thread_safe: bool) -> Iterator[None]:
+    """The setting for a unit in a process where other threads may be running units too."""
+    with nullcontext() if is_thread_safe else _one_at_a_time, habits.in_process(thread_ceiling):
+        yield
+
+
+def run_on_joblib(
+    job: Job, batch: Batch, schedule: Schedule, parallel: joblib.Parallel, listener: Listener, work: Work
+) -> None:
+    """Outcomes arrive unit by unit, and a crash is the backend's to handle."""
+    n_workers = joblib.effective_n_jobs(parallel.n_jobs)
+    setting = Habits.of_caller(), threads_for_one_of(n_workers), Traits(job, batch.plan).is_thread_safe
+
+    def calls() -> Iterator[object]:
+        for unit in schedule.deal(n_workers * _UNITS_FOR_EACH_WORKER):
+            yield joblib.delayed(_run)(job, batch, unit, n_workers, setting)
+
+    with listening():
+        for fold, outcomes, unit_work in parallel(calls()):
+            work.add(unit_work)
+            listener.started(fold, list(outcomes))
+            for candidate, outcome in outcomes.items():
+                listener.finished(fold, candidate, outcome)
+
+
+def make_parallel(n_jobs: int | None, pre_dispatch: int | str) -> joblib.Parallel:
+    streams = get_active_backend()[0].supports_return_generator
+    return joblib.Parallel(n_jobs, pre_dispatch=pre_dispatch, return_as="generator_unordered" if streams else "list")
+
+
+def _run(
+    job: Job, batch: Batch, unit: Unit, n_workers: int, setting: tuple[Habits, int, bool]
+) -> tuple[int, dict[int, Outcome], Work]:
+    collector = Collector()
+    with hosted(*setting):
+        work = Runner(job, memory_budget() // n_workers).run(batch, unit, collector)
+    return unit.fold, collector.outcomes, work

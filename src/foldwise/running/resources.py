@@ -1,0 +1,111 @@
+"""Each worker's share of the memory and of the cores."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+from joblib import cpu_count, parallel_config
+from joblib.parallel import ThreadingBackend, get_active_backend
+from threadpoolctl import ThreadpoolController
+
+_SHARE_OF_AVAILABLE = 0.25
+_CGROUP_FILES = (("memory.max", "memory.stat"), ("memory/memory.limit_in_bytes", "memory/memory.stat"))
+_CGROUP = Path("/sys/fs/cgroup")
+_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# joblib's count is what `n_jobs=-1` means to an estimator. OpenMP's limit overrules any `n_jobs`.
+_CEILING_VARIABLES = ("LOKY_MAX_CPU_COUNT", "OMP_THREAD_LIMIT", "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+
+
+def memory_budget() -> int:
+    """The bytes that all workers of this machine together may spend on shared intermediates."""
+    if setting := os.environ.get("FOLDWISE_MEMORY"):
+        return _parse_bytes(setting)
+    return int(min([psutil.virtual_memory().available, *_room_in_container()]) * _SHARE_OF_AVAILABLE)
+
+
+def _parse_bytes(text: str) -> int:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?\s*", text.lower())
+    if found is None:
+        raise ValueError(f"FOLDWISE_MEMORY is {text!r}. Set it to a size such as '500MB' or '4GB', or unset it.")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def _room_in_container() -> Iterator[int]:
+    """The limit less what processes hold. The page cache does not count, as the kernel gives it up."""
+    for limit_file, statistics_file in _CGROUP_FILES:
+        try:
+            limit, statistics = int((_CGROUP / limit_file).read_text()), (_CGROUP / statistics_file).read_text()
+        except (OSError, ValueError):  # no such cgroup, or "max"
+            continue
+        held = re.search(r"^(?:anon|total_rss) (\d+)", statistics, re.MULTILINE)
+        yield max(limit - int(held[1] if held else 0), 0)
+
+
+@dataclass(frozen=True)
+class Threads:
+    """How many threads one worker may use."""
+
+    ceiling: int | None
+    """For all levels, the estimator's own `n_jobs` included. None for a sole worker."""
+    blas: int
+    openmp: int
+
+    @classmethod
+    def for_one_of(cls, n_workers: int) -> Self:
+        """An equal share of the cores, and no more than the caller allows itself."""
+        share = threads_for_one_of(n_workers)
+        pools = _thread_pools().info()
+        blas, openmp = (
+            min((pool["num_threads"] for pool in pools if pool["user_api"] == api), default=share)
+            for api in ("blas", "openmp")
+        )
+        return cls(None, blas, openmp) if n_workers == 1 else cls(share, min(blas, share), min(openmp, share))
+
+    def as_variables(self) -> dict[str, str]:
+        """For a new process. Libraries read these when they load, so they also bind those loaded late."""
+        ceilings = dict.fromkeys(_CEILING_VARIABLES, str(self.ceiling)) if self.ceiling else {}
+        return dict.fromkeys(_BLAS_VARIABLES, str(self.blas)) | {"OMP_NUM_THREADS": str(self.openmp)} | ceilings
+
+    def limit_blas(self) -> Any:
+        """A context that holds for the whole process."""
+        return _thread_pools().select(user_api="blas").limit(limits=self.blas)
+
+    def limit_openmp(self) -> Any:
+        """A context that holds for the calling thread."""
+        return _thread_pools().select(user_api="openmp").limit(limits=self.openmp)
+
+
+def threads_for_one_of(n_workers: int) -> int:
+    asked = getattr(get_active_backend()[0], "inner_max_num_threads", None)
+    return asked or max(cpu_count() // n_workers, 1)
+
+
+def _thread_pools() -> ThreadpoolController:
+    return _find_thread_pools(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _find_thread_pools(n_modules: int) -> ThreadpoolController:
+    """Looking takes as long as a small fit, and only an import brings a new library."""
+    return ThreadpoolController()
+
+
+class _FewThreads(ThreadingBackend):
+    def __init__(self, ceiling: int) -> None:
+        super().__init__(nesting_level=1)
+        self._ceiling = ceiling
+
+    def effective_n_jobs(self, n_jobs: int | None) -> int:
+        return min(super().effective_n_jobs(n_jobs), self._ceiling)
+
+
+def capping_joblib(ceiling: int | None) -> AbstractContextManager[Any]:
+    """Within it, an estimator's own joblib loops get threads, and at most so many."""
+    return nullcontext() if ceiling is None else parallel_config(backend=_FewThreads(ceiling))

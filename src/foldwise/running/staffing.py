@@ -1,0 +1,94 @@
+"""How many threads of the caller, and how many processes, should be at a search right now.
+
+A new process takes over a second to import scikit-learn. So library code starts at once in a thread,
+processes join if the work lasts, and they take over if it lasts long. Code that might crash, or that
+must be stopped on time, runs in processes from the start.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic, process_time
+
+from foldwise.running.traits import Traits
+
+# Seconds of work after which:
+WARM_PROCESSES_JOIN = 0.03
+MORE_THREADS_JOIN = 0.15
+NEW_PROCESSES_JOIN = 0.3
+THREADS_LEAVE = 10.0
+SMALL_SEARCHES_ADD_UP = 1.5
+
+_MOST_THREADS = 4  # more only wait for the GIL
+_TRIAL_SECONDS = 0.75
+_BUSY_ENOUGH = 0.75  # of a core, for each thread
+_HUGE_BYTES = 2**27  # a fit on so much data might be killed for memory
+
+
+class Staffing:
+    _seconds_unaided = 0.0
+    """In this process, over all searches, since processes last helped."""
+
+    def __init__(self, size: int, must_be_killable: bool, data_bytes: int) -> None:
+        self._size, self._must_be_killable, self._data_bytes = size, must_be_killable, data_bytes
+        self._seconds_before = 0.0
+        self._trial_began: tuple[float, float] | None = None
+        self._threads_pay: bool | None = None
+        self.is_aided = False
+
+    @contextmanager
+    def working_on(self, traits: Traits) -> Iterator[None]:
+        self._traits, self._start = traits, monotonic()
+        try:
+            yield
+        finally:
+            seconds = monotonic() - self._start
+            self._seconds_before += seconds
+            self._trial_began = None
+            Staffing._seconds_unaided = 0.0 if self.is_aided else Staffing._seconds_unaided + seconds
+
+    @property
+    def expects_trouble(self) -> bool:
+        return self._must_be_killable or (self._size > 1 and self._traits.has_user_code)
+
+    @property
+    def needs_processes(self) -> bool:
+        return self.expects_trouble or (self._size > 1 and self._data_bytes > _HUGE_BYTES)
+
+    @property
+    def welcomes_warm_processes(self) -> bool:
+        return self.needs_processes or (self._age > WARM_PROCESSES_JOIN and not self._traits.has_user_code)
+
+    def n_processes(self) -> int:
+        """As many as are worth starting."""
+        if self.needs_processes:
+            return self._size
+        if self._traits.has_user_code:  # with n_jobs=1, it may rely on the state of this process
+            return 0
+        if self._age > THREADS_LEAVE:
+            return self._size
+        if self._size == 1 or (self._age < NEW_PROCESSES_JOIN and self._seconds_unaided < SMALL_SEARCHES_ADD_UP):
+            return 0
+        return self._size if self._traits.sets_own_threads else self._size - self._most_threads()
+
+    def n_threads(self) -> int:
+        """As many as may work while there are too few processes."""
+        if self.needs_processes:
+            return 0
+        return 1 if self._age < MORE_THREADS_JOIN else self._most_threads()
+
+    def watch_threads(self, n_busy: int) -> None:
+        """Small fits hold the GIL for most of their time, which shows in the processor time used."""
+        if n_busy < 2 or self._threads_pay is not None:
+            return
+        began = self._trial_began = self._trial_began or (monotonic(), process_time())
+        if (seconds := monotonic() - began[0]) > _TRIAL_SECONDS:
+            self._threads_pay = process_time() - began[1] > _BUSY_ENOUGH * n_busy * seconds
+
+    @property
+    def _age(self) -> float:
+        return self._seconds_before + monotonic() - self._start
+
+    def _most_threads(self) -> int:
+        if self._size == 1 or self._threads_pay is False or self._traits.sets_own_threads:
+            return 1
+        return min(self._size, _MOST_THREADS) if self._traits.gains_from_threads else 1

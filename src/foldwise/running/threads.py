@@ -1,0 +1,65 @@
+"""A worker that is a thread of the calling process. It costs nothing to start, but cannot be killed."""
+
+import ctypes
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from foldwise.running.events import Done, Event, Inbox, Raised, Task, perform
+from foldwise.running.notices import rely_on_host
+from foldwise.running.runner import Batch, Runner
+
+
+class _Stopped(BaseException):
+    """Unwinds a fit that is no longer wanted."""
+
+
+class ThreadWorker:
+    def __init__(self, runner: Runner, inbox: Inbox, setting: Callable[[], AbstractContextManager[object]]) -> None:
+        self.name = self
+        self.is_stopped = False
+        self.batch: Batch
+        self._runner, self._inbox, self._setting = runner, inbox, setting
+        self._tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="foldwise-worker", daemon=True)
+        self._thread.start()
+
+    def start(self, task: Task) -> None:
+        self._tasks.put(task)
+
+    def stop(self) -> None:
+        """Python code stops at once; native code when it returns."""
+        if not self.is_stopped and self._thread.is_alive():
+            ident = ctypes.c_ulong(self._thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Stopped))
+        self.dismiss()
+
+    def dismiss(self) -> None:
+        self.is_stopped = True
+        self._tasks.put(None)
+
+    def wait(self, seconds: float) -> None:
+        self._thread.join(seconds)
+
+    def _serve(self) -> None:
+        rely_on_host()
+        try:
+            while task := self._tasks.get():
+                self._inbox.post(self, self._attempt(task))
+        except _Stopped:
+            pass
+
+    def _attempt(self, task: Task) -> Done | Raised:
+        try:
+            with self._setting():
+                return perform(self._runner, self.batch, task.unit, self._post)
+        except _Stopped:
+            raise
+        except BaseException as error:
+            return Raised(error)
+
+    def _post(self, event: Event) -> None:
+        if self.is_stopped:  # the estimator has swallowed the first one
+            raise _Stopped
+        self._inbox.post(self, event)

@@ -1,0 +1,94 @@
+"""What a batch's estimators allow: where they may run, and beside what."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from scipy import sparse
+
+from foldwise._sklearn.scorers import calls_own_score, recipe_of
+from foldwise.basics.copies import holds_user_code, is_library_code
+from foldwise.basics.identity import is_estimator, walk
+from foldwise.planning import Job, Plan, Step
+
+_BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
+
+
+class Traits:
+    def __init__(self, job: Job, plan: Plan, has_callbacks: bool = False) -> None:
+        self._job, self._plan, self._has_callbacks = job, plan, has_callbacks
+
+    @cached_property
+    def has_user_code(self) -> bool:
+        """Whether anything will run that comes from outside the libraries whose habits we know."""
+        scorers = [scorer for scorer in self._job.scoring.scorers.values() if not calls_own_score(scorer)]
+        metrics = [recipe.metric if (recipe := recipe_of(scorer)) else scorer for scorer in scorers]
+        rules = {type(step.rule) for step in self._steps if step.rule is not None}
+        return (
+            self._has_callbacks
+            or holds_user_code([*self._values, *metrics, dict(self._job.fit_params)])
+            or not all(map(is_library_code, metrics))
+            or any(not rule.__module__.startswith("foldwise.") for rule in rules)
+        )
+
+    @cached_property
+    def gains_from_threads(self) -> bool:
+        """Whether the last steps release the GIL, and all steps are safe beside each other."""
+        last_steps = {route[-1] for _, route in self._plan.candidates}
+        return self.is_thread_safe and all(step.rule is not None for step in last_steps)
+
+    @cached_property
+    def is_thread_safe(self) -> bool:
+        """Whether fits in the threads of one process give the results that they give alone."""
+        last_steps = {route[-1] for _, route in self._plan.candidates}
+        if any(step.rule is not None and not step.rule.thread_safe for step in last_steps):
+            return False
+        vouched = {step.blueprint.cls for step in last_steps if step.rule is not None}
+        unvouched = {step.blueprint.cls for step in self._steps if step.rule is None or step not in last_steps}
+        classes = {type(part) for part in self._estimators()} - (vouched - unvouched)
+        return not any(map(_may_use_global_generator, classes)) and not any(
+            step.blueprint.get("probability") is True for step in last_steps
+        )
+
+    @cached_property
+    def sets_own_threads(self) -> bool:
+        """Whether an estimator takes OpenMP threads in a way that only a new process can limit."""
+        asks = any(name.endswith(("n_jobs", "nthread")) for params, _ in self._plan.candidates for name in params)
+        for part in self._estimators():
+            library, n_jobs = type(part).__module__.partition(".")[0], getattr(part, "n_jobs", None)
+            if library in ("xgboost", "lightgbm") and (asks or n_jobs != 1):
+                return library == "lightgbm" or asks or n_jobs is not None
+        return False
+
+    @cached_property
+    def uses_rules(self) -> bool:
+        return self._job.why_unshared is None and any(step.rule is not None for step in self._steps)
+
+    @cached_property
+    def _steps(self) -> set[Step]:
+        return {step for _, route in self._plan.candidates for step in route}
+
+    @cached_property
+    def _values(self) -> list[Any]:
+        """The estimator and the grid's values, but for numbers and strings."""
+        values = (value for params, _ in self._plan.candidates for value in params.values())
+        return [self._job.estimator, *{id(v): v for v in values if not isinstance(v, (int, float, str))}.values()]
+
+    def _estimators(self) -> Iterator[Any]:
+        return filter(is_estimator, walk(self._values))
+
+
+def _may_use_global_generator(cls: type) -> bool:
+    """libsvm and liblinear each keep one random generator for the whole process."""
+    return any(base.__module__.startswith(("sklearn.svm", "sklearn.linear_model._logistic")) for base in cls.__mro__)
+
+
+def size_in_bytes(data: Any) -> int:
+    """Roughly, and at once."""
+    if sparse.issparse(data):
+        return 12 * data.nnz
+    if hasattr(data, "nbytes"):
+        return int(data.nbytes)
+    if len(shape := getattr(data, "shape", ())) == 2:
+        return 8 * shape[0] * shape[1]
+    return _BYTES_OF_AN_ITEM * len(data) if isinstance(data, (list, tuple)) else 0
