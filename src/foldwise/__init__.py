@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from foldwise.reporting import Report as Report
     from foldwise.searches.grid import GridSearchCV as GridSearchCV
+    from foldwise.searches.nested import nested_cv as nested_cv
     from foldwise.searches.randomized import RandomizedSearchCV as RandomizedSearchCV
+    from foldwise.searches.simplest import simplest_within as simplest_within
+    from foldwise.searches.splitters import holdout as holdout
     from foldwise.searches.stored import load_search as load_search
     from foldwise.store import StoreError as StoreError
 
@@ -18,7 +21,10 @@ _HOMES = {
     "RandomizedSearchCV": "searches.randomized",
     "Report": "reporting",
     "StoreError": "store",
+    "holdout": "searches.splitters",
     "load_search": "searches.stored",
+    "nested_cv": "searches.nested",
+    "simplest_within": "searches.simplest",
 }
 __all__ = list(_HOMES)
 

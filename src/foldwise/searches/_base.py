@@ -10,25 +10,32 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn import get_config
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.validation import check_is_fitted
 
 from foldwise._sklearn.scorers import named_scorers
 from foldwise._sklearn.search import BaseSearchCV, Interval, StrOptions, fit_context
-from foldwise.basics.copies import lend, may_write_to_input
 from foldwise.running import Evaluator, Settings
 from foldwise.running.progress import Progress
 from foldwise.running.slicing import pairwise_part
 from foldwise.scoring import SINGLE
+from foldwise.searches._deciding import Decider, metric_named_by
 from foldwise.searches._evaluation import Evaluation
+from foldwise.searches._inner_journal import inner_journal_of
 from foldwise.searches._inputs import Inputs, check_scorer_names, read_inputs
 from foldwise.searches._journal import Journal, journal_of
 from foldwise.searches._ledger import Ledger
+from foldwise.searches._own_rows import OwnRows
+from foldwise.searches._parts import configured, fit_safely
 from foldwise.searches._preview import SearchPlan
 from foldwise.searches._record import describe_choice
+from foldwise.searches.simplest import SimplestWithin
 
 if TYPE_CHECKING:
     from foldwise.reporting import Report
+    from foldwise.searches.assessment import Assessment
 
 _SECONDS = [Interval(Real, 0, None, closed="neither"), None]
 OPTION_CONSTRAINTS = {
@@ -56,6 +63,8 @@ class SharedSearch(BaseSearchCV):
 
     _method: str
     """The kind of search, for the record."""
+    _is_inner = False
+    """Whether this is one of the searches that `nested_cv` runs."""
 
     def _keep_arguments(self, arguments: Mapping[str, Any]) -> None:
         """Store a constructor's `locals()`. scikit-learn reads the signature, so each class spells it out."""
@@ -97,7 +106,8 @@ class SharedSearch(BaseSearchCV):
         self._checked_cv_orig = inputs.cv
         self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
         self.n_splits_ = inputs.n_splits
-        with journal_of(self, inputs) as journal:
+        self._check_rule(inputs)
+        with (inner_journal_of if self._is_inner else journal_of)(self, inputs) as journal:
             self._choose(self._search(inputs, journal, context))
         if self.refit:
             self._refit(inputs, context)
@@ -126,6 +136,66 @@ class SharedSearch(BaseSearchCV):
 
         return Report.from_search(self)
 
+    def assess(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        train: tuple[Any, ...] | None = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        n_resamples: int | None = None,
+        random_state: int = 0,
+    ) -> "Assessment":
+        """Score the winner on a test set by the search's metric, with an interval, and count the look.
+
+        A test set that is largely the search's own rows is refused.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The test rows.
+        train : (X, y) or (X, y, fit_params), optional
+            The search's rows. With them, the untuned estimator is fitted as a baseline.
+        sample_weight : array-like, optional
+            The test rows' weights in the score.
+        groups : array-like, optional
+            The test rows' groups. The bootstrap then draws whole groups.
+        n_resamples : int, optional
+            By default 1,000, and down to 200 where each is costly.
+        random_state : int, default=0
+            Seeds the bootstrap.
+
+        Returns
+        -------
+        assessment : Assessment
+        """
+        from foldwise.searches.assessment import assess
+
+        return assess(self, X, y, train, sample_weight, groups, n_resamples, random_state)
+
+    def cross_val_predict(self, X: Any, y: Any = None, *, method: str = "predict", **params: Any) -> Any:
+        """Predict each row with the winner's settings, fitted on the search's own split that held it out.
+
+        These folds chose the winner, so the predictions are as optimistic as `best_score_`.
+
+        Parameters
+        ----------
+        X, y, **params
+            As given to `fit`.
+        method : {"predict", "predict_proba", "predict_log_proba", "decision_function"}, default="predict"
+
+        Returns
+        -------
+        predictions : ndarray
+            In the order of `X`. A row that no split tests has NaN or, among text labels, None.
+        """
+        from foldwise.searches._out_of_fold import predict_out_of_fold
+
+        if not hasattr(self, "best_params_"):
+            raise NotFittedError("There is no winner to predict with yet. Call `fit` first.")
+        return predict_out_of_fold(self, self._read(X, y, params).job, method)
+
     @fit_context(prefer_skip_nested_validation=False)
     def refit_best(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit `best_estimator_` without searching again, for instance after the refit has failed.
@@ -146,13 +216,13 @@ class SharedSearch(BaseSearchCV):
         -------
         score : float
         """
-        if callable(self.refit) and getattr(self, "multimetric_", False):
-            names = [key.removeprefix("rank_test_") for key in self.cv_results_ if key.startswith("rank_test_")]
-            raise ValueError(
-                f"`score` needs one metric, but this search has {names} and a callable `refit` names none of "
-                f"them. Set refit={names[0]!r}, or call the scorer that you want on `best_estimator_`."
-            )
-        return super().score(X, y, **params)
+        if not (callable(self.refit) and getattr(self, "multimetric_", False)):
+            return super().score(X, y, **params)
+        decider = Decider.of(self, "score")
+        check_is_fitted(self)
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "score", **params).scorer["score"]
+        return decider.score(self.best_estimator_, X, y, params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_" if self.refit else "cv_results_")
@@ -178,9 +248,17 @@ class SharedSearch(BaseSearchCV):
         self._keep_splits()
         return read_inputs(self, X, y, params)
 
+    def _check_rule(self, inputs: Inputs) -> None:
+        """A refit rule that cannot work should fail before the search, not after it."""
+        if isinstance(self.refit, SimplestWithin):
+            spaces = [self._space] if isinstance(self._space, Mapping) else self._space
+            self.refit.check({name for space in spaces for name in space}, self.n_splits_)
+            if not callable(self.scoring):  # that names its metrics only as it answers
+                self.refit.key_among([name or "score" for name in inputs.job.scoring.scorers])
+
     def _search(self, inputs: Inputs, journal: Journal | None, context: Any) -> Evaluation:
         settings = Settings(self.n_jobs, self.pre_dispatch, self.fit_timeout, self.time_budget)
-        metric = self.refit if isinstance(self.refit, str) else None
+        metric = metric_named_by(self.refit)
         arguments = {"callback_ctx": context} if "callback_ctx" in signature(self._run_search).parameters else {}
         with Evaluator(inputs.job, settings) as evaluator, Progress(self.progress, self.n_splits_, metric) as progress:
             evaluation = Evaluation(self, inputs, evaluator, journal, progress)
@@ -189,6 +267,7 @@ class SharedSearch(BaseSearchCV):
             finally:
                 if evaluator.out_of_time or any(evaluation.ledger.outcomes()):
                     self._publish(evaluation)
+                    self._own_rows = None if self._is_inner else OwnRows.of(inputs.job.X, inputs.job.y)
         return evaluation
 
     def _publish(self, evaluation: Evaluation) -> None:
@@ -212,6 +291,8 @@ class SharedSearch(BaseSearchCV):
             self._check_refit_for_multimetric(evaluation.ledger.metrics)
             if not self.refit:
                 return
+        if isinstance(self.refit, SimplestWithin):
+            return self._choose_simplest(evaluation, self.refit)
         metric = self.refit if self.multimetric_ and not callable(self.refit) else SINGLE
         index = self._select_best_index(self.refit, metric or "score", self.cv_results_)
         if not callable(self.refit):
@@ -219,22 +300,32 @@ class SharedSearch(BaseSearchCV):
             if not evaluation.ledger.can_win(metric, means)[index]:
                 raise ValueError(_why_nothing_wins(evaluation))
             self.best_score_ = means[index]
+        self._crown(index)
+
+    def _choose_simplest(self, evaluation: Evaluation, rule: SimplestWithin) -> None:
+        key = rule.key_among([name or "score" for name in evaluation.ledger.metrics])
+        means = self.cv_results_[f"mean_test_{key}"]
+        can_win = evaluation.ledger.can_win(key if self.multimetric_ else SINGLE, means)
+        if not can_win.any():
+            raise ValueError(_why_nothing_wins(evaluation))
+        index, grounds = rule.choose(self.cv_results_, key, can_win)
+        self.best_score_ = means[index]
+        self._crown(index)
+        self.record_["choice"] |= grounds
+
+    def _crown(self, index: int) -> None:
         self.best_index_ = index
         self.best_params_ = self.cv_results_["params"][index]
         self.record_["choice"] = describe_choice(self)
 
     def _refit(self, inputs: Inputs, context: Any) -> None:
         job, task = inputs.job, _as_task(self, inputs)
-        estimator = clone(job.estimator)
-        estimator.set_params(**clone(self.best_params_, safe=False))
-        may_write = may_write_to_input(type(estimator), estimator.get_params(deep=False))
-        data = [lend(part, may_write) for part in (job.X, job.y) if part is not None]
-        fit_params = {name: lend(value, may_write) for name, value in job.fit_params.items()}
+        estimator = configured(job.estimator, self.best_params_)
         subcontext = context.subcontext(task_name="refit-with-best-params")
         with subcontext.propagate_callback_context(estimator):
             subcontext.call_on_fit_task_begin(**task)
             start = perf_counter()
-            estimator.fit(*data, **fit_params)
+            fit_safely(estimator, job.X, job.y, job.fit_params)
             self.refit_time_ = perf_counter() - start
         self.best_estimator_ = estimator
         if hasattr(estimator, "feature_names_in_"):

@@ -32,6 +32,8 @@ class Evaluation:
         """Those of the latest batch."""
         self.seed: int | None = None
         self.cautions: list[Caution] = []
+        self.notes: dict[str, Any] = {}
+        """What the way of searching adds to the record."""
         self._search, self._journal, self._progress = search, journal, progress
         self._own_splits: list[Split] | None = None
         self._results: dict[str, Any] | None = None
@@ -74,6 +76,7 @@ class Evaluation:
             "work": work,
             "from_store": self._n_recalled,
             "choice": None,
+            **self.notes,
         }
 
     def _batch(self, candidates: Sequence[Mapping[str, Any]], cv: Any) -> Batch:

@@ -10,6 +10,7 @@ from sklearn import model_selection
 
 from foldwise.searches._base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
 from foldwise.searches._docstrings import documented
+from foldwise.searches._evaluation import Evaluation
 from foldwise.searches._inputs import check_size
 from foldwise.searches._preview import MAX_LISTED, SAMPLE_SIZE
 
@@ -29,7 +30,8 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
     {run_options}
     {race}
     widen : int, default=0
-        Up to how many times to extend the grid past a winner on its edge.
+        Up to how many times to extend the grid past a best score on its edge. A round adds up to two
+        valid values to each such parameter, and fits only the new candidates, on the same folds.
 
     {attributes}
     """
@@ -76,6 +78,18 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
     def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
         check_size(_size(model_selection.ParameterGrid(self.param_grid)))
         super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)
+        if self.widen:
+            self._widen(evaluate_candidates)
+
+    def _widen(self, evaluation: Evaluation) -> None:
+        from foldwise.analysis.reading import read_search
+        from foldwise.searches._widening import Widening
+
+        def read_scores() -> Any:
+            self._publish(evaluation)
+            return read_search(self)
+
+        Widening(evaluation, self.param_grid, read_scores).run(self.widen)
 
 
 def _size(grid: Any) -> int:

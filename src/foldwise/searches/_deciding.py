@@ -1,0 +1,58 @@
+"""The metric by which a search decides, and its use on rows that the search has not seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from foldwise._sklearn.scorers import calls_own_score
+from foldwise.analysis.metrics import Metric
+from foldwise.scoring import SINGLE, as_numbers
+
+
+def metric_named_by(refit: Any) -> str | None:
+    return refit if isinstance(refit, str) else getattr(refit, "metric", None)
+
+
+def deciding_metric(refit: Any, names: list[str], caller: str) -> str:
+    """Which of several metrics stands for the search."""
+    named = metric_named_by(refit) or (names[0] if len(names) == 1 else None)
+    if named not in names:
+        what = "a callable `refit`" if callable(refit) else f"refit={refit!r}"
+        raise ValueError(
+            f"`{caller}` needs one metric, but this search has {names} and {what} names none of "
+            f"them. Set refit={names[0]!r}, or call the scorer that you want on `best_estimator_`."
+        )
+    return named
+
+
+@dataclass(frozen=True)
+class Decider:
+    """A fitted search's scorer, ours or scikit-learn's."""
+
+    name: str
+    """SINGLE in a search with one metric."""
+    scorer: Any
+
+    @classmethod
+    def of(cls, search: Any, caller: str) -> "Decider":
+        if not search.multimetric_:
+            return cls(SINGLE, search.scorer_)
+        names = [key.removeprefix("rank_test_") for key in search.cv_results_ if key.startswith("rank_test_")]
+        name = deciding_metric(search.refit, names, caller)
+        return cls(name, search.scorer_[name] if isinstance(search.scorer_, dict) else search.scorer_)
+
+    @property
+    def key(self) -> str:
+        """The metric's name in `cv_results_`."""
+        return self.name or "score"
+
+    def metric_of(self, model: Any) -> Metric:
+        metric = Metric.of(None if calls_own_score(self.scorer) else self.scorer, model)
+        return Metric(self.key, metric.is_loss) if metric.name == "score" else metric
+
+    def score(self, model: Any, X: Any, y: Any, params: Mapping[str, Any]) -> float:
+        return self.pick(self.scorer(model, X, *(() if y is None else (y,)), **params))
+
+    def pick(self, answer: Any) -> float:
+        """One number from the scorer's answer. A lone callable may answer for all metrics at once."""
+        return as_numbers(SINGLE, answer)[self.name if isinstance(answer, dict) else SINGLE]

@@ -1,0 +1,103 @@
+"""A number for each row, equal for equal rows in any container.
+
+Every cell becomes a 32-bit token: a number's float32 bits, or a checksum of its text. A row's hash is
+the sum of its tokens, each times its column's random odd multiplier. Zero adds nothing, so sparse
+rows equal dense ones.
+"""
+
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from foldwise.store import fingerprint
+
+_BLOCK_CELLS = 2**16  # stays in the cache
+_FIRST_TARGET_COLUMN = 2**48
+_MISSING = int(np.float32("nan").view(np.uint32))
+
+
+def hash_rows(X: Any, y: Any) -> np.ndarray | None:
+    """None for data that cannot be read as rows of cells."""
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+        return _hash_table(X, 0) + (0 if y is None else _hash_table(y, _FIRST_TARGET_COLUMN))
+    return None
+
+
+def _hash_table(table: Any, first_column: int) -> np.ndarray:
+    if sparse.issparse(table):
+        rows = table.tocsr()
+        tokens = sparse.csr_array((_tokens(rows.data), rows.indices, rows.indptr), shape=rows.shape)
+        return tokens @ _multipliers(first_column, rows.shape[1])
+    hashes, column = np.zeros(len(table), dtype=np.uint64), first_column
+    for part in _parts(table):
+        cells = part.reshape(len(hashes), -1)
+        multipliers, step = _multipliers(column, cells.shape[1]), max(_BLOCK_CELLS // cells.shape[1], 256)
+        for start in range(0, len(cells), step):
+            hashes[start : start + step] += np.einsum("ij,j->i", _tokens(cells[start : start + step]), multipliers)
+        column += cells.shape[1]
+    return hashes
+
+
+def _parts(table: Any) -> Iterable[np.ndarray]:
+    """The table's columns from left to right, in arrays of one type each."""
+    library = type(table).__module__.partition(".")[0]
+    if isinstance(table, (list, tuple)):
+        return [_listed(table)]
+    if library == "pandas" and table.ndim == 2:
+        is_uniform = len(set(table.dtypes)) == 1
+        return [table.to_numpy()] if is_uniform else (np.asarray(column) for _, column in table.items())
+    if library in ("polars", "pyarrow") and hasattr(table, "columns"):
+        return map(np.asarray, table.get_columns() if library == "polars" else table.columns)
+    if isinstance(table, np.ndarray) or library in ("pandas", "polars", "pyarrow"):
+        return [np.asarray(table)]
+    raise TypeError  # it may be lazy, and far too large to load
+
+
+def _listed(rows: list[Any] | tuple[Any, ...]) -> np.ndarray:
+    """As fixed-width text, one long document would make every row as large, so only arrays are stacked."""
+    with suppress(ValueError):
+        return np.array(rows, dtype=None if rows and isinstance(rows[0], np.ndarray) else object)
+    return np.fromiter(rows, dtype=object, count=len(rows))
+
+
+def _multipliers(first: int, count: int) -> np.ndarray:
+    """Steele, Lea and Flood's SplitMix64 of the column numbers."""
+    state = np.arange(first + 1, first + count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return state | np.uint64(1)
+
+
+def _tokens(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind in "biuf":
+        return (cells.astype(np.float32, copy=False) + np.float32(0)).view(np.uint32).astype(np.uint64)  # no -0.0
+    if cells.dtype.kind == "M":
+        ticks = cells.astype("M8[us]").view(np.uint64)
+        return (ticks ^ (ticks >> np.uint64(32))) & np.uint64(2**32 - 1)
+    return _object_tokens(cells.ravel().tolist()).reshape(cells.shape)
+
+
+def _object_tokens(cells: list[Any]) -> np.ndarray:
+    if set(map(type, cells)) <= {float, int, bool}:
+        return _tokens(np.array(cells, dtype=float))
+    try:
+        token_of = {cell: _token(cell) for cell in set(cells)}.__getitem__
+    except TypeError:  # lists, dicts or arrays as cells
+        token_of = _token
+    return np.fromiter(map(token_of, cells), dtype=np.uint64, count=len(cells))
+
+
+def _token(cell: Any) -> int:
+    if isinstance(cell, str):
+        return zlib.crc32(cell.encode(errors="surrogatepass"), 1)
+    if cell is None or type(cell).__name__ == "NAType":
+        return _MISSING
+    if isinstance(cell, (Real, np.bool_)) or hasattr(cell, "to_datetime64"):
+        return int(_tokens(np.array([cell.to_datetime64() if hasattr(cell, "to_datetime64") else float(cell)]))[0])
+    is_plain = type(cell).__module__ in ("builtins", "datetime", "decimal")
+    return _token(repr(cell) if is_plain else fingerprint(cell))
