@@ -11,15 +11,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: reordering a sum, or fusing a multiplication into it, changes the last bit.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+STEP_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
 
 
-def jit(function: Function) -> Function:
+def jit(function: Function, **options: Any) -> Function:
     """Compile at the first call, and keep the result on disk. Division by zero gives inf or NaN, as in C."""
     folder = cache_folder(function.__module__.removeprefix("foldwise.kernels."))
     # numba takes the folder from a global setting, which it reads only while it decorates.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=folder is not None, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=folder is not None, **_OPTIONS, **options)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
 
@@ -29,5 +30,4 @@ def step(function: Function) -> Function:
 
     It is inlined, and arrays pass through it without reference counts, so small functions cost nothing.
     """
-    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**STEP_OPTIONS)(function))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from foldwise.kernels.jit import jit, step
+from foldwise.kernels.trees.compact import entry, step
 from foldwise.kernels.trees.cuts import Cuts, SmallestLeaf, find_best, new_cuts
 from foldwise.kernels.trees.drawing import NO_FEATURE, Deck, Hand, close, draw, new_deck, put_back, restart
 from foldwise.kernels.trees.histogram import Histogram, Targets, fill, new_histogram, unpack
@@ -72,7 +72,7 @@ def new_bench(features: Features, queries: np.ndarray, targets: Targets, n_candi
     )
 
 
-@jit
+@entry
 def grow_trees(
     bench: Bench,
     weights: np.ndarray,

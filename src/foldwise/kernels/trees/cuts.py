@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.histogram import Histogram, Targets, unpack
 from foldwise.kernels.trees.impurity import ENTROPY, GINI, are_apart, merit, threshold_between
 from foldwise.kernels.trees.machine import select, unsigned

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.machine import unsigned
 
 LARGEST_RANDOM = 2**31 - 1

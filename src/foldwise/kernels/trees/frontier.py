@@ -6,7 +6,7 @@ the moves of the C++ heap in GCC's and Microsoft's libraries: a hole sinks to th
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 
 
 @step

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.machine import BLOCK, lowest_bit, select, take_marks, unsigned
 
 
@@ -99,9 +99,10 @@ def _list_levels(histogram: Histogram, n_levels: int) -> int:
     # One loop over the bits of all words: a loop for each word would mispredict its end.
     n_occupied, at, word = 0, 0, words[0]
     while at < n_words:
+        next_word = words[unsigned(at + 1)]
         histogram.occupied[unsigned(n_occupied)] = starts[unsigned(at)] + lowest_bit(word)
         n_occupied += 1
         rest = word & (word - 1)
-        word = select(rest != 0, rest, words[unsigned(at + 1)])
+        word = select(rest != 0, rest, next_word)
         at += rest == 0
     return n_occupied

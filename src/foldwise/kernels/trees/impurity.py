@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 
 GINI, ENTROPY, SQUARED_ERROR = range(3)
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR}

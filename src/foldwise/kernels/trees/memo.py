@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.histogram import Targets, unpack
 from foldwise.kernels.trees.impurity import SQUARED_ERROR, class_impurity, goes_left, variance
 from foldwise.kernels.trees.machine import unsigned

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import jit, step
+from foldwise.kernels.trees.compact import entry, step
 from foldwise.kernels.trees.drawing import NO_FEATURE, Deck, Hand, close, draw, new_deck, put_back, restart
 from foldwise.kernels.trees.frontier import pop, push
 from foldwise.kernels.trees.impurity import EPSILON, improvement
@@ -72,7 +72,7 @@ def new_bench(features: Features, n_classes: int, criterion: str, node_dtype: np
     )
 
 
-@jit
+@entry
 def grow_tree(bench: Bench, settings: Settings, seed: int) -> tuple[int, int]:
     """Grow `bench.tree` on the targets and weights in `bench.sums`. Return its node count and depth."""
     tree, waiting = bench.tree, bench.waiting

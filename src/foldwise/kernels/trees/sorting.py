@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.machine import LANES, count_below, select, unsigned
 
 ROW_BITS = 32
@@ -64,10 +64,11 @@ def partition(source: np.ndarray, target: np.ndarray, rest: np.ndarray, low: int
     """
     n_less, front, back, key = 0, 0, len(source) - 1, source[0]
     for _ in range(len(source)):
+        behind = source[unsigned(back)]  # read apart, or LLVM selects an address and then waits for the read
         target[unsigned(n_less)] = target[unsigned(back)] = rest[unsigned(front)] = key
         is_greater = key > high
         n_less += key < low
-        key = select(is_greater, source[unsigned(back)], source[unsigned(front + 1)])
+        key = select(is_greater, behind, source[unsigned(front + 1)])
         front += not is_greater
         back -= is_greater
     return n_less, front

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.drawing import LARGEST_RANDOM, Deck, next_random
 from foldwise.kernels.trees.impurity import (
     SQUARED_ERROR,

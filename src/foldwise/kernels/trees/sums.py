@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.impurity import CRITERIA, SQUARED_ERROR, class_impurity, merit, variance
 from foldwise.kernels.trees.machine import unsigned
 from foldwise.kernels.trees.sorting import ROW
