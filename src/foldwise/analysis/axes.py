@@ -17,7 +17,7 @@ Space = Mapping[str, Any]
 _LABELS = frozenset({"random_state", "seed", "n_jobs", "verbose", "verbosity", "cache_size"})
 
 
-def plain(value: Any) -> Any:
+def unboxed(value: Any) -> Any:
     """A NumPy scalar as the Python value that it stands for."""
     return value.item() if isinstance(value, np.generic) else value
 
@@ -47,10 +47,10 @@ class Axis:
     @classmethod
     def of(cls, name: str, candidates: Sequence[Mapping[str, Any]]) -> "Axis":
         # A grid repeats the same few objects, and keying an estimator is slow.
-        objects = {id(params[name]): plain(params[name]) for params in candidates if name in params}
+        objects = {id(params[name]): unboxed(params[name]) for params in candidates if name in params}
         keys = {address: value_key(value) for address, value in objects.items()}
         distinct = {keys[address]: value for address, value in objects.items()}
-        order = sorted(distinct, key=lambda key: (0, distinct[key]) if is_number(distinct[key]) else (1, 0))
+        order = sorted(distinct, key=lambda key: _place(distinct[key]))
         position = {key: code for code, key in enumerate(order)}
         code_of = {address: position[key] for address, key in keys.items()}
         codes = [code_of[id(params[name])] if name in params else ABSENT for params in candidates]
@@ -67,9 +67,9 @@ class Axis:
     @cached_property
     def numbers(self) -> np.ndarray:
         """Each candidate's value as a float, NaN where it is no number."""
-        return np.array([*self.values[: self.n_numbers], *[np.nan] * (len(self.values) + 1 - self.n_numbers)])[
-            self.codes
-        ].astype(float)
+        by_code = np.full(len(self.values) + 1, np.nan)  # ABSENT reads the last
+        by_code[: self.n_numbers] = self.values[: self.n_numbers]
+        return by_code[self.codes]
 
     def varies(self, rows: np.ndarray) -> bool:
         """Whether these candidates give it more than one value."""
@@ -88,6 +88,11 @@ class Axis:
             starts = np.unique(ordered[np.arange(most) * len(ordered) // most])
             codes[numeric] = starts[np.searchsorted(starts, codes[numeric], side="right") - 1]
         return codes
+
+
+def _place(value: Any) -> tuple[float, bool]:
+    """A count of 1 comes before a fraction of 1.0."""
+    return (value, isinstance(value, float)) if is_number(value) else (math.inf, False)
 
 
 def combine(columns: Sequence[np.ndarray], length: int) -> np.ndarray:
@@ -111,9 +116,10 @@ def branching_axes(axes: Sequence[Axis], spaces: Sequence[Space]) -> list[Axis]:
     choices = [axis for axis in axes if not axis.is_ordered]
     if not spaces:
         return [axis for axis in choices if any(map(is_estimator, axis.values))]
-    return [axis for axis in choices if len({_declared(space, axis.name) for space in spaces}) > 1]
+    return [
+        axis for axis in choices if len({_declared(space[axis.name]) for space in spaces if axis.name in space}) > 1
+    ]
 
 
-def _declared(space: Space, name: str) -> Hashable:
-    values = space.get(name, ())
-    return id(values) if is_distribution(values) else frozenset(value_key(plain(value)) for value in values)
+def _declared(values: Any) -> Hashable:
+    return id(values) if is_distribution(values) else frozenset(value_key(unboxed(value)) for value in values)

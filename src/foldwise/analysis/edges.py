@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.analysis.axes import Axis, Space, is_distribution, is_number, last_part, plain
+from foldwise.analysis.axes import Axis, Space, is_distribution, is_number, last_part, unboxed
 from foldwise.analysis.ranges import Range, is_ignored, means_no_limit, valid_range
 from foldwise.analysis.scales import Side, is_evenly_spaced, is_logarithmic, is_multiplicative, next_values
 from foldwise.analysis.table import ScoreTable
@@ -79,12 +79,12 @@ def _lines(table: ScoreTable, winner: int) -> Iterator[tuple[Axis, _Line]]:
     family = table.relatives(winner, np.arange(len(table)))
     spaces = [space for space in table.spaces if _holds_family(space, table, winner)]
     for axis in table.axes:
-        value = plain(table.params[winner].get(axis.name))
+        value = unboxed(table.params[winner].get(axis.name))
         if not axis.is_ordered or not is_number(value) or means_no_limit(axis.name, value):
             continue
         declared = [_listed(space[axis.name]) for space in spaces]
         offered = [axis.values[code] for code in np.unique(axis.codes[family])]
-        offered += [plain(each) for values in declared if not is_distribution(values) for each in values]
+        offered += [unboxed(each) for values in declared if not is_distribution(values) for each in values]
         numbers = [each for each in offered if is_number(each) and not means_no_limit(axis.name, each)]
         valid = valid_range(table, winner, axis.name, numbers)
         values = sorted({each for each in numbers if valid.measures(each)})
@@ -100,7 +100,7 @@ def _holds_family(space: Space, table: ScoreTable, winner: int) -> bool:
         return False
     return all(
         is_distribution(space[axis.name])
-        or value_key(plain(params[axis.name])) in {value_key(plain(each)) for each in space[axis.name]}
+        or value_key(unboxed(params[axis.name])) in {value_key(unboxed(each)) for each in space[axis.name]}
         for axis in table.branches
         if axis.name in params
     )
@@ -160,8 +160,8 @@ def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
 def _as_grid(line: _Line) -> list[float]:
     """A distribution as a coarse grid from end to end. Its samples stand in for an infinite end."""
     low, high = line.distribution.support() if hasattr(line.distribution, "support") else (math.nan,) * 2
-    low = line.values[0] if not math.isfinite(low) else min(plain(low), line.values[0])
-    high = line.values[-1] if not math.isfinite(high) else max(plain(high), line.values[-1])
+    low = line.values[0] if not math.isfinite(low) else min(unboxed(low), line.values[0])
+    high = line.values[-1] if not math.isfinite(high) else max(unboxed(high), line.values[-1])
     middle = line.distribution.median() if hasattr(line.distribution, "median") else np.median(line.values)
     if low > 0 and low < middle < high and is_logarithmic("", [low, middle, high]):
         ratio = 10 if high >= 100 * low else 2

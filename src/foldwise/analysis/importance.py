@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Effect:
     span: float
     """From its worst value to its best, averaged over the other parameters, in the score's units."""
     is_flat: bool
-    """Whether it moves neither the average nor the best attainable score by a noticeable amount."""
+    """Whether it moves the score by too little to notice, alone or through other parameters."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class _Part:
 
     squares: float
     span: float
-    span_of_bests: float
+    reach: float
+    """The most that it moves the average score, the best score, or a typical candidate's."""
 
 
 def find_effects(table: ScoreTable) -> list[Effect]:
@@ -55,7 +56,7 @@ def find_effects(table: ScoreTable) -> list[Effect]:
     branches = [axis for axis in table.branches if len(np.unique(axis.codes[rows])) > 1]
     between = _part(combine([axis.codes[rows] for axis in branches], len(rows)), means[rows], is_exact=True)
     for axis in branches:
-        parts[axis.name].append(_Part(between.squares / len(branches), between.span, between.span_of_bests))
+        parts[axis.name].append(replace(between, squares=between.squares / len(branches)))
     total = _squares(means[rows]) if np.ptp(means[rows]) > table.rounding else math.inf
     noticeable = max(_FLAT * table.standard_error, table.rounding)
     effects = [_effect(name, found, total, noticeable) for name, found in parts.items()]
@@ -73,23 +74,37 @@ def _within_family(table: ScoreTable, rows: np.ndarray, means: np.ndarray) -> di
     axes: list[Axis] = [axis for axis in table.axes if axis.varies(rows)]
     is_exact = is_full_grid(axes, rows)
     n_bins = len(rows) if is_exact else min(max(math.isqrt(len(rows)), 2), _MOST_BINS)
-    parts = {axis.name: _part(axis.bins(rows, n_bins), means, is_exact) for axis in axes}
+    parts = {}
+    for axis in axes:
+        part = _part(axis.bins(rows, n_bins), means, is_exact)
+        parts[axis.name] = replace(part, reach=max(part.reach, _typical_change(axis, axes, rows, means)))
     # Parameters that happen to move together each claim the same variance.
     claimed, available = sum(part.squares for part in parts.values()), _squares(means)
     scale = available / claimed if claimed > available else 1.0
-    return {name: _Part(part.squares * scale, part.span, part.span_of_bests) for name, part in parts.items()}
+    return {name: replace(part, squares=part.squares * scale) for name, part in parts.items()}
 
 
 def _part(codes: np.ndarray, means: np.ndarray, is_exact: bool) -> _Part:
     groups = np.unique(codes, return_inverse=True)[1]
     counts = np.bincount(groups)
     averages = np.bincount(groups, weights=means) / counts
-    bests = np.full(len(counts), -np.inf)
-    np.maximum.at(bests, groups, means)
     squares = float(counts @ (averages - means.mean()) ** 2)
     if not is_exact and len(means) > len(counts):
         squares -= (len(counts) - 1) * _squares(means - averages[groups]) / (len(means) - len(counts))
-    return _Part(max(squares, 0.0), float(np.ptp(averages)), float(np.ptp(bests)))
+    span = float(np.ptp(averages))
+    return _Part(max(squares, 0.0), span, reach=max(span, float(np.ptp(_bests(groups, means)))))
+
+
+def _bests(groups: np.ndarray, means: np.ndarray) -> np.ndarray:
+    bests = np.full(groups.max() + 1, -np.inf)
+    np.maximum.at(bests, groups, means)
+    return bests
+
+
+def _typical_change(axis: Axis, axes: list[Axis], rows: np.ndarray, means: np.ndarray) -> float:
+    """How far it moves the score with the others held fixed, which interactions cannot cancel out."""
+    lines = combine([other.codes[rows] for other in axes if other is not axis], len(rows))
+    return float((_bests(lines, means) + _bests(lines, -means)).mean())
 
 
 def _squares(values: np.ndarray) -> float:
@@ -101,5 +116,5 @@ def _effect(name: str, parts: list[_Part], total: float, noticeable: float) -> E
         parameter=name,
         share=min(sum(part.squares for part in parts) / total, 1.0),
         span=max(part.span for part in parts),
-        is_flat=all(max(part.span, part.span_of_bests) <= noticeable for part in parts),
+        is_flat=all(part.reach <= noticeable for part in parts),
     )

@@ -50,7 +50,7 @@ def correct(table: ScoreTable) -> Correction:
     score = float(table.means[best]) - optimism
     low, high = _hull(table, score, held_out.ravel(), np.tile(weights, repeats))
     if high - low <= table.rounding:
-        return Correction(score, reason="The scores are the same on every fold, so they show no uncertainty.")
+        return Correction(score, reason="The score is the same on every fold, which leaves no interval.")
     return Correction(score, (low, high), caveats=caveats(table))
 
 

@@ -154,12 +154,13 @@ def _feature_counts(search: Any) -> dict[str, int]:
 
 def _record_of(search: Any) -> dict[str, Any]:
     """As much of a record as one of scikit-learn's searches can give."""
+    cv = search.cv
     return {
         "search": type(search).__name__,
         "method": _method_of(search),
         "estimator": repr(search.estimator),
-        "cv": f"{search.n_splits_} given splits" if isinstance(search.cv, (list, tuple)) else repr(search.cv),
-        "scoring": repr(search.scoring),
+        "splits": {"number": search.n_splits_} | ({"splitter": repr(cv)} if hasattr(cv, "split") else {}),
+        "scoring": "the estimator's own score" if search.scoring is None else str(search.scoring),
         "versions": {"scikit-learn": sklearn.__version__, "numpy": np.__version__},
     }
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from foldwise.analysis.axes import Axis, plain
+from foldwise.analysis.axes import Axis, unboxed
 from foldwise.analysis.ranges import means_no_limit
 from foldwise.analysis.table import ScoreTable
 
@@ -42,7 +42,7 @@ def find_shape(table: ScoreTable, ties: list[int]) -> Shape:
 def _positions(axis: Axis, rows: np.ndarray) -> np.ndarray:
     """The candidates' places along the axis. No limit comes last; other words have no place."""
     places = [
-        np.inf if means_no_limit(axis.name, plain(value)) else code if code < axis.n_numbers else np.nan
+        np.inf if means_no_limit(axis.name, unboxed(value)) else code if code < axis.n_numbers else np.nan
         for code, value in enumerate(axis.values)
     ]
     return np.array(places, dtype=float)[axis.codes[rows]]

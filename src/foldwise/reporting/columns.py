@@ -48,13 +48,20 @@ def make_columns(judgement: Judgement) -> list[Column]:
     leading = [
         Column("rank", "rank", _ranks(table)),
         _scores(table.metric, table.means),
-        Column("tied", "tied", tied, lambda is_tied: "yes" if is_tied else ""),
-        Column("status", "status", table.status, is_detail=bool((table.status == "complete").all())),
         *_rounds(table),
     ]
-    trailing = _details(table)
+    trailing = [
+        Column("tied", "tied", tied, lambda is_tied: "yes" if is_tied else ""),
+        Column("status", "status", table.status, lambda status: "" if status == "complete" else status),
+        *_details(table),
+    ]
     taken = {column.name for column in (*leading, *trailing)}
     return [*leading, *(_parameter(axis, taken) for axis in table.axes), *trailing]
+
+
+def with_content(columns: list[Column], rows: np.ndarray) -> list[Column]:
+    """The columns that have something to show for these candidates."""
+    return [column for column in columns if any(map(column.text, rows))]
 
 
 def _ranks(table: ScoreTable) -> np.ndarray:

@@ -10,6 +10,7 @@ from foldwise.reporting import words
 
 _MOST_CAUSES = 3
 _LONGEST_MESSAGE = 240
+_SLIGHT = 0.1  # of a standard error
 _MILD_CAUTIONS = ("unseeded",)
 _HOW_IT_FAILED = {"score": "failed in scoring", "crash": "crashed", "timeout": "ran out of time"}
 _CURES = {
@@ -154,8 +155,8 @@ def _optimism(judgement: Judgement) -> Sentences:
         return
     expected = words.score(correction.score, table.metric)
     best = words.score(table.means[table.winner], table.metric)
-    if expected == best:
-        statement = f"Picking the best did not flatter its {table.metric.label} of {best}."
+    if table.means[table.winner] - correction.score <= _SLIGHT * table.standard_error + table.rounding:
+        statement = f"Picking the best added little optimism: expect {table.metric.label} near {expected}."
     else:
         statement = f"Picking the best flatters it: expect {table.metric.label} near {expected}, not {best}."
     if correction.interval is None:
@@ -191,9 +192,9 @@ def _lead(judgement: Judgement) -> Sentences:
         yield f"The best {margin}, which is more than the noise between folds.", "Prefer it to the runner-up."
     else:
         yield (
-            f"The best {margin}, which is within the noise: "
-            f"{words.count(others, 'other candidate')} cannot be told from it.",
-            "Among these ties, prefer the simplest or the cheapest.",
+            f"The best {margin}, which is within the noise between folds.",
+            f"It is not distinguishable from {words.count(others, 'other candidate')}: "
+            "among these ties, prefer the simplest or the cheapest.",
         )
 
 

@@ -10,7 +10,7 @@ from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
 
 _MOST_MAPS = 6
-_MOST_ROWS, _MOST_COLUMNS, _BINS_FOR_SAMPLES = 20, 12, 6
+_MOST_ROWS, _MOST_COLUMNS, _BINS_FOR_SAMPLES = 20, 12, 5
 _PALE, _MIDDLE, _DEEP = (244, 248, 251), (140, 190, 222), (13, 66, 120)
 
 

@@ -8,9 +8,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from foldwise.analysis.axes import Axis
 from foldwise.analysis.judgement import Judgement
+from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
-from foldwise.reporting.columns import make_columns
+from foldwise.reporting.columns import make_columns, with_content
 from foldwise.reporting.findings import Finding
 from foldwise.reporting.heatmaps import make_heatmaps
 from foldwise.reporting.text import SHORT_TABLE, short_columns
@@ -18,12 +20,14 @@ from foldwise.reporting.verdict import make_verdict
 
 _MOST_ROWS = 1000
 _MOST_DETAILS = 16
+_MOST_VALUES = 30
 
 
 def write_page(judgement: Judgement, findings: list[Finding], title: str) -> str:
     from foldwise.reporting import svg  # a notebook's summary has no need of matplotlib
 
-    columns = [each for each in make_columns(judgement) if not (each.name == "status" and each.is_detail)]
+    rows = judgement.table.ranking[:_MOST_ROWS]
+    columns = with_content(make_columns(judgement), rows)
     details = [column for column in columns if column.is_detail]
     return _render(
         "page.html",
@@ -35,8 +39,8 @@ def write_page(judgement: Judgement, findings: list[Finding], title: str) -> str
         curves=svg.curve_charts(judgement),
         progress=svg.progress_chart(judgement),
         columns=[column for column in columns if not column.is_detail] + details[:_MOST_DETAILS],
-        rows=judgement.table.ranking[:_MOST_ROWS].tolist(),
-        record={str(key).replace("_", " "): _readable(item) for key, item in judgement.table.record.items()},
+        rows=rows.tolist(),
+        record=_record(judgement.table),
     )
 
 
@@ -92,6 +96,19 @@ def _gauge(judgement: Judgement) -> dict[str, Any] | None:
     return {name: round(min(max(place, 0), 100), 1) for name, place in places.items()} | {
         "ends": words.interval(correction.interval, table.metric).split(" to ")
     }
+
+
+def _record(table: ScoreTable) -> dict[str, str]:
+    """The table's record as text. Where it does not name the space, the values tried stand in."""
+    record = dict(table.record)
+    if "space" not in record:
+        record["values tried"] = {axis.name: _values_tried(axis) for axis in table.axes}
+    return {str(key).replace("_", " "): _readable(item) for key, item in record.items()}
+
+
+def _values_tried(axis: Axis) -> str:
+    ends = axis.values if len(axis.values) <= _MOST_VALUES else (*axis.values[:2], "…", *axis.values[-2:])
+    return ", ".join(map(words.value, ends))
 
 
 def _readable(item: Any, indent: str = "") -> str:

@@ -1,6 +1,7 @@
 """Heatmaps, curves and the best score so far, drawn with matplotlib."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +20,8 @@ from foldwise.reporting.heatmaps import Heatmap, make_heatmaps
 PANEL = (3.7, 2.7)
 _INK, _MUTED, _RULE, _BLUE, _PALE_BLUE, _GOLD = "#14202b", "#5b6672", "#e3e8ed", "#15599c", "#7fb2d9", "#f5b301"
 _MOST_DOTS = 600
-_LABEL_ROOM = 40  # characters that fit side by side under a panel
+_LABEL_ROOM = 42  # characters that fit side by side under a panel
+_NARROWEST = 9  # characters to which a label is worth wrapping
 _PANELS_ACROSS = 3
 
 
@@ -109,10 +111,21 @@ def _mark_winner(axes: Axes, x: float, y: float) -> None:
 
 
 def _label_ticks(axes: Axes, labels: list[str], room: int) -> None:
-    labels = [words.one_line(label, 22) for label in labels]
-    is_crowded = (max(map(len, labels)) + 1) * len(labels) > room
+    width = room // len(labels) - 1
+    labels = [_wrapped(label, width) if width >= _NARROWEST else words.one_line(label, 16) for label in labels]
+    is_crowded = width < _NARROWEST and max(map(len, labels)) > width
     slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     axes.set_xticks(range(len(labels)), [_literal(label) for label in labels], **slant)
+
+
+def _wrapped(label: str, width: int) -> str:
+    """A label on up to three lines, broken between words or between the parts of a class's name."""
+    lines = [""]
+    for part in re.split(r"(?<=[a-z])(?=[A-Z(])|(?<=[ _])", label):
+        if lines[-1] and len(lines[-1] + part) > width:
+            lines.append("")
+        lines[-1] += part
+    return "\n".join(words.one_line(line, width) for line in (*lines[:2], "".join(lines[2:])) if line)
 
 
 def _frame(axes: Axes, x_label: str, table: ScoreTable, shown: np.ndarray) -> None:

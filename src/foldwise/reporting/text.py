@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.analysis.judgement import Judgement
 from foldwise.reporting import words
-from foldwise.reporting.columns import Column, make_columns
+from foldwise.reporting.columns import Column, make_columns, with_content
 from foldwise.reporting.findings import Finding
 from foldwise.reporting.verdict import make_verdict
 
@@ -32,7 +32,7 @@ def write_text(judgement: Judgement, findings: list[Finding]) -> str:
 def short_columns(judgement: Judgement) -> list[Column]:
     """The main columns that have something to show for the first few candidates."""
     rows = judgement.table.ranking[:SHORT_TABLE]
-    return [each for each in make_columns(judgement) if not each.is_detail and any(map(each.text, rows))]
+    return with_content([column for column in make_columns(judgement) if not column.is_detail], rows)
 
 
 def _facts(judgement: Judgement) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from foldwise.analysis.axes import plain
+from foldwise.analysis.axes import unboxed
 from foldwise.analysis.metrics import Metric
 from foldwise.basics.identity import is_estimator
 
@@ -22,7 +22,7 @@ def one_line(text: str, longest: int) -> str:
 
 def value(item: Any) -> str:
     """A parameter's value. 1, 1.0 and True stay different, and a string has no quotes."""
-    item = plain(item)
+    item = unboxed(item)
     if isinstance(item, float):
         return repr(float(f"{item:.4g}")) if abs(item) < 1e4 else repr(float(f"{item:.6g}"))
     if isinstance(item, Pipeline):
