@@ -23,7 +23,7 @@ _MISSING = int(np.float32("nan").view(np.uint32))
 
 def hash_rows(X: Any, y: Any) -> np.ndarray | None:
     """None for data that cannot be read as rows of cells."""
-    with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+    with suppress(Exception), np.errstate(all="ignore"):  # any data that the estimator takes must do
         return _hash_table(X, 0) + (0 if y is None else _hash_table(y, _FIRST_TARGET_COLUMN))
     return None
 
@@ -36,7 +36,7 @@ def _hash_table(table: Any, first_column: int) -> np.ndarray:
     hashes, column = np.zeros(len(table), dtype=np.uint64), first_column
     for part in _parts(table):
         cells = part.reshape(len(hashes), -1)
-        multipliers, step = _multipliers(column, cells.shape[1]), max(_BLOCK_CELLS // cells.shape[1], 256)
+        multipliers, step = _multipliers(column, cells.shape[1]), max(_BLOCK_CELLS // cells.shape[1], 8)
         for start in range(0, len(cells), step):
             hashes[start : start + step] += np.einsum("ij,j->i", _tokens(cells[start : start + step]), multipliers)
         column += cells.shape[1]
@@ -49,7 +49,7 @@ def _parts(table: Any) -> Iterable[np.ndarray]:
     if isinstance(table, (list, tuple)):
         return [_listed(table)]
     if library == "pandas" and table.ndim == 2:
-        is_uniform = len(set(table.dtypes)) == 1
+        is_uniform = len(set(table.dtypes)) == 1 and isinstance(table.dtypes.iloc[0], np.dtype)
         return [table.to_numpy()] if is_uniform else (np.asarray(column) for _, column in table.items())
     if library in ("polars", "pyarrow") and hasattr(table, "columns"):
         return map(np.asarray, table.get_columns() if library == "polars" else table.columns)
