@@ -40,8 +40,8 @@ class GradientBoostingRule(EnsembleRule):
         if blueprint["init"] is None:
             fold = with_arrays(fold)
         kernel = kernel_for(KERNEL, fold, blueprint, seconds_saved(fold.X, self.count(blueprint)))
-        if kernel and passes(_kernel_fit_matches):
-            model = _fit_leanly(blueprint, fold, usable_kernel(kernel))
+        if usable_kernel(kernel) and passes(_kernel_fit_matches):
+            model = _fit_leanly(blueprint, fold, kernel)
         elif passes(_lean_fit_matches):
             model = _fit_leanly(blueprint, fold, None)
         else:

@@ -76,10 +76,14 @@ def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: in
     return replica.run(getattr(prepared.model, "classes_", None))
 
 
+def is_known_release() -> bool:
+    return tuple(map(int, lightgbm.__version__.split(".")[:2])) in _VERSIONS
+
+
 def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
     native, dataset = prepared.native_params, prepared.dataset
     return (
-        tuple(map(int, lightgbm.__version__.split(".")[:2])) in _VERSIONS
+        is_known_release()
         and native["num_threads"] == 1  # more threads add in another order, which shows in double precision
         and native["objective"] == _OBJECTIVES[blueprint.cls]
         and blueprint["boosting_type"] == "gbdt"

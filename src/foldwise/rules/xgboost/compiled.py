@@ -72,12 +72,16 @@ def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: in
     return replica.run(getattr(prepared.model, "classes_", None))
 
 
+def is_known_release() -> bool:
+    return tuple(map(int, xgboost.__version__.split(".")[:2])) in _VERSIONS
+
+
 def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
     matrix, missing = prepared.matrix, blueprint["missing"]
     set_names = {name for name, value in blueprint.params.items() if value is not None}
     threads = blueprint["n_jobs"] if is_count(blueprint["n_jobs"]) else cpu_count()
     return (
-        tuple(map(int, xgboost.__version__.split(".")[:2])) in _VERSIONS
+        is_known_release()
         and prepared.native_params["objective"] == _OBJECTIVES[blueprint.cls]
         and set_names <= {*_HARMLESS, *BOOSTER_PARAMETERS}
         and isinstance(matrix, xgboost.QuantileDMatrix)
