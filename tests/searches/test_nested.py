@@ -1,5 +1,7 @@
 """Nested cross-validation."""
 
+import os
+
 import numpy as np
 import pytest
 from sklearn import config_context, model_selection
@@ -148,3 +150,21 @@ def test_it_resumes_and_leaves_the_stores_main_search(tmp_path, monkeypatch):
     stored = load_search(tmp_path / "s.db")
     assert stored.record_["data"]["rows"] == len(y)
     assert np.array_equal(stored.cv_results_["mean_test_score"], search.cv_results_["mean_test_score"])
+
+
+class NotesItsProcess(BaseEstimator):
+    def __init__(self, folder=None, number=0):
+        self.folder, self.number = folder, number
+
+    def fit(self, X, y):
+        (self.folder / str(os.getpid())).touch()
+        return self
+
+    def score(self, X, y):
+        return 0
+
+
+def test_all_outer_folds_use_one_pool_of_workers(tmp_path):
+    search = GridSearchCV(NotesItsProcess(tmp_path), {"number": range(4)}, cv=2, n_jobs=2, fit_timeout=60)
+    nested_cv(search, X, y, cv=3)
+    assert len({path.name for path in tmp_path.iterdir()} - {str(os.getpid())}) in (1, 2)

@@ -1,7 +1,6 @@
 """The one `fit` that every search shares."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from inspect import signature
 from numbers import Integral, Real
@@ -9,7 +8,6 @@ from os import PathLike
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import process_routing
@@ -21,6 +19,7 @@ from foldwise.running import Evaluator, Settings
 from foldwise.running.progress import Progress
 from foldwise.running.slicing import pairwise_part
 from foldwise.scoring import SINGLE
+from foldwise.searches._choice import check_refit_rule, choose
 from foldwise.searches._deciding import Decider, metric_named_by
 from foldwise.searches._evaluation import Evaluation
 from foldwise.searches._inner_journal import inner_journal_of
@@ -31,7 +30,6 @@ from foldwise.searches._own_rows import OwnRows
 from foldwise.searches._parts import configured, fit_safely
 from foldwise.searches._preview import SearchPlan
 from foldwise.searches._record import describe_choice
-from foldwise.searches.simplest import SimplestWithin
 
 if TYPE_CHECKING:
     from foldwise.reporting import Report
@@ -68,7 +66,7 @@ class SharedSearch(BaseSearchCV):
 
     def _keep_arguments(self, arguments: Mapping[str, Any]) -> None:
         """Store a constructor's `locals()`. scikit-learn reads the signature, so each class spells it out."""
-        vars(self).update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
+        self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
 
     @property
     def _space(self) -> Any:
@@ -106,7 +104,7 @@ class SharedSearch(BaseSearchCV):
         self._checked_cv_orig = inputs.cv
         self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
         self.n_splits_ = inputs.n_splits
-        self._check_rule(inputs)
+        check_refit_rule(self, inputs)
         with (inner_journal_of if self._is_inner else journal_of)(self, inputs) as journal:
             self._choose(self._search(inputs, journal, context))
         if self.refit:
@@ -248,14 +246,6 @@ class SharedSearch(BaseSearchCV):
         self._keep_splits()
         return read_inputs(self, X, y, params)
 
-    def _check_rule(self, inputs: Inputs) -> None:
-        """A refit rule that cannot work should fail before the search, not after it."""
-        if isinstance(self.refit, SimplestWithin):
-            spaces = [self._space] if isinstance(self._space, Mapping) else self._space
-            self.refit.check({name for space in spaces for name in space}, self.n_splits_)
-            if not callable(self.scoring):  # that names its metrics only as it answers
-                self.refit.key_among([name or "score" for name in inputs.job.scoring.scorers])
-
     def _search(self, inputs: Inputs, journal: Journal | None, context: Any) -> Evaluation:
         settings = Settings(self.n_jobs, self.pre_dispatch, self.fit_timeout, self.time_budget)
         metric = metric_named_by(self.refit)
@@ -272,7 +262,7 @@ class SharedSearch(BaseSearchCV):
 
     def _publish(self, evaluation: Evaluation) -> None:
         for name in _CHOICE:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         with warnings.catch_warnings(action="ignore"):  # an error may be on its way, and must not be replaced
             self._show(evaluation.ledger, evaluation.results)
         self.scorer_ = named_scorers(evaluation.inputs.scorer) or evaluation.inputs.scorer
@@ -291,32 +281,11 @@ class SharedSearch(BaseSearchCV):
             self._check_refit_for_multimetric(evaluation.ledger.metrics)
             if not self.refit:
                 return
-        if isinstance(self.refit, SimplestWithin):
-            return self._choose_simplest(evaluation, self.refit)
-        metric = self.refit if self.multimetric_ and not callable(self.refit) else SINGLE
-        index = self._select_best_index(self.refit, metric or "score", self.cv_results_)
-        if not callable(self.refit):
-            means = self.cv_results_[f"mean_test_{metric or 'score'}"]
-            if not evaluation.ledger.can_win(metric, means)[index]:
-                raise ValueError(_why_nothing_wins(evaluation))
-            self.best_score_ = means[index]
-        self._crown(index)
-
-    def _choose_simplest(self, evaluation: Evaluation, rule: SimplestWithin) -> None:
-        key = rule.key_among([name or "score" for name in evaluation.ledger.metrics])
-        means = self.cv_results_[f"mean_test_{key}"]
-        can_win = evaluation.ledger.can_win(key if self.multimetric_ else SINGLE, means)
-        if not can_win.any():
-            raise ValueError(_why_nothing_wins(evaluation))
-        index, grounds = rule.choose(self.cv_results_, key, can_win)
-        self.best_score_ = means[index]
-        self._crown(index)
-        self.record_["choice"] |= grounds
-
-    def _crown(self, index: int) -> None:
-        self.best_index_ = index
-        self.best_params_ = self.cv_results_["params"][index]
-        self.record_["choice"] = describe_choice(self)
+        self.best_index_, score, grounds = choose(self, evaluation)
+        if score is not None:
+            self.best_score_ = score
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.record_["choice"] = {**describe_choice(self), **grounds}
 
     def _refit(self, inputs: Inputs, context: Any) -> None:
         job, task = inputs.job, _as_task(self, inputs)
@@ -338,17 +307,3 @@ def _as_task(search: SharedSearch, inputs: Inputs) -> dict[str, Any]:
     weights = inputs.params.get("sample_weight")
     metadata = None if weights is None else {"sample_weight": weights}
     return {"estimator": search, "X": inputs.job.X, "y": inputs.job.y, "metadata": metadata}
-
-
-def _why_nothing_wins(evaluation: Evaluation) -> str:
-    ledger = evaluation.ledger
-    causes = [caution.message for caution in evaluation.cautions if caution.kind == "undefined_metric"]
-    if evaluation.evaluator.out_of_time:
-        causes.append("The time_budget ran out before any candidate was complete. Allow more time.")
-    errors = Counter(failure.message for failure in ledger.failures())
-    causes += [f"{count} fits or scores failed with {message}" for message, count in errors.most_common(3)]
-    if n_nan := sum(np.isnan(list(outcome.test.values())).any() for *_, outcome in ledger.outcomes()):
-        warned = "".join(f" It warned: {notice.message}" for notice in list(ledger.notices())[:1])
-        causes.append(f"The scorer returned NaN {n_nan} times.{warned}")
-    lines = "".join(f"\n- {cause}" for cause in causes)
-    return f"No candidate has a score on every fold, so none can win. The table is kept in `cv_results_`.{lines}"

@@ -1,0 +1,68 @@
+"""Which candidate wins."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foldwise.scoring import SINGLE
+from foldwise.searches._evaluation import Evaluation
+from foldwise.searches._inputs import Inputs
+from foldwise.searches.simplest import SimplestWithin
+
+
+class Choice(NamedTuple):
+    row: int
+    score: float | None
+    """None where the user's own callable chose."""
+    grounds: Mapping[str, Any]
+    """What the record should add."""
+
+
+def check_refit_rule(search: Any, inputs: Inputs) -> None:
+    """A refit rule that cannot work should fail before the search, not after it."""
+    if isinstance(search.refit, SimplestWithin):
+        spaces = [search._space] if isinstance(search._space, Mapping) else search._space
+        search.refit.check({name for space in spaces for name in space}, search.n_splits_)
+        if not callable(search.scoring):  # that names its metrics only as it answers
+            search.refit.key_among([name or "score" for name in inputs.job.scoring.scorers])
+
+
+def choose(search: Any, evaluation: Evaluation) -> Choice:
+    refit, results = search.refit, search.cv_results_
+    if isinstance(refit, SimplestWithin):
+        return _simplest(refit, results, evaluation)
+    metric = refit if search.multimetric_ and not callable(refit) else SINGLE
+    index = search._select_best_index(refit, metric or "score", results)
+    if callable(refit):
+        return Choice(index, None, {})
+    means = results[f"mean_test_{metric or 'score'}"]
+    if not evaluation.ledger.can_win(metric, means)[index]:
+        raise ValueError(_why_nothing_wins(evaluation))
+    return Choice(index, means[index], {})
+
+
+def _simplest(rule: SimplestWithin, results: Mapping[str, Any], evaluation: Evaluation) -> Choice:
+    metrics = {metric or "score": metric for metric in evaluation.ledger.metrics}
+    key = rule.key_among(list(metrics))
+    means = results[f"mean_test_{key}"]
+    can_win = evaluation.ledger.can_win(metrics[key], means)
+    if not can_win.any():
+        raise ValueError(_why_nothing_wins(evaluation))
+    index, grounds = rule.choose(results, key, can_win)
+    return Choice(index, means[index], grounds)
+
+
+def _why_nothing_wins(evaluation: Evaluation) -> str:
+    ledger = evaluation.ledger
+    causes = [caution.message for caution in evaluation.cautions if caution.kind == "undefined_metric"]
+    if evaluation.evaluator.out_of_time:
+        causes.append("The time_budget ran out before any candidate was complete. Allow more time.")
+    errors = Counter(failure.message for failure in ledger.failures())
+    causes += [f"{count} fits or scores failed with {message}" for message, count in errors.most_common(3)]
+    if n_nan := sum(np.isnan(list(outcome.test.values())).any() for *_, outcome in ledger.outcomes()):
+        warned = "".join(f" It warned: {notice.message}" for notice in list(ledger.notices())[:1])
+        causes.append(f"The scorer returned NaN {n_nan} times.{warned}")
+    lines = "".join(f"\n- {cause}" for cause in causes)
+    return f"No candidate has a score on every fold, so none can win. The table is kept in `cv_results_`.{lines}"
