@@ -28,7 +28,6 @@ class Truth:
     def __init__(self, y: Any, sample_weight: Any) -> None:
         self._y = y
         self._sample_weight = sample_weight
-        self._last_encoded: tuple[Any, np.ndarray] | None = None
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -66,12 +65,10 @@ class Truth:
 
     def encode(self, predicted: np.ndarray) -> np.ndarray:
         """Predicted labels as positions in `labels`. All of them must occur among the true ones."""
-        if self._last_encoded is None or self._last_encoded[0] is not predicted:
-            expect(predicted.shape == self.values.shape and _family(predicted) == self.family)
-            codes = np.searchsorted(self.labels, predicted).clip(max=len(self.labels) - 1)
-            expect((self.labels[codes] == predicted).all())
-            self._last_encoded = predicted, codes
-        return self._last_encoded[1]
+        expect(predicted.shape == self.values.shape and _family(predicted) == self.family)
+        codes = np.searchsorted(self.labels, predicted).clip(max=len(self.labels) - 1)
+        expect((self.labels[codes] == predicted).all())
+        return codes
 
     def columns(self, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """True values, predictions and weights in the precision that regression metrics compute in."""
