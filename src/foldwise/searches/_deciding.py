@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from foldwise._sklearn.scorers import calls_own_score
 from foldwise.analysis.metrics import Metric
 from foldwise.scoring import SINGLE, as_numbers
 
@@ -32,14 +31,18 @@ class Decider:
     name: str
     """SINGLE in a search with one metric."""
     scorer: Any
+    scoring: Any
+    """As the user gave it: a name says more than the scorer made from it."""
 
     @classmethod
     def of(cls, search: Any, caller: str) -> "Decider":
         if not search.multimetric_:
-            return cls(SINGLE, search.scorer_)
+            return cls(SINGLE, search.scorer_, search.scoring)
         names = [key.removeprefix("rank_test_") for key in search.cv_results_ if key.startswith("rank_test_")]
         name = deciding_metric(search.refit, names, caller)
-        return cls(name, search.scorer_[name] if isinstance(search.scorer_, dict) else search.scorer_)
+        if not isinstance(search.scorer_, dict):
+            return cls(name, search.scorer_, search.scoring)
+        return cls(name, search.scorer_[name], search.scoring[name] if isinstance(search.scoring, dict) else name)
 
     @property
     def key(self) -> str:
@@ -47,7 +50,7 @@ class Decider:
         return self.name or "score"
 
     def metric_of(self, model: Any) -> Metric:
-        metric = Metric.of(None if calls_own_score(self.scorer) else self.scorer, model)
+        metric = Metric.of(self.scoring, model)
         return Metric(self.key, metric.is_loss) if metric.name == "score" else metric
 
     def score(self, model: Any, X: Any, y: Any, params: Mapping[str, Any]) -> float:
