@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from foldwise.reporting import Report as Report
+    from foldwise.searches.bayes import BayesSearchCV as BayesSearchCV
     from foldwise.searches.grid import GridSearchCV as GridSearchCV
+    from foldwise.searches.halving import HalvingGridSearchCV as HalvingGridSearchCV
+    from foldwise.searches.halving import HalvingRandomSearchCV as HalvingRandomSearchCV
     from foldwise.searches.nested import nested_cv as nested_cv
     from foldwise.searches.randomized import RandomizedSearchCV as RandomizedSearchCV
     from foldwise.searches.simplest import simplest_within as simplest_within
@@ -17,7 +20,10 @@ __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `foldwise --help` need not wait for scikit-learn.
 _HOMES = {
+    "BayesSearchCV": "searches.bayes",
     "GridSearchCV": "searches.grid",
+    "HalvingGridSearchCV": "searches.halving",
+    "HalvingRandomSearchCV": "searches.halving",
     "RandomizedSearchCV": "searches.randomized",
     "Report": "reporting",
     "StoreError": "store",

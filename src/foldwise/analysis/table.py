@@ -140,6 +140,8 @@ class ScoreTable:
         status = np.full(len(self), "complete", dtype=object)
         status[np.isnan(self.scores).any(axis=1)] = "failed"
         status[list(self.unfinished)] = "unfinished"
+        if self.halving and len(self.unfinished) and self.rounds.max() > 0:  # a round counts whole or not at all
+            status[self.rounds == self.rounds.max()] = "unfinished"
         status[list(self.dropped)] = "dropped"
         status[[failure.candidate for failure in self.failures]] = "failed"
         return status
@@ -162,7 +164,8 @@ class ScoreTable:
     @cached_property
     def finalists(self) -> np.ndarray:
         """The candidates that could win, in the search's order: complete, and of the last round."""
-        return np.flatnonzero((self.status == "complete") & (self.rounds == self.rounds.max()))
+        last_round = max(self.rounds.max() - bool(len(self.unfinished)), 0)
+        return np.flatnonzero((self.status == "complete") & (self.rounds == last_round))
 
     @cached_property
     def survey(self) -> np.ndarray:

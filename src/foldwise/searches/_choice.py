@@ -33,8 +33,17 @@ def choose(search: Any, evaluation: Evaluation) -> Choice:
     refit, results = search.refit, search.cv_results_
     if isinstance(refit, SimplestWithin):
         return _simplest(refit, results, evaluation)
+    if evaluation.final_round is not None:  # scikit-learn's halving gives a callable no say either
+        means = results["mean_test_score"]
+        index = int(np.nanargmax(np.where(_contenders(evaluation, SINGLE, means), means, np.nan)))
+        return Choice(index, means[index], {})
     metric = refit if search.multimetric_ and not callable(refit) else SINGLE
     index = search._select_best_index(refit, metric or "score", results)
+    if callable(refit) and index in evaluation.ledger.dropped:
+        raise ValueError(
+            f"`refit` chose candidate {index}, which the race had dropped. Make it pass over the candidates "
+            "whose mean score is NaN, or set race=False. The table is kept in `cv_results_`."
+        )
     if callable(refit):
         return Choice(index, None, {})
     means = results[f"mean_test_{metric or 'score'}"]
@@ -47,11 +56,15 @@ def _simplest(rule: SimplestWithin, results: Mapping[str, Any], evaluation: Eval
     metrics = {metric or "score": metric for metric in evaluation.ledger.metrics}
     key = rule.key_among(list(metrics))
     means = results[f"mean_test_{key}"]
-    can_win = evaluation.ledger.can_win(metrics[key], means)
+    index, grounds = rule.choose(results, key, _contenders(evaluation, metrics[key], means))
+    return Choice(index, means[index], grounds)
+
+
+def _contenders(evaluation: Evaluation, metric: str, means: np.ndarray) -> np.ndarray:
+    can_win = evaluation.ledger.can_win(metric, means, evaluation.final_round)
     if not can_win.any():
         raise ValueError(_why_nothing_wins(evaluation))
-    index, grounds = rule.choose(results, key, can_win)
-    return Choice(index, means[index], grounds)
+    return can_win
 
 
 def _why_nothing_wins(evaluation: Evaluation) -> str:

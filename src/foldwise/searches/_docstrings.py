@@ -43,7 +43,28 @@ _PARTS = {
         """,
     "race": """
         race : bool, default=False
-            Whether to drop, between folds, candidates that a paired test shows to be worse.
+            Whether to drop, from the third fold on, candidates that a paired test shows to be worse
+            than the leader, where that saves a fit. They keep their split scores, rank last, and are
+            listed in `record_["dropped"]`. A narrow winner can be lost.
+        """,
+    "halving": """
+        factor : int or float, default=3
+            One in so many candidates goes on to the next round, with so many times the resource.
+        resource : str, default="n_samples"
+            What grows from round to round: the rows, or a parameter such as "n_estimators".
+        max_resources : int or "auto", default="auto"
+            The most that a candidate gets. "auto" is all rows.
+        min_resources : int, "exhaust" or "smallest"
+            What the first round gets. "exhaust" makes the last round as large as it can be.
+        aggressive_elimination : bool, default=False
+            Whether to repeat the first round's size until at most `factor` candidates reach the last.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the subsamples of the rows, and any sample of candidates.
+        """,
+    "halving_attributes": """
+        n_resources_, n_candidates_, n_remaining_candidates_, max_resources_, min_resources_, \\
+        n_iterations_, n_possible_iterations_, n_required_iterations_
+            As in scikit-learn. `cv_results_` has a row for each candidate in each round.
         """,
     "attributes": """
         Attributes

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,16 +30,15 @@ class Evaluation:
     ) -> None:
         self.inputs, self.evaluator = inputs, evaluator
         self.ledger = Ledger(search.n_splits_, list(inputs.job.scoring.scorers), search.error_score)
-        self.splits: list[Split] = []
-        """Those of the latest batch."""
         self.seed: int | None = None
         self.cautions: list[Caution] = []
+        self.final_round: range | None = None
+        """In a search by rounds, the only rows that may win."""
         self.notes: dict[str, Any] = {}
         """What the way of searching adds to the record."""
         self._search, self._journal, self._progress = search, journal, progress
-        self._own_splits: list[Split] | None = None
         self._results: dict[str, Any] | None = None
-        self._n_recalled = 0
+        self._n_recalled = self._n_foreseen = 0
 
     def __call__(
         self,
@@ -49,15 +50,45 @@ class Evaluation:
         candidates = list(candidate_params)
         if not candidates:
             raise ValueError(f"{NO_FITS} Here the space holds no candidate: give at least one grid.")
-        sitting = self._open(self._batch(candidates, cv), more_results or {}, callback_ctx)
+        self.announce(self.evaluate(candidates, self.splits_of(cv), more_results or {}, callback_ctx))
+        return self.results
+
+    def evaluate(
+        self,
+        candidates: Sequence[Mapping[str, Any]],
+        splits: Sequence[Split],
+        extra_columns: Mapping[str, Sequence[Any]],
+        context: Any,
+    ) -> range:
+        """Enter a batch in the ledger and return its rows, at a cost that does not grow with earlier batches."""
+        sitting = self._open(self._batch(candidates, splits), extra_columns, context)
         sitting.narrator.begin()
-        self._progress.expect(len(candidates) * len(self.splits))
-        self._run(sitting, range(len(self.splits)), range(len(candidates)))
-        repeat_warnings(self.ledger, sitting.rows)
-        announce_failures(self.ledger, sitting.rows, self._search.error_score)
+        self._progress.expect(len(candidates) * len(splits))
+        if getattr(self._search, "race", False):
+            self._race(sitting)
+        else:
+            self._run(sitting, range(len(splits)), range(len(candidates)))
+        return sitting.rows
+
+    def announce(self, rows: range) -> None:
+        """Warn of what went wrong with these candidates. Raise if all of their fits failed."""
+        repeat_warnings(self.ledger, rows)
+        announce_failures(self.ledger, rows, self._search.error_score)
         if self.evaluator.out_of_time:
             announce_time_out(self.ledger, self._search.time_budget)
-        return self.results
+
+    def foresee(self, n_candidates: int) -> None:
+        """Tell the progress bar about how many candidates will follow the next batch."""
+        self._progress.expect((n_candidates - self._n_foreseen) * self.ledger.n_splits)
+        self._n_foreseen = n_candidates
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """The search's own. An unseeded splitter is asked once, so that all batches see the same folds."""
+        return self._draw_splits(self.inputs.cv)
+
+    def splits_of(self, cv: Any) -> list[Split]:
+        return self.splits if cv is None or cv is self.inputs.cv else self._draw_splits(cv)
 
     @property
     def results(self) -> dict[str, Any]:
@@ -73,14 +104,14 @@ class Evaluation:
             "seed": self.seed,
             "cautions": [caution._asdict() for caution in self.cautions],
             "unfinished": self.ledger.unfinished,
+            "dropped": sorted(self.ledger.dropped),
             "work": work,
             "from_store": self._n_recalled,
             "choice": None,
             **self.notes,
         }
 
-    def _batch(self, candidates: Sequence[Mapping[str, Any]], cv: Any) -> Batch:
-        self.splits = self._splits_of(cv)
+    def _batch(self, candidates: Sequence[Mapping[str, Any]], splits: Sequence[Split]) -> Batch:
         plan = make_plan(self.inputs.job, candidates)
         if self.seed is None:
             # Drawn last, so that the splits and the sample are those that scikit-learn would draw.
@@ -90,15 +121,7 @@ class Evaluation:
             for caution in self.cautions:
                 if caution.warns:
                     warnings.warn(caution.message, stacklevel=2)
-        return Batch(plan, self.splits, self.seed)
-
-    def _splits_of(self, cv: Any) -> list[Split]:
-        """An unseeded splitter is asked once, so that all batches see the same folds."""
-        if cv is not None and cv is not self.inputs.cv:
-            return self._draw_splits(cv)
-        if self._own_splits is None:
-            self._own_splits = self._draw_splits(self.inputs.cv)
-        return self._own_splits
+        return Batch(plan, splits, self.seed)
 
     def _draw_splits(self, cv: Any) -> list[Split]:
         if self._journal is None:
@@ -114,10 +137,23 @@ class Evaluation:
         rows = self.ledger.add(params, extra_columns)
         return Sitting(batch, rows, self.ledger, narrator, self._progress, page, callbacks)
 
+    def _race(self, sitting: "Sitting") -> None:
+        from foldwise.searches._racing import OutOfTime, Race
+
+        def run(folds: Sequence[int], rows: Sequence[int]) -> None:
+            self._run(sitting, folds, [row - sitting.rows.start for row in rows])
+            if self.evaluator.out_of_time:
+                raise OutOfTime
+
+        race = Race(self.ledger, self._search.refit, run, self._progress.expect)
+        with suppress(OutOfTime):
+            race.hold(sitting.batch, sitting.rows, in_heats=self._search.time_budget is not None)
+
     def _run(self, sitting: "Sitting", folds: Sequence[int], candidates: Sequence[int]) -> None:
-        """Get these candidates' outcomes on these folds: from the store, or else by fitting."""
-        units = [sitting.unit_after_recall(fold, candidates) for fold in folds]
-        self._n_recalled += sum(len(candidates) - len(unit.candidates) for unit in units)
+        """Get the outcomes that these candidates lack on these folds: from the store, or else by fitting."""
+        lacking = {fold: sitting.lacking(fold, candidates) for fold in folds}
+        units = [sitting.unit_after_recall(fold, wanted) for fold, wanted in lacking.items() if wanted]
+        self._n_recalled += sum(len(lacking[unit.fold]) - len(unit.candidates) for unit in units)
         try:
             self.evaluator.evaluate(sitting.batch, [unit for unit in units if unit.candidates], sitting)
         finally:
@@ -143,6 +179,9 @@ class Sitting:
     progress: Progress
     page: Page | None
     callbacks: Sequence[tuple[Any, Any]]
+
+    def lacking(self, fold: int, candidates: Sequence[int]) -> list[int]:
+        return [candidate for candidate in candidates if self.ledger.rows[self.rows[candidate]][fold] is None]
 
     def unit_after_recall(self, fold: int, candidates: Sequence[int]) -> Unit:
         """Enter what the store has on a fold, and return the work that is left."""

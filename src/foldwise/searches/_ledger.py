@@ -1,5 +1,6 @@
 """Every outcome of a search so far, and the tables that users read them from."""
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,6 +46,8 @@ class Ledger:
         self.params: list[Mapping[str, Any]] = []
         self.rows: list[list[Outcome | None]] = []
         self.extra_columns: dict[str, list[Any]] = defaultdict(list)
+        self.dropped: set[int] = set()
+        """The rows that a race has left incomplete on purpose."""
         self.n_splits = n_splits
         self._declared_metrics = list(declared_metrics)
         self._error_score = np.nan if error_score == "raise" else error_score
@@ -73,7 +76,20 @@ class Ledger:
 
     @property
     def unfinished(self) -> list[int]:
-        return [index for index, row in enumerate(self.rows) if any(outcome is None for outcome in row)]
+        return [index for index in range(len(self.rows)) if index not in self.dropped and self.n_missing(index)]
+
+    def n_missing(self, candidate: int) -> int:
+        return sum(outcome is None for outcome in self.rows[candidate])
+
+    def score(self, candidate: int, fold: int, metric: str) -> float:
+        """What `cv_results_` shows there."""
+        outcome = self.rows[candidate][fold]
+        return math.nan if outcome is None else outcome.test.get(metric, self._error_score)
+
+    def is_sound(self, candidate: int, metrics: Sequence[str]) -> bool:
+        """Whether each outcome so far has a finite score by each of the metrics."""
+        tests = [outcome.test for outcome in self.rows[candidate] if outcome is not None]
+        return all(math.isfinite(test.get(metric, math.nan)) for test in tests for metric in metrics)
 
     def failures(self, candidates: range | None = None) -> list[Failure]:
         return [
@@ -96,13 +112,15 @@ class Ledger:
             for notice, raisers in self.notices().items()
         ]
 
-    def can_win(self, metric: str, means: np.ndarray) -> np.ndarray:
-        """Which candidates have a mean that is a number, and have not failed.
+    def can_win(self, metric: str, means: np.ndarray, among: range | None = None) -> np.ndarray:
+        """Which candidates have a mean that is a number, have not failed, and are `among` any given rows.
 
         A fold on which every candidate fails says nothing against any of them. There a numeric
         `error_score` stands in, as the user asked.
         """
-        scored = np.array([[outcome is not None and metric in outcome.test for outcome in row] for row in self.rows])
+        scored = np.zeros((len(self.rows), self.n_splits), dtype=bool)
+        for index, fold, outcome in self.outcomes(among):
+            scored[index, fold] = metric in outcome.test
         telling = scored.any(axis=0)
         return ~np.isnan(means) & scored[:, telling].all(axis=1) & telling.any()
 
@@ -111,7 +129,7 @@ class Ledger:
         metrics = self.metrics
         cells = [self._cell(outcome, metrics) for row in self.rows for outcome in row]
         with warnings.catch_warnings():
-            if self.unfinished:  # their NaN is no sign of a fault
+            if self.dropped or self.unfinished:  # their NaN is no sign of a fault
                 warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
             results = search._format_results(list(self.params), self.n_splits, cells, self.extra_columns)
         for metric in metrics:
@@ -119,7 +137,17 @@ class Ledger:
             results[f"rank_test_{metric or 'score'}"] = _ranks(means, self.can_win(metric, means))
         for column in [column for column in results if column.startswith("param_")]:
             results[column] = self._with_types_kept(column.removeprefix("param_"), results[column], search.estimator)
+        self._time_the_dropped(results)
         return results
+
+    def _time_the_dropped(self, results: dict[str, Any]) -> None:
+        """Their cost is known from the folds that they ran on."""
+        if not (dropped := sorted(self.dropped)):
+            return
+        for stage in ("fit", "score"):
+            seconds = [[getattr(outcome, f"{stage}_seconds", np.nan) for outcome in self.rows[at]] for at in dropped]
+            results[f"mean_{stage}_time"][dropped] = np.nanmean(seconds, axis=1)
+            results[f"std_{stage}_time"][dropped] = np.nanstd(seconds, axis=1)
 
     def _cell(self, outcome: Outcome | None, metrics: Sequence[str]) -> dict[str, Any]:
         missing = np.nan if outcome is None else self._error_score

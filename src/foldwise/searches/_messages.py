@@ -75,7 +75,7 @@ def repeat_warnings(ledger: Ledger, candidates: range) -> None:
 
 
 def announce_time_out(ledger: Ledger, time_budget: float) -> None:
-    n_complete = len(ledger.rows) - len(ledger.unfinished)
+    n_complete = len(ledger.rows) - len(ledger.unfinished) - len(ledger.dropped)
     warnings.warn(
         f"The time_budget of {time_budget:g} s ran out with {n_complete:,} of {len(ledger.rows):,} candidates "
         "complete. Only those can win. With a `store`, the same call carries on from here.",

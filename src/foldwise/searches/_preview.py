@@ -1,8 +1,8 @@
 """`search.plan(X, y)`: what a search would do, for people to read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from joblib import effective_n_jobs
 
@@ -49,7 +49,10 @@ class SearchPlan:
 
     @classmethod
     def of(cls, search: Any, inputs: Inputs) -> "SearchPlan":
-        n_candidates, proposals = search._proposals()
+        return cls.of_proposals(search, inputs, *search._proposals())
+
+    @classmethod
+    def of_proposals(cls, search: Any, inputs: Inputs, n_candidates: int, proposals: Sequence[Any]) -> Self:
         job, is_listed = inputs.job, n_candidates <= MAX_LISTED
         plan = make_plan(job, proposals)
         with keeping_global_generator():

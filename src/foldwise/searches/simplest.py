@@ -40,7 +40,7 @@ class SimplestWithin:
         scores = [column for name, column in results.items() if _is_split_score(name, key)]
         self.check({name for params in results["params"] for name in params}, len(scores))
         best = int(eligible[means[eligible].argmax()])
-        margin = self._margin([column[best] for column in scores])
+        margin = self.margin([column[best] for column in scores])
         near = eligible[means[eligible] >= means[best] - margin - _ROUNDING * abs(means[best])]
         places = _places(results, self.parameter)[near] * (1 if self.prefer == "low" else -1)
         chosen = int(near[np.lexsort((-means[near], places))[0]])  # NaN, which has no place, sorts last
@@ -65,7 +65,7 @@ class SimplestWithin:
         if self.tolerance is None and n_splits < 2:
             raise ValueError(f"{self!r} needs a standard error, and one split gives none. Give it a tolerance.")
 
-    def _margin(self, best_scores: Sequence[float]) -> float:
+    def margin(self, best_scores: Sequence[float] | np.ndarray) -> float:
         if self.tolerance is not None:
             return self.tolerance
         return float(np.std(best_scores, ddof=1) / math.sqrt(len(best_scores)))

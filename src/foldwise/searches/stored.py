@@ -45,11 +45,12 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
         record, batches = store.latest_search()
         ledger = _read_ledger(store, batches, record["metrics"])
         splits = store.splits(batches[-1].splits)
+    ledger.dropped = set(record.get("dropped", ()))
     search = StoredSearch(estimator, record["scoring"], record["refit"], record["train_scores"])
     with warnings.catch_warnings(action="ignore"):  # of the scores that are still missing
         search._show(ledger, ledger.cv_results(search))
-    unfinished = [index for index in ledger.unfinished if index not in set(record.get("dropped", ()))]
-    search.record_ = record | {"n_candidates": len(ledger.rows), "unfinished": unfinished}
+    search.record_ = record | {"n_candidates": len(ledger.rows), "unfinished": ledger.unfinished}
+    search.resource = record.get("resource")
     search.splits_, search.seed_, search.n_splits_ = splits, record["seed"], ledger.n_splits
     if choice := record["choice"]:
         search.best_index_, search.best_params_ = choice["index"], choice["params"]

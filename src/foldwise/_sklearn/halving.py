@@ -1,0 +1,9 @@
+"""scikit-learn's halving searches, taken from their module so that users need not enable them.
+
+Ours also inherit `_run_search` and `_generate_candidate_params`, and set `_n_samples_orig` for them.
+"""
+
+from sklearn.model_selection._search_successive_halving import HalvingGridSearchCV, HalvingRandomSearchCV
+from sklearn.model_selection._search_successive_halving import _top_k as best_of_round
+
+__all__ = ["HalvingGridSearchCV", "HalvingRandomSearchCV", "best_of_round"]
