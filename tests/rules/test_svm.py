@@ -218,9 +218,9 @@ def test_bad_data_fares_as_in_scikit_learn(data, target, weights):
     check_rule(SVC(), SMALL, data, target, None if weights is None else {"sample_weight": weights}, cv=cv)
 
 
-@pytest.mark.parametrize(("data", "memory"), [(X, 200_000), (SPARSE, 360_000)])
-def test_tight_memory_keeps_part_of_the_matrices(calls, data, memory):
-    fold = fold_of(data, y, memory=memory)
+@pytest.mark.parametrize("data", [X, SPARSE], ids=type)
+def test_tight_memory_keeps_part_of_the_matrices(calls, data):
+    fold = fold_of(data, y, memory=200_000)
     assert 0 < matrices.share_in_memory(Problem(Blueprint.of(SVC()), fold), len(y)) < 0.2
     assert_serves_exactly([SVC(kernel=kernel, C=C) for kernel in ("poly", "rbf") for C in (1, 5)], fold)
     assert calls["Gram"] == 2

@@ -14,10 +14,13 @@ from numba.extending import intrinsic
 
 from foldwise.kernels.jit import step
 
+instruction: Callable[[Callable[..., Any]], Callable[..., float]] = intrinsic
+"""numba's decorator for a function that writes LLVM code, typed as compiled code sees the result."""
+
 ERROR = 2e-15
 """The relative distance from the C library's results is less, with room to spare for rounding."""
 LOG_REACH = 2.0**-5
-LOWEST_EXPONENT = -120.0
+_LOWEST_EXPONENT = -120.0
 
 _EXP_TERMS = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _LOG_TERMS = tuple((-1) ** power / (power + 1) for power in range(10, -1, -1))
@@ -28,8 +31,8 @@ _ROUNDER = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the l
 
 @step
 def rough_exp(exponent: float) -> float:
-    """Up to an exponent of 120. One under `LOWEST_EXPONENT` counts as that."""
-    exponent = exponent if exponent > LOWEST_EXPONENT else LOWEST_EXPONENT
+    """Up to an exponent of 120. One under -120 counts as that."""
+    exponent = exponent if exponent > _LOWEST_EXPONENT else _LOWEST_EXPONENT
     shifted = _multiply_add(exponent, 1 / math.log(2), _ROUNDER)
     halvings = _ROUNDER - shifted
     remainder = _multiply_add(halvings, _LN2_TAIL, _multiply_add(halvings, _LN2_HEAD, exponent))
@@ -51,7 +54,7 @@ def _polynomial(terms: tuple[float, ...], x: float) -> float:
     return total
 
 
-@intrinsic
+@instruction
 def _multiply_add(_: Any, factor: Any, other_factor: Any, addend: Any) -> tuple[Any, Callable[..., Any]]:
     """In one instruction where the processor has it."""
 

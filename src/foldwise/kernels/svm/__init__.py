@@ -4,15 +4,16 @@ from foldwise.kernels.svm.gram import (
     KINDS,
     Formula,
     Gram,
+    Points,
     Shelf,
     add_rows,
     apply_formula,
     dense_distances,
     dense_dots,
-    sparse_distances,
-    squared_norms,
+    dense_norms,
 )
 from foldwise.kernels.svm.smo import Outcome, optimise
+from foldwise.kernels.svm.sparse import sparse_distances, sparse_dots, sparse_norms
 from foldwise.kernels.svm.state import State, set_bounds, solution, start
 
 __all__ = [
@@ -20,16 +21,19 @@ __all__ = [
     "Formula",
     "Gram",
     "Outcome",
+    "Points",
     "Shelf",
     "State",
     "add_rows",
     "apply_formula",
     "dense_distances",
     "dense_dots",
+    "dense_norms",
     "optimise",
     "set_bounds",
     "solution",
     "sparse_distances",
-    "squared_norms",
+    "sparse_dots",
+    "sparse_norms",
     "start",
 ]

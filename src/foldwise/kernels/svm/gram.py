@@ -5,7 +5,7 @@ Its RBF kernel comes from norms and dot products in training, but from differenc
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite.binding import add_symbol
@@ -14,13 +14,14 @@ from numba.extending import get_cython_function_address
 
 from foldwise.kernels.jit import jit, step
 from foldwise.kernels.series import ERROR, rough_exp
+from foldwise.kernels.svm.sparse import Compressed, dots_of_row
 
 KINDS = ("linear", "poly", "rbf", "sigmoid")
 _LINEAR, _POLY, _RBF, _SIGMOID = range(len(KINDS))
 
 # Called by name, not by address, so that the compiled code is valid in the next process too.
 add_symbol("foldwise_ddot", get_cython_function_address("scipy.linalg.cython_blas", "ddot"))
-_ddot = types.ExternalFunction("foldwise_ddot", types.float64(*[types.uintp] * 5))
+_ddot: Any = types.ExternalFunction("foldwise_ddot", types.float64(*[types.uintp] * 5))
 
 _BATCH = 16  # queries that stay in the processor's cache while all points pass by
 
@@ -41,11 +42,19 @@ class Shelf(NamedTuple):
     """Where each row is stored, or -1. The last item counts the places taken."""
 
 
+class Points(NamedTuple):
+    """Either the dense form is empty, or the two sparse ones are."""
+
+    dense: np.ndarray
+    by_row: Compressed
+    by_column: Compressed
+
+
 class Gram(NamedTuple):
     """One kernel's matrix on one fold, its rows in blocks by class, over dot products that outlive it."""
 
     formula: Formula
-    points: np.ndarray
+    points: Points
     dots: Shelf
     """Between all points. NaN marks those not yet computed."""
     point_of: np.ndarray
@@ -126,9 +135,11 @@ def _fill_rbf(gamma: float, distances: np.ndarray, values: np.ndarray) -> None:
 @jit
 def _gather_dots(gram: Gram, point: int, others: np.ndarray) -> np.ndarray:
     is_new = gram.dots.places[point] < 0
-    points, sizes = gram.points, _blas_sizes(gram.points)
+    points, sizes = gram.points.dense, _blas_sizes(gram.points.dense)
     known = gram.dots.storage[_place_of(gram.dots, point)]
-    if is_new:
+    if is_new and not len(points):
+        dots_of_row(gram.points.by_row, point, gram.points.by_column, known)
+    elif is_new:
         for other in range(len(known)):
             known[other] = np.nan
     dots = np.empty(len(others))
@@ -166,7 +177,8 @@ def self_similarity(formula: Formula, norm: float) -> float:
 
 
 @jit
-def squared_norms(points: np.ndarray) -> np.ndarray:
+def dense_norms(points: np.ndarray) -> np.ndarray:
+    """Each row's dot product with itself."""
     norms, sizes = np.empty(len(points)), _blas_sizes(points)
     for point in range(len(points)):
         norms[point] = _dot(sizes, points, point, points, point)
@@ -194,37 +206,6 @@ def dense_distances(points: np.ndarray, rows: np.ndarray, queries: np.ndarray, o
                     differences[query, feature] = batch[query, feature] - points[row, feature]
             for query in range(len(batch)):
                 out[place, first + query] = _dot(sizes, differences, query, differences, query)
-
-
-_Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # data, indices, indptr
-
-
-@jit
-def sparse_distances(points: _Csr, rows: np.ndarray, queries: _Csr, out: np.ndarray) -> None:
-    """As `dense_distances`."""
-    for place, row in enumerate(rows):
-        for query in range(len(queries[2]) - 1):
-            out[place, query] = _sparse_distance(points, row, queries, query)
-
-
-@step
-def _sparse_distance(left: _Csr, left_row: int, right: _Csr, right_row: int) -> float:
-    """The squares are summed in the order of their columns."""
-    (values, columns, starts), (other_values, other_columns, other_starts) = left, right
-    here, end = np.uintp(starts[left_row]), np.uintp(starts[left_row + 1])
-    there, other_end = np.uintp(other_starts[right_row]), np.uintp(other_starts[right_row + 1])
-    total = 0.0
-    while here < end and there < other_end:
-        # Arithmetic in place of branches, which no processor could predict here.
-        takes_here, takes_there = columns[here] <= other_columns[there], other_columns[there] <= columns[here]
-        difference = values[here] * takes_here - other_values[there] * takes_there
-        total += difference * difference
-        here, there = here + np.uintp(takes_here), there + np.uintp(takes_there)
-    for rest in range(here, end):
-        total += values[rest] * values[rest]
-    for rest in range(there, other_end):
-        total += other_values[rest] * other_values[rest]
-    return total
 
 
 @jit

@@ -11,9 +11,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from foldwise.kernels.jit import step
+from foldwise.kernels.series import instruction
 from foldwise.kernels.svm.gram import Shelf
 from foldwise.kernels.svm.state import DIAGONAL, FALL_BAR, RISE_BAR, SLOPE
 
@@ -145,7 +145,7 @@ def _last_largest(scores: np.ndarray, length: int) -> int:
     return found
 
 
-@intrinsic
+@instruction
 def _largest_in_block(_: Any, scores: Any, start: Any) -> tuple[Any, Callable[..., Any]]:
     """The maximum of `scores[start : start + _BLOCK]`. LLVM vectorises one only if told that there is no NaN."""
 

@@ -16,25 +16,24 @@ from foldwise.rules.base import Decline
 from foldwise.rules.svm.problem import LAYOUT, Kernel, Problem
 
 _SPARE_DOTS = "svm: dot products of the whole data"
-_ENTRIES_AT_ONCE = 1 << 20
 _BYTES_PER_VARIABLE = 160
+_BYTES_PER_COLUMN = 24  # for the column pointers of sparse data, which can be very wide
 _LEAST_SHARE = 0.02
 
 
 class Dots:
-    """The dot products between all rows of a matrix. Those of a dense one are left to the solver."""
+    """Room for the dot products of a share of a matrix's rows with all of them. The solver fills it."""
 
     def __init__(self, X: Any, share: float, compiled: ModuleType) -> None:
         n_rows = X.shape[0]
+        self.shelf = compiled.Shelf(np.empty((int(share * n_rows) + 1, n_rows)), _no_places(n_rows))
         if sparse.issparse(X):
-            table = np.empty((n_rows, n_rows))
-            _multiply_sparse(_in_column_order(X), X, table)
-            self.shelf = compiled.Shelf(table, np.arange(n_rows + 1))
-            self.points, self.norms = np.empty((0, 0)), table.diagonal()
+            self.points = compiled.Points(np.empty((0, 0)), _compress(X), _compress(X.tocsc()))
+            self.norms = compiled.sparse_norms(self.points.by_row)
         else:
-            self.shelf = compiled.Shelf(np.empty((int(share * n_rows) + 1, n_rows)), _no_places(n_rows))
-            self.points = _writable(X)
-            self.norms = compiled.squared_norms(self.points)
+            nothing = np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32)
+            self.points = compiled.Points(_writable(X), nothing, nothing)
+            self.norms = compiled.dense_norms(self.points.dense)
 
 
 class Matrices:
@@ -90,8 +89,19 @@ class QueryMatrix:
     """Kernel values between training rows and one query's rows, for the support vectors so far."""
 
     def __init__(self, train: Any, query: Any, share: float, compiled: ModuleType) -> None:
-        prepare = _in_column_order if sparse.issparse(train) else _writable
-        self._train, self._query, self._compiled = prepare(train), prepare(query), compiled
+        self._compiled = compiled
+        self._train: Any
+        # For dot products and for distances: the function, and the query in the form that it takes.
+        self._ways: list[tuple[Any, Any]]
+        if sparse.issparse(train):
+            self._train = _compress(train)
+            self._ways = [
+                (compiled.sparse_dots, _compress(query.tocsc())),
+                (compiled.sparse_distances, _compress(query)),
+            ]
+        else:
+            self._train, points = _writable(train), _writable(query)
+            self._ways = [(compiled.dense_dots, points), (compiled.dense_distances, points)]
         self.capacity = max(1, int(share * train.shape[0]))
         self._measures = LazyRows(train.shape[0], query.shape[0], self.capacity)
         self._values = LazyRows(train.shape[0], query.shape[0], self.capacity)
@@ -102,22 +112,9 @@ class QueryMatrix:
         return self._values
 
     def _apply(self, formula: Any, rows: np.ndarray, out: np.ndarray) -> None:
-        measure = self._distances if self._compiled.KINDS[formula.kind] == "rbf" else self._dots
-        self._measures.fill(measure.__name__, rows, measure)
+        measure, query = self._ways[self._compiled.KINDS[formula.kind] == "rbf"]
+        self._measures.fill(measure, rows, lambda missing, room: measure(self._train, missing, query, room))
         self._compiled.apply_formula(formula, self._measures.storage, self._measures.places[rows], out)
-
-    def _dots(self, rows: np.ndarray, out: np.ndarray) -> None:
-        if sparse.issparse(self._train):
-            _multiply_sparse(self._train[rows], self._query, out)
-        else:
-            self._compiled.dense_dots(self._train, rows, self._query, out)
-
-    def _distances(self, rows: np.ndarray, out: np.ndarray) -> None:
-        if sparse.issparse(self._train):
-            train, query = ((X.data, X.indices, X.indptr) for X in (self._train, self._query))
-            self._compiled.sparse_distances(train, rows, query, out)
-        else:
-            self._compiled.dense_distances(self._train, rows, self._query, out)
 
 
 class LazyRows:
@@ -145,9 +142,8 @@ def share_in_memory(problem: Problem, n_points: int) -> float:
     """
     n_rows, n_queried = len(problem.y), sum(query.shape[0] for query in problem.queries)
     n_classes = 2 if problem.classes is None else len(problem.classes)
-    needed = 4 * n_rows**2 + _BYTES_PER_VARIABLE * n_rows * n_classes
-    optional, dots = 16 * n_rows * n_queried, 8 * n_points**2
-    needed, optional = (needed + dots, optional) if problem.is_sparse else (needed, optional + dots)
+    needed = 4 * n_rows**2 + _BYTES_PER_VARIABLE * n_rows * n_classes + _BYTES_PER_COLUMN * problem.X.shape[1]
+    optional = 8 * n_points**2 + 16 * n_rows * n_queried
     share = (problem.fold.workspace.memory - needed) / optional
     return min(share, 1.0) if share >= _LEAST_SHARE else 0.0
 
@@ -170,16 +166,8 @@ def _writable(X: np.ndarray) -> np.ndarray:
     return np.require(X, requirements=["C", "A", "W", "E"])
 
 
-def _in_column_order(X: Any) -> Any:
+def _compress(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     X = X.sorted_indices()
     if not X.has_canonical_format:
         raise Decline("the sparse matrix has duplicate entries")
-    return X
-
-
-def _multiply_sparse(left: Any, right: Any, out: np.ndarray) -> None:
-    """SciPy sums each product in the order of the left row's entries: by column, as libsvm does."""
-    transposed = right.T.tocsr()
-    step = max(1, _ENTRIES_AT_ONCE // right.shape[0])
-    for start in range(0, left.shape[0], step):
-        (left[start : start + step] @ transposed).toarray(out=out[start : start + step])
+    return X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int32, copy=False)

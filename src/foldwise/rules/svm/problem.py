@@ -71,8 +71,11 @@ class Problem:
         self.X, self._labels = validate_data(estimator, X, y, **LAYOUT)
         self.queries = [validate_data(estimator, lend(q, False), reset=False, **LAYOUT) for q in fold.queries]
         self.is_sparse = sparse.issparse(self.X)
-        self.classes, self.y = _encode(self._labels) if is_classifier(estimator) else (None, self._labels)
-        self.y = np.array(self.y, dtype=np.float64)
+        self.classes: np.ndarray | None = None
+        targets = self._labels
+        if is_classifier(estimator):
+            self.classes, targets = _encode(self._labels)
+        self.y = np.array(targets, dtype=np.float64)
         self.sample_weight = _positive_weights(fold.sample_weight, len(self.y))
         self._class_weights: dict[Any, tuple[float, ...]] = {}
         if any(sparse.issparse(query) != self.is_sparse for query in self.queries):

@@ -25,7 +25,7 @@ from foldwise.rules.svm.responses import as_fit
 from foldwise.rules.svm.shared import SharedSolver, is_worth_sharing
 
 _NEUTRAL = {"gamma": "scale", "coef0": 0.0, "degree": 3}
-_IGNORED_BY = {
+_IGNORED_BY: dict[str, Mapping[str, Any]] = {
     "linear": _NEUTRAL,
     "precomputed": _NEUTRAL,
     "rbf": {"coef0": 0.0, "degree": 3},
@@ -47,7 +47,7 @@ class SupportVectors(Rule):
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         if callable(blueprint["kernel"]) or _overflows(blueprint):
             return {}
-        changes: dict[str, Any] = dict(_IGNORED_BY.get(blueprint["kernel"], {}))
+        changes = dict(_IGNORED_BY.get(blueprint["kernel"], {}))
         if blueprint.cls in (SVR, NuSVR):
             return changes
         methods = needs.methods(_CLASSIFIER_METHODS + (_PROBABILITY_METHODS if _calibrates(blueprint) else ()))
