@@ -23,8 +23,8 @@ Importance  C 100%, weights 0%
   100.0 and 1000.0.
 - Picking the best added little optimism: expect accuracy near 0.8500. Quote it with its interval,
   0.835 to 0.865.
-- The best leads the runner-up by 0.050, which is more than the noise between folds. Prefer it to
-  the runner-up.
+- The best score, shared by 2 candidates, leads the runner-up by 0.050, which is more than the noise
+  between folds. Prefer it to the runner-up.
 - The score hardly changes with weights over the values tried. Drop it from the search to save fits.
 
 rank  accuracy     C  weights  tied

@@ -9,7 +9,7 @@ from sklearn import model_selection as reference
 from sklearn.datasets import load_diabetes, load_iris, make_regression
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import fbeta_score, make_scorer, mean_squared_error
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
@@ -137,6 +137,7 @@ def test_a_refit_rule_is_respected_and_not_corrected(library):
     report = report_on(library, TREE, DEPTHS, IRIS, refit=lambda results: 0)
     assert (report.best_index, report.corrected_score) == (0, None)
     assert "refit rule" in report.correction_reason
+    assert report.findings[0].startswith("The refit rule chose a winner that trails the best by 0.29")
 
 
 def test_r2_is_corrected_only_on_folds_known_to_be_large():
@@ -147,6 +148,12 @@ def test_r2_is_corrected_only_on_folds_known_to_be_large():
         report_on(foldwise, Ridge(), ALPHAS, data).corrected_score
     )
     assert "R²" in report_on(foldwise, Ridge(), ALPHAS, DIABETES).correction_reason
+
+
+def test_a_generalised_linear_models_own_score_is_a_relative_of_r2():
+    report = report_on(foldwise, PoissonRegressor(), ALPHAS, DIABETES)
+    assert "d2" in report.table
+    assert report.corrected_score is None
 
 
 def test_halving_keeps_its_rounds_apart():

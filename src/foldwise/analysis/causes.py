@@ -30,7 +30,8 @@ class Cause:
 def failure_causes(table: ScoreTable) -> list[Cause]:
     """The commonest first. Messages that differ only in their numbers have one cause."""
     explained = {failure.candidate for failure in table.failures}
-    silent = [Failure(row, "") for row in np.flatnonzero(table.status == "failed") if row not in explained]
+    failed = np.flatnonzero(table.status == "failed").tolist()
+    silent = [Failure(row, "") for row in failed if row not in explained]
     groups: dict[Hashable, list[Failure]] = defaultdict(list)
     for failure in (*table.failures, *silent):
         groups[failure.stage, failure.step, _NUMBER.sub("", failure.message)].append(failure)

@@ -17,6 +17,7 @@ _FEW_INTEGERS = 12  # a discrete distribution with no more values is as good as 
 _OUTER_SHARE = 0.05
 _TREND_Z = 1.645
 _NEGLIGIBLE = 0.01  # of a standard error
+_SHRINKING = 0.9
 _STEPS_IN_A_RANGE = 4
 
 
@@ -187,4 +188,5 @@ def _levels_off(table: ScoreTable, winner: int, axis: Axis, line: _Line, side: S
     if not len(further) or gain > _NEGLIGIBLE * table.standard_error:
         return False
     # Tiny gains that do not shrink towards the edge may lead anywhere.
-    return bool(table.means[winner] - table.means[further].max() > 3 * gain)
+    previous_gain = table.means[rows].max() - table.means[further].max()
+    return bool(gain < _SHRINKING * previous_gain)

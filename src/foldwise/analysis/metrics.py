@@ -8,9 +8,10 @@ from sklearn.pipeline import Pipeline
 
 from foldwise._sklearn.scorers import recipe_of, scorer_behind_score
 
-_SHARES = ("accuracy", "balanced_accuracy", "top_k_accuracy", "roc_auc", "average_precision")
+_SHARES: tuple[str, ...] = ("accuracy", "balanced_accuracy", "top_k_accuracy", "roc_auc", "average_precision")
 _SHARES += ("f1", "fbeta", "precision", "recall", "jaccard")
 _EXPLAINED_SHARES = ("r2", "explained_variance", "d2")
+_SCORED_BY_D2 = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 _WORDS = {"r2": "R²", "d2": "D²", "roc": "ROC", "auc": "AUC", "f1": "F1", "brier": "Brier"}
 
 
@@ -35,7 +36,7 @@ class Metric:
             estimator = estimator.steps[-1][1]
         recipe = recipe_of(scorer_behind_score(type(estimator)) if scoring is None else scoring)
         if recipe is None:
-            return cls()
+            return cls("d2" if scoring is None and type(estimator).__name__ in _SCORED_BY_D2 else "score")
         name = getattr(recipe.metric, "__name__", "")
         return cls(name.removesuffix("_score") if name.isidentifier() else "score", is_loss=recipe.sign < 0)
 

@@ -17,6 +17,8 @@ class Lead:
     runner_up: int
     margin: float
     is_clear: bool
+    n_leaders: int
+    """How many candidates share the best mean."""
 
 
 def critical_t(n_splits: int) -> float:
@@ -55,7 +57,8 @@ def find_lead(table: ScoreTable, ties: list[int]) -> Lead | None:
     if not len(differs):
         return None
     runner_up, margin = int(rows[differs[0]]), float(gaps[differs[0]])
-    return Lead(runner_up, margin if margin > table.rounding else 0.0, is_clear=runner_up not in ties)
+    margin = margin if margin > table.rounding else 0.0
+    return Lead(runner_up, margin, runner_up not in ties, n_leaders=int((gaps <= table.rounding).sum()))
 
 
 def _behind_the_leader(table: ScoreTable) -> tuple[np.ndarray, np.ndarray]:

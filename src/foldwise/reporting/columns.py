@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -89,7 +89,7 @@ def _rounds(table: ScoreTable) -> list[Column]:
 
 def _parameter(axis: Axis, taken: set[str]) -> Column:
     name = f"param_{axis.name}" if axis.name in taken else axis.name
-    return Column(name, axis.name, axis.codes, lambda code: words.value(axis.values[code]), axis)
+    return Column(name, axis.name, axis.codes, cache(lambda code: words.value(axis.values[code])), axis)
 
 
 def _details(table: ScoreTable) -> list[Column]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from foldwise.analysis.causes import Cause
 from foldwise.analysis.edges import Edge
 from foldwise.analysis.judgement import Judgement
+from foldwise.analysis.ties import Lead
 from foldwise.reporting import words
 
 _MOST_CAUSES = 3
@@ -34,12 +35,13 @@ Sentences = Iterator[tuple[str, str]]
 
 
 def write_findings(judgement: Judgement) -> list[Finding]:
-    """Alarms put the result in doubt. Notes help to read it."""
+    """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
     alarms = (_no_winner, _grave_cautions, _unfinished, _failures, _unconverged_winner, _edges, _odd_fold)
-    notes = (_optimism, _train_gap, _lead, _spike, _linear_scale, _flat, _unconverged_others, _mild_cautions)
+    reading = (_choice_by_rule, _optimism, _train_gap, _lead, _spike)
+    housekeeping = (_linear_scale, _flat, _unconverged_others, _mild_cautions)
     return [
         Finding(statement, advice, is_alarm=write in alarms)
-        for write in (*alarms, *notes)
+        for write in (*alarms, *reading, *housekeeping)
         for statement, advice in write(judgement)
     ]
 
@@ -183,19 +185,34 @@ def _lead(judgement: Judgement) -> Sentences:
         if others > 0:
             yield f"All {others + 1:,} candidates score the same.", "Try other parameters or wider ranges."
         return
-    margin = f"leads the runner-up by {words.amount(lead.margin, 2)}"
-    margin = margin if lead.margin else "is level with the runner-up"
     if table.n_splits == 1:
-        equal = f", and {others + 1:,} candidates share that score" if others else ""
-        yield f"The best {margin}{equal}.", "One split cannot tell a lead from noise: use 5 or more folds."
+        yield f"{_margin(lead)}.", "One split cannot tell a lead from noise: use 5 or more folds."
     elif lead.is_clear:
-        yield f"The best {margin}, which is more than the noise between folds.", "Prefer it to the runner-up."
+        yield f"{_margin(lead)}, which is more than the noise between folds.", "Prefer it to the runner-up."
     else:
         yield (
-            f"The best {margin}, which is within the noise between folds.",
-            f"It is not distinguishable from {words.count(others, 'other candidate')}: "
-            "among these ties, prefer the simplest or the cheapest.",
+            f"{_margin(lead)}{', which is within the noise between folds' if lead.margin else ''}.",
+            f"The best is not distinguishable from {words.count(others, 'other candidate')}. "
+            "If a simpler or cheaper one of these ties scores close to it, prefer that.",
         )
+
+
+def _margin(lead: Lead) -> str:
+    if not lead.margin:
+        return f"{lead.n_leaders:,} candidates share the best score"
+    shared = f" score, shared by {lead.n_leaders:,} candidates," if lead.n_leaders > 1 else ""
+    return f"The best{shared} leads the runner-up by {words.amount(lead.margin, 2)}"
+
+
+def _choice_by_rule(judgement: Judgement) -> Sentences:
+    table = judgement.table
+    if table.chosen_by_rule and table.winner != table.leader:
+        margin = words.amount(table.means[table.leader] - table.means[table.winner], 2)
+        if table.winner in judgement.ties:
+            advice = "The two are not distinguishable, so keep the rule's choice."
+        else:
+            advice = "Check that the rule's reason is worth that much."
+        yield f"The refit rule chose a winner that trails the best by {margin}.", advice
 
 
 def _spike(judgement: Judgement) -> Sentences:

@@ -100,10 +100,14 @@ def _gauge(judgement: Judgement) -> dict[str, Any] | None:
 
 def _record(table: ScoreTable) -> dict[str, str]:
     """The table's record as text. Where it does not name the space, the values tried stand in."""
-    record = dict(table.record)
+    record = {key: item for key, item in table.record.items() if _says_something(item)}
     if "space" not in record:
         record["values tried"] = {axis.name: _values_tried(axis) for axis in table.axes}
     return {str(key).replace("_", " "): _readable(item) for key, item in record.items()}
+
+
+def _says_something(item: Any) -> bool:
+    return any(each != "" for each in item) if isinstance(item, list) else item is not None
 
 
 def _values_tried(axis: Axis) -> str:

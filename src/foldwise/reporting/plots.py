@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -58,7 +59,7 @@ def draw_heatmap(axes: Axes, heatmap: Heatmap, table: ScoreTable) -> None:
             if cell.is_winner:
                 corner = (across - 0.5, down - 0.5)
                 axes.add_patch(Rectangle(corner, 1, 1, fill=False, color=_GOLD, lw=2.5, clip_on=False))
-    _label_ticks(axes, heatmap.columns.labels, room=8 * len(heatmap.columns.labels))
+    _label_ticks(axes, heatmap.columns.labels, room=max(9 * len(heatmap.columns.labels), _LABEL_ROOM))
     axes.set_yticks(range(len(heatmap.rows.labels)), [_literal(text) for text in heatmap.rows.labels])
     axes.set(xlabel=_literal(heatmap.columns.name), ylabel=_literal(heatmap.rows.name))
     key = f"{words.capitalised(table.metric.label)}: ★ winner, ● not distinguishable from the best"
@@ -114,7 +115,7 @@ def _label_ticks(axes: Axes, labels: list[str], room: int) -> None:
     width = room // len(labels) - 1
     labels = [_wrapped(label, width) if width >= _NARROWEST else words.one_line(label, 16) for label in labels]
     is_crowded = width < _NARROWEST and max(map(len, labels)) > width
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     axes.set_xticks(range(len(labels)), [_literal(label) for label in labels], **slant)
 
 
