@@ -43,12 +43,16 @@ class _Seat:
         self._is_over = False
 
     def start(self, task: Task) -> None:
-        self._future = self._crew.submit(self, task)
-        self._future.add_done_callback(self._conclude)
+        try:
+            self._future = self._crew.submit(self, task)
+        except OSError:  # a worker has gone while the data was being scattered
+            self.lose()
+        else:
+            self._future.add_done_callback(self._conclude)
 
     def stop(self) -> None:
         self._is_over = True
-        with suppress(Exception):  # the client may be closed
+        with suppress(Exception):  # there may be no task yet, or no client any more
             self._future.cancel()
 
     def hear(self, events: list[Event]) -> None:
@@ -64,12 +68,13 @@ class _Seat:
     def _conclude(self, future: Any) -> None:
         try:
             *events, last = pickle.loads(future.result(timeout=_SECONDS_TO_FETCH))
-        except (distributed.KilledWorker, CancelledError, TimeoutError, OSError):
+        except (distributed.KilledWorker, CancelledError, OSError):
             self.lose()
         except Exception as error:
             self._end(Raised(error))
         else:
             self._end(last, events)
+            future.release()
 
     def _end(self, last: Event, all_before: Sequence[Event] = ()) -> None:
         with self._lock:

@@ -21,6 +21,7 @@ from foldwise.running.parcels import pack, unpack
 from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Runner
 from foldwise.running.schedule import Pace, Schedule
+from foldwise.running.staffing import Staffing
 from foldwise.running.traits import Traits
 
 _REPORT_SECONDS = 0.1
@@ -97,11 +98,13 @@ def _guard(cargo: Cargo, batch: Batch, errand: Errand, send: Callable[[Event], N
     job, habits = cargo.open()
     start, work, is_clean = perf_counter(), Work(), False
     send(Began())
-    crew = LocalCrew(job, habits, 1, must_be_killable=True)
-    schedule = Schedule(batch.plan, [errand.task.unit], Pace(1, stint=np.inf))
+    crew = LocalCrew(job, habits, Staffing(1, must_be_killable=True))
+    nothing_else = Schedule(batch.plan, [], Pace(1, stint=0.0))
+    dispatcher = Dispatcher(job, batch, nothing_else, crew, Reporter(send), work, errand.fit_timeout)
+    dispatcher.retries.append(errand.task)
     try:
         with crew.working_on(batch, Traits(job, batch.plan)):
-            Dispatcher(job, batch, schedule, crew, Reporter(send), work, errand.fit_timeout).run()
+            dispatcher.run()
         is_clean = True
     finally:
         crew.close(is_clean)

@@ -20,7 +20,7 @@ from foldwise.running.runner import Batch, Runner
 from foldwise.running.service import Briefing, Order
 from foldwise.running.staffing import Staffing
 from foldwise.running.threads import ThreadWorker
-from foldwise.running.traits import Traits, size_in_bytes
+from foldwise.running.traits import Traits
 
 _TINY_BYTES = 2**16  # too little data for BLAS to use threads on, so limiting them can wait
 _MOST_FAILED_BOOTS = 3
@@ -31,7 +31,7 @@ class ProcessWorker:
     """A process, for the length of one search."""
 
     def __init__(self, crew: "LocalCrew", process: pool.Process) -> None:
-        self.name = self
+        self.name = object()
         self.process = process
         self.is_stopped = False
         self._crew = crew
@@ -54,11 +54,11 @@ class LocalCrew:
     strikes_to_blame = 1
     keeps_time = False
 
-    def __init__(self, job: Job, habits: Habits, size: int, must_be_killable: bool) -> None:
-        self.inbox, self.size = Inbox(), size
+    def __init__(self, job: Job, habits: Habits, staffing: Staffing) -> None:
+        self.inbox, self.size = Inbox(), staffing.size
         self._job, self._habits = job, habits
-        self._staffing = Staffing(size, must_be_killable, size_in_bytes(job.X))
-        self._memory, self._thread_ceiling = memory_budget() // size, threads_for_one_of(size)
+        self._staffing = staffing
+        self._memory, self._thread_ceiling = memory_budget() // self.size, threads_for_one_of(self.size)
         self._keeps_warm = pool.keep_warm_seconds() > 0
         self._threads: list[ThreadWorker] = []
         self._processes: list[ProcessWorker] = []
@@ -72,7 +72,7 @@ class LocalCrew:
     def working_on(self, batch: Batch, traits: Traits) -> Iterator[None]:
         self._batch, self._is_limited = batch, False
         with ExitStack() as self._limits, self._staffing.working_on(traits), listening():
-            if self.size == 1 or size_in_bytes(self._job.X) > _TINY_BYTES:
+            if self.size == 1 or traits.data_bytes > _TINY_BYTES:
                 self._limit_own_threads()
             if self._processes:
                 self._prepare_for_processes()
@@ -94,15 +94,16 @@ class LocalCrew:
                 process.retire()
         else:
             pool.end(processes + self._lost)
+            pool.end_idle()
         self._lifetime.close()
-        self._threads, self._processes, self._parcel = [], [], None
+        self._threads, self._processes, self._lost, self._parcel = [], [], [], None
 
     def idle(self, busy: Collection[Worker], demand: int) -> Iterator[Worker]:
         self._forget_the_dead()
         self._check_that_processes_start()
         self._staffing.watch_threads(sum(thread in busy for thread in self._threads))
         self._hire_processes(min(demand, self.size))
-        booted = [worker for worker in self._processes if worker.process.is_booted]
+        booted = [worker for worker in self._processes if worker.process.is_booted and not worker.process.death]
         threads = self._hire_threads(min(self._staffing.n_threads(), self.size - len(booted), demand))
         yield from [worker for worker in (*threads, *booted) if worker not in busy][: self.size - len(busy)]
 

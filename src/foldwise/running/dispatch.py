@@ -55,17 +55,17 @@ class Dispatcher:
     listener: Listener
     work: Work
     fit_timeout: float | None
+    retries: deque[Task] = field(default_factory=deque)
 
     def __post_init__(self) -> None:
         self._assignments: dict[Worker, _Assignment] = {}
-        self._retries: deque[Task] = deque()
-        self._killers: set[int] = set()
+        self._culprits: set[int] = set()
         self._n_false_starts = 0
 
     def run(self, deadline: float = math.inf) -> bool:
         """Returns whether all the work was done by the deadline. No worker is left busy."""
         try:
-            while demand := len(self.schedule) + len(self._retries) + len(self._assignments):
+            while demand := len(self.schedule) + len(self.retries) + len(self._assignments):
                 if monotonic() >= deadline:
                     return self._wind_up()
                 self._hand_out(demand)
@@ -89,7 +89,7 @@ class Dispatcher:
                 self._handle(worker, event)
         is_cut_short = any(assignment.waiting for assignment in self._assignments.values())
         self._assignments.clear()
-        return not (is_cut_short or self._retries or len(self.schedule))
+        return not (is_cut_short or self.retries or len(self.schedule))
 
     def _stop_all(self) -> None:
         for worker in self._assignments:
@@ -103,15 +103,15 @@ class Dispatcher:
             worker.start(task)
 
     def _next_task(self, worker: Worker) -> Task | None:
-        if self._retries:
-            return self._retries.popleft()
+        if self.retries:
+            return self.retries.popleft()
         if (unit := self.schedule.take(worker.name)) is None:
             return None
-        if not (killers := [index for index in unit.candidates if index in self._killers]):
+        if not (culprits := [index for index in unit.candidates if index in self._culprits]):
             return Task(unit)
         self.schedule.release(worker.name)
-        self._requeue(unit, killers, self.crew.strikes_to_blame)  # each has cost a worker on another fold
-        return self._retries.popleft()
+        self._requeue(unit, culprits, self.crew.strikes_to_blame)  # each has cost a worker on another fold
+        return self.retries.popleft()
 
     def _handle(self, worker: Worker, event: Event) -> None:
         if (assignment := self._assignments.get(worker)) is None:
@@ -140,8 +140,8 @@ class Dispatcher:
             return  # a cluster may tell of it twice
         del assignment.waiting[candidate]
         assignment.seconds_alone[candidate] = outcome.fit_seconds + outcome.score_seconds
-        if outcome.faults and outcome.faults[0].stage == "crash":
-            self._killers.add(candidate)
+        if outcome.faults and outcome.faults[0].stage in ("crash", "timeout"):
+            self._culprits.add(candidate)
         self.listener.finished(assignment.task.unit.fold, candidate, outcome)
 
     def _stop_the_late(self, now: float) -> None:
@@ -174,7 +174,7 @@ class Dispatcher:
                 f"Workers keep dying before they fit anything. {message} Check that there is enough memory "
                 "for the data in each worker, or lower n_jobs."
             )
-        self._retries.appendleft(task)
+        self.retries.appendleft(task)
 
     def _is_own_fit(self, assignment: _Assignment) -> bool:
         """Whether the running fit is one candidate's ordinary fit, which a retry would only repeat."""
@@ -184,8 +184,8 @@ class Dispatcher:
 
     def _requeue(self, unit: Unit, suspects: Sequence[int], strikes: int) -> None:
         cleared = sorted(set(unit.candidates) - set(suspects))
-        self._retries.extend([Task(unit.part(cleared))] if cleared else [])
-        self._retries.extend(Task(replace(unit.part([index]), alone=True), strikes) for index in suspects)
+        self.retries.extend([Task(unit.part(cleared))] if cleared else [])
+        self.retries.extend(Task(replace(unit.part([index]), alone=True), strikes) for index in suspects)
         if suspects and not unit.alone:
             self.work.declined[_RETRIED] += len(suspects)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Self
 
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import LokyBackend, get_active_backend
 
 from foldwise.planning import Job
@@ -16,7 +16,8 @@ from foldwise.running.outcomes import Work
 from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Listener, Runner, Unit
 from foldwise.running.schedule import Pace, Schedule
-from foldwise.running.traits import Traits, size_in_bytes
+from foldwise.running.staffing import Staffing
+from foldwise.running.traits import Traits
 
 if TYPE_CHECKING:
     from foldwise.running.events import Crew
@@ -69,13 +70,19 @@ class Evaluator:
         if not any(len(unit.candidates) for unit in units):
             return
         traits = Traits(self.job, batch.plan, any(unit.callbacks for unit in units))
-        is_our_backend = self._n_workers > 1 and type(self._backend) is LokyBackend
-        if self._settings.limits_time or self._is_on_cluster or is_our_backend:
+        if self._needs_crew(traits):
             self._run_with_crew(batch, units, traits, listener)
         elif self._n_workers == 1 or (getattr(self._backend, "uses_threads", False) and not traits.is_thread_safe):
             self._run_here(batch, self._schedule(batch, units, traits, 1), listener)
         else:
             self._run_on_joblib(batch, self._schedule(batch, units, traits, self._n_workers), listener)
+
+    def _needs_crew(self, traits: Traits) -> bool:
+        if self._settings.limits_time or self._is_on_cluster:
+            return True
+        if self._n_workers == 1:  # a thread leaves the caller free to hear Ctrl-C
+            return traits.may_stay_native and not traits.has_user_code
+        return type(self._backend) is LokyBackend
 
     def _run_here(self, batch: Batch, schedule: Schedule, listener: Listener) -> None:
         while unit := schedule.take(self):
@@ -113,11 +120,15 @@ class Evaluator:
         from foldwise.running.crew import LocalCrew
         from foldwise.running.habits import Habits
 
-        return LocalCrew(self.job, Habits.of_caller(), self._n_workers, self._settings.fit_timeout is not None)
+        # Another backend's count may be that of a cluster.
+        size = self._n_workers if type(self._backend) is LokyBackend else min(self._n_workers, cpu_count())
+        settings = self._settings
+        staffing = Staffing(size, must_be_killable=bool(settings.fit_timeout), has_deadline=bool(settings.time_budget))
+        return LocalCrew(self.job, Habits.of_caller(), staffing)
 
     def _schedule(self, batch: Batch, units: Sequence[Unit], traits: Traits, n_workers: int) -> Schedule:
         shortest = _SHORTEST_STINT_WITH_RULES if traits.uses_rules else _SHORTEST_STINT
-        stint = max(shortest, _STINT_FOR_A_BYTE * size_in_bytes(self.job.X))
+        stint = max(shortest, _STINT_FOR_A_BYTE * traits.data_bytes)
         seconds_left = None if self._settings.time_budget is None else self._deadline - monotonic()
         return Schedule(batch.plan, units, Pace(n_workers, stint, seconds_left))
 

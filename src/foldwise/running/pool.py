@@ -4,6 +4,7 @@ loky starts them: a fresh interpreter, so no thread of OpenMP is inherited, and 
 `__main__`, so scripts need no guard. Its executors are not used, as they end all workers when one dies.
 """
 
+import atexit
 import multiprocessing
 import os
 import pickle
@@ -90,6 +91,7 @@ class Process:
             if self in _idle:
                 _idle.remove(self)
         self.deliver(death)
+        self.deliver = _discard
 
     def _launch(self, far_end: Any) -> None:
         if hasattr(signal, "pthread_sigmask"):  # inherited, so Ctrl-C does not break the worker's imports
@@ -213,5 +215,6 @@ def _forget_parents_workers() -> None:
     _idle.clear()
 
 
+atexit.register(end_idle)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parents_workers)

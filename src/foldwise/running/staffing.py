@@ -28,8 +28,8 @@ class Staffing:
     _seconds_unaided = 0.0
     """In this process, over all searches, since processes last helped."""
 
-    def __init__(self, size: int, must_be_killable: bool, data_bytes: int) -> None:
-        self._size, self._must_be_killable, self._data_bytes = size, must_be_killable, data_bytes
+    def __init__(self, size: int, *, must_be_killable: bool, has_deadline: bool = False) -> None:
+        self.size, self._must_be_killable, self._has_deadline = size, must_be_killable, has_deadline
         self._seconds_before = 0.0
         self._trial_began: tuple[float, float] | None = None
         self._threads_pay: bool | None = None
@@ -48,27 +48,30 @@ class Staffing:
 
     @property
     def expects_trouble(self) -> bool:
-        return self._must_be_killable or (self._size > 1 and self._traits.has_user_code)
+        return self._must_be_killable or (self.size > 1 and self._traits.has_user_code)
 
     @property
     def needs_processes(self) -> bool:
-        return self.expects_trouble or (self._size > 1 and self._data_bytes > _HUGE_BYTES)
+        traits = self._traits
+        if self.expects_trouble:
+            return True
+        if self.size == 1:  # the user's code may rely on the state of this process
+            return self._has_deadline and traits.may_stay_native and not traits.has_user_code
+        return traits.may_stay_native or traits.data_bytes > _HUGE_BYTES
 
     @property
     def welcomes_warm_processes(self) -> bool:
-        return self.needs_processes or (self._age > WARM_PROCESSES_JOIN and not self._traits.has_user_code)
+        return self.needs_processes or (self.size > 1 and self._age > WARM_PROCESSES_JOIN)
 
     def n_processes(self) -> int:
         """As many as are worth starting."""
         if self.needs_processes:
-            return self._size
-        if self._traits.has_user_code:  # with n_jobs=1, it may rely on the state of this process
+            return self.size
+        if self.size == 1 or (self._age < NEW_PROCESSES_JOIN and self._seconds_unaided < SMALL_SEARCHES_ADD_UP):
             return 0
-        if self._age > THREADS_LEAVE:
-            return self._size
-        if self._size == 1 or (self._age < NEW_PROCESSES_JOIN and self._seconds_unaided < SMALL_SEARCHES_ADD_UP):
-            return 0
-        return self._size if self._traits.sets_own_threads else self._size - self._most_threads()
+        if self._age > THREADS_LEAVE or self._traits.sets_own_threads:
+            return self.size
+        return self.size - self._most_threads()
 
     def n_threads(self) -> int:
         """As many as may work while there are too few processes."""
@@ -89,6 +92,6 @@ class Staffing:
         return self._seconds_before + monotonic() - self._start
 
     def _most_threads(self) -> int:
-        if self._size == 1 or self._threads_pay is False or self._traits.sets_own_threads:
+        if self.size == 1 or self._threads_pay is False or self._traits.sets_own_threads:
             return 1
-        return min(self._size, _MOST_THREADS) if self._traits.gains_from_threads else 1
+        return min(self.size, _MOST_THREADS) if self._traits.gains_from_threads else 1

@@ -17,7 +17,7 @@ class _Stopped(BaseException):
 
 class ThreadWorker:
     def __init__(self, runner: Runner, inbox: Inbox, setting: Callable[[], AbstractContextManager[object]]) -> None:
-        self.name = self
+        self.name = object()
         self.is_stopped = False
         self.batch: Batch
         self._runner, self._inbox, self._setting = runner, inbox, setting

@@ -7,10 +7,13 @@ from typing import Any
 from scipy import sparse
 
 from foldwise._sklearn.scorers import calls_own_score, recipe_of
+from foldwise._sklearn.search import count_rows
 from foldwise.basics.copies import holds_user_code, is_library_code
 from foldwise.basics.identity import is_estimator, walk
 from foldwise.planning import Job, Plan, Step
 
+_MANY_ROWS = 10_000  # for a kernel machine, whose time grows with their square or cube
+_MOST_SETTINGS = 100  # a longer list is data
 _BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
 
 
@@ -23,10 +26,11 @@ class Traits:
         """Whether anything will run that comes from outside the libraries whose habits we know."""
         scorers = [scorer for scorer in self._job.scoring.scorers.values() if not calls_own_score(scorer)]
         metrics = [recipe.metric if (recipe := recipe_of(scorer)) else scorer for scorer in scorers]
+        settings = [value for value in self._job.fit_params.values() if not _is_long_list(value)]
         rules = {type(step.rule) for step in self._steps if step.rule is not None}
         return (
             self._has_callbacks
-            or holds_user_code([*self._values, *metrics, dict(self._job.fit_params)])
+            or holds_user_code([*self._values, *metrics, *settings])
             or not all(map(is_library_code, metrics))
             or any(not rule.__module__.startswith("foldwise.") for rule in rules)
         )
@@ -61,6 +65,17 @@ class Traits:
         return False
 
     @cached_property
+    def may_stay_native(self) -> bool:
+        """Whether one call of compiled code, which no interrupt reaches, may well last minutes."""
+        if self.data_bytes < _MANY_ROWS or count_rows(self._job.X) < _MANY_ROWS:
+            return False
+        return any(map(_is_kernel_machine, self._estimators()))
+
+    @cached_property
+    def data_bytes(self) -> int:
+        return _size_in_bytes(self._job.X)
+
+    @cached_property
     def uses_rules(self) -> bool:
         return self._job.why_unshared is None and any(step.rule is not None for step in self._steps)
 
@@ -83,7 +98,15 @@ def _may_use_global_generator(cls: type) -> bool:
     return any(base.__module__.startswith(("sklearn.svm", "sklearn.linear_model._logistic")) for base in cls.__mro__)
 
 
-def size_in_bytes(data: Any) -> int:
+def _is_kernel_machine(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("sklearn.svm") and hasattr(estimator, "kernel")
+
+
+def _is_long_list(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > _MOST_SETTINGS
+
+
+def _size_in_bytes(data: Any) -> int:
     """Roughly, and at once."""
     if sparse.issparse(data):
         return 12 * data.nnz

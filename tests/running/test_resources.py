@@ -1,0 +1,60 @@
+import os
+import threading
+import warnings
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from foldwise.running import parcels, resources
+from foldwise.running.notices import collecting_notices
+
+
+@pytest.mark.parametrize(("text", "size"), [("0", 0), ("1234", 1234), ("500MB", 500 * 2**20), ("1.5 GiB", 3 * 2**29)])
+def test_the_memory_budget_can_be_set(text, size, monkeypatch):
+    monkeypatch.setenv("FOLDWISE_MEMORY", text)
+    assert resources.memory_budget() == size
+
+
+def test_the_memory_budget_follows_a_containers_limit(tmp_path, monkeypatch):
+    monkeypatch.delenv("FOLDWISE_MEMORY", raising=False)
+    monkeypatch.setattr(resources, "_CGROUP", tmp_path)
+    (tmp_path / "memory.stat").write_text("anon 1000\nfile 3000\n")
+    (tmp_path / "memory.max").write_text("5000\n")
+    assert resources.memory_budget() == 1000
+    (tmp_path / "memory.max").write_text("max\n")
+    assert resources.memory_budget() > 1000
+
+
+@pytest.mark.parametrize("platform", [parcels.sys.platform, "darwin"])
+def test_a_parcel_shares_large_arrays_and_leaves_no_file(platform, tmp_path, monkeypatch):
+    monkeypatch.setattr(parcels, "sys", type("sys", (), {"platform": platform}))
+    monkeypatch.setenv("JOBLIB_TEMP_FOLDER", str(tmp_path))
+    table = np.asfortranarray(np.arange(100_000.0).reshape(1000, 100))
+    with ExitStack() as lifetime:
+        parcel = parcels.wrap({"table": table}, lifetime)
+        assert len(parcel.head) < 1000
+        parcel.open()["table"][:] = 0
+        arrived = parcel.open()["table"]
+    np.testing.assert_array_equal(arrived, table)
+    assert arrived.flags.f_contiguous
+    assert os.listdir(tmp_path) == []
+
+
+def test_each_thread_collects_its_own_warnings():
+    together, heard, hook = threading.Barrier(2), {}, warnings.showwarning
+
+    def fit(name):
+        with collecting_notices() as take:
+            together.wait()
+            warnings.warn(name, stacklevel=1)
+            together.wait()
+            heard[name] = [notice.message for notice in take()]
+
+    threads = [threading.Thread(target=fit, args=(name,)) for name in "ab"]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert heard == {"a": ["a"], "b": ["b"]}
+    assert warnings.showwarning is hook
