@@ -179,7 +179,7 @@ def main():
             print(summarise(case, case.scoring.removeprefix("neg_"), results), flush=True)
     for scoring, parts in pooled.items():
         if parts:
-            print(summarise("**all of the above**", scoring, np.vstack(parts)))
+            print(summarise("**all cases pooled**", scoring, np.vstack(parts)))
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ _CAVEATS: tuple[tuple[Condition, str], ...] = (
     ),
     (
         lambda table: table.folds.kind == "time",
-        "For a time series it is approximate: it assumes no drift, and promises nothing about forecasts.",
+        "For a time series it is approximate, and can stay too hopeful: confirm it on the latest rows.",
     ),
     (lambda table: table.metric.is_explained_share, "For R² it errs on the low side."),
     (
