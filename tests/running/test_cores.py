@@ -6,6 +6,7 @@ import pickle
 import sys
 import threading
 import warnings
+from collections import Counter
 
 import joblib
 import numpy as np
@@ -25,7 +26,7 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_info
 
 from foldwise import GridSearchCV
-from foldwise.running import parcels, pool, staffing
+from foldwise.running import crew, parcels, pool, staffing
 
 DATA = make_classification(200, 8, flip_y=0.2, random_state=0)
 SEARCHES = {
@@ -77,12 +78,14 @@ def test_an_unseeded_forest_follows_the_global_seed_for_any_n_jobs(monkeypatch):
     assert scores[0] == scores[1]
 
 
-def test_small_library_work_starts_no_process(monkeypatch):
+@pytest.mark.parametrize("copies", [1, 1000])
+def test_small_library_work_starts_no_process(copies, monkeypatch):
     monkeypatch.setattr(staffing, "monotonic", lambda: 0.0)
     monkeypatch.setattr(staffing.Staffing, "_seconds_unaided", 0.0)
     monkeypatch.setattr(pool, "Process", None)
     monkeypatch.setattr(pool, "take_warm", None)
-    assert GridSearchCV(Ridge(), {"alpha": [1, 1e6]}, cv=2, n_jobs=64).fit(X, y).best_index_ == 0
+    search = GridSearchCV(Ridge(), {"alpha": [1, 1e6]}, cv=2, n_jobs=64)
+    assert search.fit(np.tile(X, (copies, 1)), np.tile(y, copies)).best_index_ == 0
 
 
 def test_workers_adopt_the_callers_settings(monkeypatch, tmp_path):
@@ -183,6 +186,22 @@ def test_other_joblib_backends_are_used():
     assert list(search.cv_results_["mean_test_score"]) == [0, 1, 2]
 
 
+def test_threads_and_processes_share_a_search_that_lasts(monkeypatch):
+    monkeypatch.setattr(staffing, "WARM_PROCESSES_JOIN", 0)
+    monkeypatch.setattr(staffing, "_FEW_FITS", 0)
+    in_workers(os.getpid)
+    pool.end(pool.take_warm(pool._idle[0].variables, 1))
+    starts = Counter()
+    for kind in (crew.ProcessWorker, crew.ThreadWorker):
+        monkeypatch.setattr(
+            kind, "start", lambda *args, kind=kind, start=kind.start: starts.update([kind]) or start(*args)
+        )
+    wait_until(lambda: all(process.is_booted for process in pool._idle))
+    search = GridSearchCV(*SEARCHES["svm"], cv=3, n_jobs=2).fit(*DATA)
+    assert split_scores(search) == reference("svm")
+    assert len(starts) == 2
+
+
 def test_a_module_edited_since_a_worker_started_is_not_served_from_it(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -232,4 +251,4 @@ def test_what_cannot_be_pickled_is_named(options, name):
 def test_a_bad_setting_is_named(name, monkeypatch):
     monkeypatch.setenv(name, "plenty")
     with pytest.raises(ValueError, match=f"{name} is 'plenty'"):
-        GridSearchCV(Ridge(), {}, cv=2, n_jobs=2).fit(X, y)
+        GridSearchCV(Actor(), {}, cv=2, n_jobs=2).fit(X, y)

@@ -28,7 +28,9 @@ def script(folder, source):
     (folder / "temp").mkdir()
     variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "TMPDIR": str(folder / "temp")}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "script.py"], cwd=folder, env=variables, process_group=0, **pipes) as run:
+    with subprocess.Popen(
+        [sys.executable, "-u", "script.py"], cwd=folder, env=variables, process_group=0, **pipes
+    ) as run:
         try:
             yield run
         finally:
@@ -53,6 +55,25 @@ except KeyboardInterrupt:
         os.killpg(run.pid, signal.SIGINT)  # as a terminal does
         output, errors = run.communicate(timeout=30)
     assert (output, errors) == ("[0.0, 1.0, nan] 0\n", "")
+
+
+def test_ctrl_c_is_heard_during_a_long_native_fit_with_one_job(tmp_path):
+    source = """
+from sklearn.svm import SVC
+noise = np.random.default_rng(0).normal(size=(10_000, 4))
+endless = SVC(kernel="linear", C=1e9, shrinking=False)
+try:
+    GridSearchCV(endless, {}, cv=2, share=False, verbose=10).fit(1000 * noise[:, 1:], noise[:, 0] > 0)
+except KeyboardInterrupt:
+    print("heard")
+"""
+    with script(tmp_path, source) as run:
+        next(line for line in run.stdout if "START" in line)
+        used = psutil.Process(run.pid).cpu_times
+        before = used().user
+        wait_until(lambda: used().user > before + 0.2)
+        run.send_signal(signal.SIGINT)
+        assert run.communicate(timeout=30) == ("heard\n", "")
 
 
 def test_nothing_outlives_a_parent_that_gets_sigkill(tmp_path):

@@ -22,7 +22,6 @@ from foldwise.running.staffing import Staffing
 from foldwise.running.threads import ThreadWorker
 from foldwise.running.traits import Traits
 
-_TINY_BYTES = 2**16  # too little data for BLAS to use threads on, so limiting them can wait
 _MOST_FAILED_BOOTS = 3
 _SECONDS_TO_UNWIND = 0.2
 
@@ -72,7 +71,7 @@ class LocalCrew:
     def working_on(self, batch: Batch, traits: Traits) -> Iterator[None]:
         self._batch, self._is_limited = batch, False
         with ExitStack() as self._limits, self._staffing.working_on(traits), listening():
-            if self.size == 1 or traits.data_bytes > _TINY_BYTES:
+            if self.size == 1 or not traits.has_tiny_data:
                 self._limit_own_threads()
             if self._processes:
                 self._prepare_for_processes()

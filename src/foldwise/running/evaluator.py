@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from time import monotonic
@@ -73,7 +73,7 @@ class Evaluator:
         if self._needs_crew(traits):
             self._run_with_crew(batch, units, traits, listener)
         elif self._n_workers == 1 or (getattr(self._backend, "uses_threads", False) and not traits.is_thread_safe):
-            self._run_here(batch, self._schedule(batch, units, traits, 1), listener)
+            self._run_here(batch, self._schedule(batch, units, traits, 1), listener, go_on=lambda: True)
         else:
             self._run_on_joblib(batch, self._schedule(batch, units, traits, self._n_workers), listener)
 
@@ -84,20 +84,27 @@ class Evaluator:
             return traits.may_stay_native and not traits.has_user_code
         return type(self._backend) is LokyBackend
 
-    def _run_here(self, batch: Batch, schedule: Schedule, listener: Listener) -> None:
-        while unit := schedule.take(self):
+    def _run_here(self, batch: Batch, schedule: Schedule, listener: Listener, go_on: Callable[[], bool]) -> None:
+        while go_on() and (unit := schedule.take(self)):
             start = monotonic()
             self.work.add(self._runner.run(batch, unit, listener))
             schedule.learn(self, monotonic() - start, {})
 
     def _run_with_crew(self, batch: Batch, units: Sequence[Unit], traits: Traits, listener: Listener) -> None:
-        from foldwise.running.dispatch import Dispatcher
-
-        if self.out_of_time or monotonic() >= self._deadline:
+        if monotonic() >= self._deadline:
             self.out_of_time = True
             return
+        schedule = self._schedule(batch, units, traits, self._n_workers if self._is_on_cluster else self._staffing.size)
+        if self._crew is None and not self._is_on_cluster:
+            with self._staffing.working_on(traits):
+                self._run_here(batch, schedule, listener, lambda: self._staffing.is_trifle(schedule.guessed_fits))
+        if len(schedule):
+            self._dispatch(batch, schedule, traits, listener)
+
+    def _dispatch(self, batch: Batch, schedule: Schedule, traits: Traits, listener: Listener) -> None:
+        from foldwise.running.dispatch import Dispatcher
+
         crew = self._crew = self._crew or self._make_crew()
-        schedule = self._schedule(batch, units, traits, crew.size)
         dispatcher = Dispatcher(self.job, batch, schedule, crew, listener, self.work, self._settings.fit_timeout)
         try:
             with crew.working_on(batch, traits):
@@ -120,11 +127,7 @@ class Evaluator:
         from foldwise.running.crew import LocalCrew
         from foldwise.running.habits import Habits
 
-        # Another backend's count may be that of a cluster.
-        size = self._n_workers if type(self._backend) is LokyBackend else min(self._n_workers, cpu_count())
-        settings = self._settings
-        staffing = Staffing(size, must_be_killable=bool(settings.fit_timeout), has_deadline=bool(settings.time_budget))
-        return LocalCrew(self.job, Habits.of_caller(), staffing)
+        return LocalCrew(self.job, Habits.of_caller(), self._staffing)
 
     def _schedule(self, batch: Batch, units: Sequence[Unit], traits: Traits, n_workers: int) -> Schedule:
         shortest = _SHORTEST_STINT_WITH_RULES if traits.uses_rules else _SHORTEST_STINT
@@ -135,6 +138,13 @@ class Evaluator:
     @cached_property
     def _runner(self) -> Runner:
         return Runner(self.job, memory_budget())
+
+    @cached_property
+    def _staffing(self) -> Staffing:
+        # Another backend's count may be that of a cluster.
+        size = self._n_workers if type(self._backend) is LokyBackend else min(self._n_workers, cpu_count())
+        settings = self._settings
+        return Staffing(size, must_be_killable=bool(settings.fit_timeout), has_deadline=bool(settings.time_budget))
 
     @cached_property
     def _n_workers(self) -> int:

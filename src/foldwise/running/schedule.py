@@ -72,6 +72,11 @@ class Schedule:
         """The most units that could still be made."""
         return sum(len(queue.ladders) for queue in self._queues.values())
 
+    @property
+    def guessed_fits(self) -> int:
+        """What is left, in fits of a single model."""
+        return int(sum(self._guesses[queue.ladders].sum() for queue in self._queues.values()))
+
     def take(self, worker: Hashable) -> Unit | None:
         """The next unit for an idle worker."""
         if not self._queues:

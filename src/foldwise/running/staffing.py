@@ -15,9 +15,10 @@ from foldwise.running.traits import Traits
 WARM_PROCESSES_JOIN = 0.03
 MORE_THREADS_JOIN = 0.15
 NEW_PROCESSES_JOIN = 0.3
-THREADS_LEAVE = 10.0
+THREADS_LEAVE = 30.0
 SMALL_SEARCHES_ADD_UP = 1.5
 
+_FEW_FITS = 200
 _MOST_THREADS = 4  # more only wait for the GIL
 _TRIAL_SECONDS = 0.75
 _BUSY_ENOUGH = 0.75  # of a core, for each thread
@@ -62,6 +63,11 @@ class Staffing:
     @property
     def welcomes_warm_processes(self) -> bool:
         return self.needs_processes or (self.size > 1 and self._age > WARM_PROCESSES_JOIN)
+
+    def is_trifle(self, guessed_fits: int) -> bool:
+        """Whether the rest will probably be over before even a thread could repay its start."""
+        is_small = guessed_fits <= _FEW_FITS and self._traits.has_tiny_data and self._age < MORE_THREADS_JOIN
+        return is_small and not self._has_deadline and not self.needs_processes
 
     def n_processes(self) -> int:
         """As many as are worth starting."""

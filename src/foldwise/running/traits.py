@@ -12,6 +12,8 @@ from foldwise.basics.copies import holds_user_code, is_library_code
 from foldwise.basics.identity import is_estimator, walk
 from foldwise.planning import Job, Plan, Step
 
+_BOOSTERS = {"xgboost": (None, 1), "lightgbm": (1,)}
+_TINY_BYTES = 2**16
 _MANY_ROWS = 10_000  # for a kernel machine, whose time grows with their square or cube
 _MOST_SETTINGS = 100  # a longer list is data
 _BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
@@ -59,9 +61,10 @@ class Traits:
         """Whether an estimator takes OpenMP threads in a way that only a new process can limit."""
         asks = any(name.endswith(("n_jobs", "nthread")) for params, _ in self._plan.candidates for name in params)
         for part in self._estimators():
-            library, n_jobs = type(part).__module__.partition(".")[0], getattr(part, "n_jobs", None)
-            if library in ("xgboost", "lightgbm") and (asks or n_jobs != 1):
-                return library == "lightgbm" or asks or n_jobs is not None
+            # The values of `n_jobs` with which it keeps to OpenMP's setting.
+            modest = _BOOSTERS.get(type(part).__module__.partition(".")[0])
+            if modest and (asks or getattr(part, "n_jobs", None) not in modest):
+                return True
         return False
 
     @cached_property
@@ -70,6 +73,11 @@ class Traits:
         if self.data_bytes < _MANY_ROWS or count_rows(self._job.X) < _MANY_ROWS:
             return False
         return any(map(_is_kernel_machine, self._estimators()))
+
+    @property
+    def has_tiny_data(self) -> bool:
+        """So little that BLAS uses no threads on it, and that most fits are over in a moment."""
+        return self.data_bytes <= _TINY_BYTES
 
     @cached_property
     def data_bytes(self) -> int:
