@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from foldwise.cli import sealing
 from foldwise.cli.design import Design
-from foldwise.cli.messages import counted, explaining, listed, quoted, show, warn
+from foldwise.cli.messages import counted, explaining, listed, quoted, show, show_facts, warn
 from foldwise.cli.problem import Problem
 
 
@@ -27,11 +27,12 @@ def brief(problem: Problem, design: Design, search: Any) -> Any:
         "Rows": _rows(problem),
         "Models": f"{', '.join(recipe.name for recipe in design.recipes)}; by {design.method} search",
     }
-    for label, text in facts.items():
-        show(text, label=f"{label:<11}")
+    show_facts(facts)
     with explaining("Cannot plan this search"):
         plan = search.plan(rows.X, target.encode(rows.y), **rows.fit_params)
-    show(f"\n{plan}\n", "dim")
+    for line in f"{plan}\n".split("\n"):
+        bullet = "  - " if line.startswith("  - ") else ""
+        show(line.removeprefix(bullet), "dim", label=bullet)
     for warning in problem.warnings:
         warn(warning)
     return plan

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -38,6 +38,14 @@ def show(message: str, style: str = "", label: str = "") -> None:
         console.print(grid)
     else:
         console.print(_text(label + message, console), style=style, soft_wrap=not console.is_terminal)
+
+
+def show_facts(facts: Mapping[str, str]) -> None:
+    """Write labelled lines, as a paragraph."""
+    for label, text in facts.items():
+        show(text, "bold" if label == "Winner" else "", label=f"{label:<11}")
+    if facts:
+        show("")
 
 
 def show_table(titles: tuple[str, str, str], rows: Iterable[Sequence[str]]) -> None:

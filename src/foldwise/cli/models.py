@@ -107,7 +107,7 @@ def _forest(data: Profile) -> Recipe:
 
 
 def _boosting(data: Profile) -> Recipe:
-    leaves = [2, 4, 16] if data.n_rows < 3_000 else [4, 16, 64]
+    leaves = [2, 4, 16] if data.n_rows < 3_000 else [2, 4, 16, 64]
     fixed = {
         "early_stopping": False,
         "min_samples_leaf": int(np.clip(data.n_rows // 30, 1, 20)),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from foldwise.cli.design import MODEL, Design
 from foldwise.cli.folder import RunFolder, replacing
-from foldwise.cli.messages import show, show_table
+from foldwise.cli.messages import show, show_facts, show_table
 from foldwise.cli.options import Method
 from foldwise.cli.recipes import plain
 from foldwise.cli.tables.writing import to_csv
@@ -30,7 +30,7 @@ class Summary:
     def report(self) -> Report:
         """The library's report, with what only the command line knows added to its cautions and record."""
         cautions = [*self._cautions(), *self.scores.record.get("cautions", ())]
-        comparison = {entry["model"]: self._score(entry["score"]) for entry in self._comparison}
+        comparison = {entry["model"]: self._score_of(entry) for entry in self._comparison}
         problem = self.record["problem"]
         record = {"best of each model": comparison, **self.scores.record, "cautions": cautions}
         record |= {"space": plain({recipe["name"]: recipe for recipe in self.record["design"]["recipes"]})}
@@ -48,13 +48,13 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         report = self.report
-        best = self._comparison[0] if report.best_index is None else self._entry(report.best_index)
+        best = {} if report.best_index is None else self._entry(report.best_index)
         return {
             **self.record["problem"],
             "n_candidates": len(self.scores),
             "n_unfinished": len(self.scores.unfinished),
-            "best_model": None if report.best_index is None else best["model"],
-            "best_params": None if report.best_index is None else best["params"],
+            "best_model": best.get("model"),
+            "best_params": best.get("params"),
             "best_score": report.best_score,
             "corrected_score": report.corrected_score,
             "interval": report.interval,
@@ -65,17 +65,14 @@ class Summary:
         }
 
     def show(self) -> None:
-        rows = [(each["model"], self._score(each["score"]), _settings(each["params"])) for each in self._comparison]
+        rows = [(each["model"], self._score_of(each), _settings(each["params"])) for each in self._comparison]
         show_table(("model", self.design.metric.label, "best settings"), rows)
-        for label, text in self._facts().items():
-            show(text, "bold" if label == "Winner" else "", label=f"{label:<11}")
-        show("")
+        show_facts(self._facts())
         for finding in self.report.findings:
             is_alarm = finding in self.report.alarms
             show(finding, "yellow" if is_alarm else "", label="! " if is_alarm else "- ")
         show("")
-        for label, text in self._next_steps().items():
-            show(text, label=f"{label:<11}")
+        show_facts(self._next_steps())
 
     def _facts(self) -> dict[str, str]:
         report, metric = self.report, self.design.metric
@@ -102,6 +99,8 @@ class Summary:
         elif self.report.edges and self.design.method is Method.GRID:
             steps["Widen"] = f"add --widen {self.design.widen + 2} to search past the edge"
         if "winner" in self.record:
+            if self.report.corrected_score is None and "nested" not in self.record:
+                steps["Optimism"] = "add --nested to measure it"
             if self.record["problem"]["sealed_rows"]:
                 steps["Assess"] = f"foldwise assess {self.folder.argument}"
             steps["Predict"] = f"foldwise predict {self.folder.argument} FILE"
@@ -123,11 +122,12 @@ class Summary:
 
     @cached_property
     def _comparison(self) -> list[dict[str, Any]]:
-        """Each model's best complete candidate, best first, and then the dummy."""
+        """Each model's best candidate so far, best first, and then the dummy."""
         leaders: dict[str, int] = {}
-        for index in self.scores.ranking[self.scores.status[self.scores.ranking] == "complete"]:
+        for index in self.scores.ranking[np.isfinite(self.scores.means[self.scores.ranking])]:
             leaders.setdefault(self._model_of(index), index)
-        return [*map(self._entry, leaders.values()), {"model": DUMMY, "score": self._baseline, "params": {}}]
+        dummy = {"model": DUMMY, "score": self._baseline, "params": {}, "complete": True}
+        return [*map(self._entry, leaders.values()), dummy]
 
     def _model_of(self, index: int) -> str:
         return self.design.recipes[0].name if len(self.design.recipes) == 1 else self.scores.params[index][MODEL]
@@ -136,7 +136,8 @@ class Summary:
         model, params = self._model_of(index), dict(self.scores.params[index])
         if len(self.design.recipes) > 1:
             params = {name.removeprefix(f"{model}__"): value for name, value in params.items() if name != MODEL}
-        return {"model": model, "score": float(self.scores.means[index]), "params": plain(params)}
+        score, is_complete = float(self.scores.means[index]), index in self.scores.finalists
+        return {"model": model, "score": score, "params": plain(params), "complete": is_complete}
 
     def _results(self) -> pd.DataFrame:
         table, metric = self.report.table.copy(), self.design.metric
@@ -148,6 +149,9 @@ class Summary:
         return pd.DataFrame(
             [{name: "None" if cell is None else cell for name, cell in row.items()} for row in rows], dtype=object
         )
+
+    def _score_of(self, entry: Mapping[str, Any]) -> str:
+        return ("" if entry["complete"] else "(partial) ") + self._score(entry["score"])
 
     def _score(self, score: float) -> str:
         return words.score(score, self.design.metric)

@@ -15,7 +15,7 @@ import pandas as pd
 from foldwise.cli.messages import UserError, counted, listed, option, quoted, say
 from foldwise.cli.options import DateOrder, DecimalMark, Reading
 from foldwise.cli.tables.layout import Table
-from foldwise.cli.tables.notations import read_dates, read_numbers
+from foldwise.cli.tables.notations import are_plain, read_dates, read_numbers
 
 _MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 # These can be categories, but among numbers or dates they stand for a gap.
@@ -24,6 +24,7 @@ PROSE = "words"
 _MOSTLY = 0.8
 _MAX_CATEGORIES = 100
 _SAMPLED_ROWS = 2_000
+_POINT_OR_THOUSANDS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 _QUANTITY = r"[<>~]? ?-?\d[\d.,]* ?[^\d\s]{0,8}"
 
 
@@ -65,7 +66,7 @@ class ColumnReader:
     def kind(self, name: str) -> Kind:
         """Type a column by what most of its cells are. `read` then objects to the others."""
         sample = _sample(self.valued(name))
-        if _is_mostly(_as_numbers, sample):
+        if are_plain(sample).sum() > _MOSTLY * len(sample) or _is_mostly(_as_numbers, sample):
             return Kind.NUMBER
         if _is_mostly(_as_dates, sample):
             return Kind.DATE
@@ -123,17 +124,20 @@ class ColumnReader:
             return DecimalMark.POINT
         cells = self.valued(name)
         cells = cells[cells.str.contains("[.,]")]
+        # The usual case, settled without reading a long column twice.
+        if are_plain(cells).all() and not (len(cells) and cells.str.fullmatch(_POINT_OR_THOUSANDS).all()):
+            return DecimalMark.POINT
         readings = _as_numbers(cells)
         if mark := _best(readings) or self._usual_decimal_mark(cells):
             return mark
-        if (line := _first_disagreement(readings)) is None or known:
-            return DecimalMark(known or DecimalMark.POINT)
+        if known and cells.str.contains("," if known == DecimalMark.COMMA else r"\.").all():
+            return DecimalMark(known)
+        if (line := _first_disagreement(readings)) is None:
+            return DecimalMark.POINT
         raise _ambiguous(name, cells, line, "decimal", readings)
 
     def _usual_decimal_mark(self, cells: pd.Series) -> DecimalMark | None:
         """Settle cells such as 1.234, which can be read either way, by the rest of the file."""
-        if cells.empty:
-            return None
         if not cells.str.contains(",").any() and self._table.delimiter != ";":
             return None if self._proven_marks == {DecimalMark.COMMA} else DecimalMark.POINT
         return next(iter(self._proven_marks)) if len(self._proven_marks) == 1 else None

@@ -62,7 +62,7 @@ class Table:
 def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
     """Read the table in a file. Column names that are `expected` help to find its header."""
     source = read_cells(path, reading)
-    grid = _without_margins(source.grid.apply(lambda column: column.str.strip().str.normalize("NFC")))
+    grid = _without_margins(source.grid.apply(_trimmed))
     names = source.names
     if names is None:
         names, grid = _split_header(grid, reading.header, expected)
@@ -73,6 +73,13 @@ def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> 
     if source.delimiter is not None:
         _check_lengths(grid, names)
     return Table(_named(grid.fillna(""), names), source.delimiter, has_header=names is not None)
+
+
+def _trimmed(cells: pd.Series) -> pd.Series:
+    """Strip padding, and compose accents that were stored apart, which is slow enough to do only there."""
+    cells = cells.str.strip()
+    accented = cells.str.contains(r"[^\x00-\x7f]", na=False)
+    return cells.mask(accented, cells[accented].str.normalize("NFC")) if accented.any() else cells
 
 
 def _folded(name: str) -> str:

@@ -26,9 +26,13 @@ def read_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
     return numbers.where(np.isfinite(numbers))
 
 
+def are_plain(cells: pd.Series, decimal: str = ".") -> pd.Series:
+    """Mark the numbers that are written as a program would write them."""
+    return cells.str.fullmatch(rf"[-+]?(?:[0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
 def _read_plain(cells: pd.Series, decimal: str) -> pd.Series:
-    plain = cells.str.fullmatch(rf"[-+]?(?:[0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
-    return cells.where(plain).str.replace(decimal, ".").astype("float64[pyarrow]").astype(float)
+    return cells.where(are_plain(cells, decimal)).str.replace(decimal, ".").astype("float64[pyarrow]").astype(float)
 
 
 def _undecorated(cells: pd.Series, mark: DecimalMark) -> pd.Series:
