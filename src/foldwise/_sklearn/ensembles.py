@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn._loss import HalfBinomialLoss, HalfMultinomialLoss
 from sklearn.ensemble._gb import _update_terminal_regions
-from sklearn.ensemble._gradient_boosting import predict_stages
+from sklearn.ensemble._gradient_boosting import _random_sample_mask, predict_stages
 from sklearn.ensemble._hist_gradient_boosting._gradient_boosting import _update_raw_predictions
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
@@ -95,8 +95,23 @@ def fit_gradient_booster(
     stage = rebound(
         type(model)._fit_stage, DecisionTreeRegressor=partial(_StageTree, build), _update_terminal_regions=update
     )
-    with _exchanged(model, _fit_stage=partial(stage, model)):
+    methods = {"_fit_stage": partial(stage, model)}
+    # Some weights make the losses fail, and the fit with them.
+    if model.n_iter_no_change is None and not model.verbose and "sample_weight" not in fit_params:
+        methods["_fit_stages"] = partial(_fit_stages_unscored, model)
+    with _exchanged(model, **methods):
         model.fit(X, y, **fit_params)
+
+
+def _fit_stages_unscored(model: Any, X: Any, y: Any, raw_scores: Any, weights: Any, random: Any, *_: Any) -> int:
+    """The rounds, without the training losses that only early stopping and the user would look at."""
+    formats = (sparse.csc_array(X), sparse.csr_array(X)) if sparse.issparse(X) else ()
+    in_bag, bag_size = np.ones(len(y), bool), max(1, int(model.subsample * len(y)))
+    for stage in range(model.n_estimators):
+        if model.subsample < 1:
+            in_bag = _random_sample_mask(len(y), bag_size, random)
+        model._fit_stage(stage, X, y, raw_scores, weights, in_bag, random, *formats)
+    return int(model.n_estimators)
 
 
 def _update_leaves(newton_steps: Callable[..., None], *arguments: Any, learning_rate: float, k: int) -> None:
@@ -124,7 +139,7 @@ def fit_with_members(model: Any, data: tuple[Any, Any, Mapping[str, Any]], make_
 
 
 def histogram_stages(model: Any, X: Any) -> Stages:
-    X = model._preprocess_X(X, reset=False)
+    X = np.require(model._preprocess_X(X, reset=False), requirements=["C", "W"])  # one layout to compile for
     start = np.zeros((len(X), model.n_trees_per_iteration_), order="F")
     start += model._baseline_prediction
 

@@ -8,8 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from foldwise.kernels.jit import jit, step
-
-unsigned = np.uint64  # an index of this type is spared numba's check for counting from the end
+from foldwise.kernels.trees.machine import unsigned
 
 NO_BIN = 2**31 - 1
 # A row goes on to `child`, or the node after it if its bin is above `bin`. A leaf leads to itself.

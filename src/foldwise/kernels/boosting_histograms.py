@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.boosting_bins import add_pair, clear, falls_short, partition, subtract, unsigned
+from foldwise.kernels.boosting_bins import add_pair, clear, falls_short, partition, subtract
 from foldwise.kernels.boosting_sums import pairwise_sum
 from foldwise.kernels.jit import jit, step
+from foldwise.kernels.trees.impurity import goes_left
+from foldwise.kernels.trees.machine import select, unsigned
 
 _LEAST_HESSIAN = 1e-3
 _NEVER_ZERO = 1e-15
@@ -218,6 +220,24 @@ def _pop(heap: np.ndarray, nodes: Any, size: int) -> int:
         heap[hole], hole = heap[child], child
     _rise(heap, nodes, hole, heap[last])
     return best
+
+
+@jit
+def predict(nodes: Any, X: np.ndarray) -> np.ndarray:
+    """All rows descend a level at a time, so that no branch depends on the data."""
+    places, values, depth = np.empty(len(X), np.uint32), np.empty(len(X)), 0
+    for node in nodes:
+        depth = max(depth, node.depth)
+    for row in range(len(X)):
+        places[row] = 0
+    for _ in range(depth):
+        for row in range(len(X)):
+            node = nodes[places[row]]
+            left = goes_left(X[row, unsigned(node.feature_idx)], node.num_threshold, node.missing_go_to_left != 0)
+            places[row] = select(node.is_leaf != 0, np.int64(places[row]), node.right - left)
+    for row in range(len(X)):
+        values[row] = nodes[places[row]].value
+    return values
 
 
 @jit

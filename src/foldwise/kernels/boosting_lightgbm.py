@@ -19,9 +19,9 @@ from foldwise.kernels.boosting_bins import (
     set_leaf,
     shrunk,
     subtract,
-    unsigned,
 )
 from foldwise.kernels.jit import jit, step
+from foldwise.kernels.trees.machine import unsigned
 
 ROWS_PER_GENERATOR = 1024
 _NEVER_ZERO = float(np.float32(1e-15))

@@ -18,9 +18,9 @@ from foldwise.kernels.boosting_bins import (
     set_leaf,
     shrunk,
     subtract,
-    unsigned,
 )
 from foldwise.kernels.jit import jit, step
+from foldwise.kernels.trees.machine import unsigned
 
 single = np.float32
 
@@ -180,9 +180,13 @@ def _search(bud: Any, histogram: np.ndarray, starts: np.ndarray, features: Any, 
         gradient = hessian = 0.0
         for slot in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
             gradient, hessian = gradient + histogram[slot, 0], hessian + histogram[slot, 1]
+            if hessian < least:
+                continue
             rest, rest_hessian = total_gradient - gradient, total_hessian - hessian
+            if rest_hessian < least:
+                break
             near, far = (shrunk(gradient, l1), shrunk(rest, l1)) if l1 else (gradient, rest)
-            if falls_short((near, hessian + l2), (far, rest_hessian + l2), bar) or min(hessian, rest_hessian) < least:
+            if falls_short((near, hessian + l2), (far, rest_hessian + l2), bar):
                 continue
             gain = _score(gradient, hessian, settings) + _score(rest, rest_hessian, settings) - unsplit
             if best < gain < np.inf:

@@ -4,66 +4,103 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.kernels.boosting_trees.entries import copy_all, copy_weighted, divide_entries, divide_members
 from foldwise.kernels.boosting_trees.replay import replay
 from foldwise.kernels.boosting_trees.search import search, survey
-from foldwise.kernels.boosting_trees.state import Entries, Spare, Targets, Task, Work
-from foldwise.kernels.jit import jit, step
+from foldwise.kernels.boosting_trees.state import Targets, Task, Work
+from foldwise.kernels.trees.compact import entry, step
 from foldwise.kernels.trees.drawing import NO_FEATURE, restart
 from foldwise.kernels.trees.impurity import EPSILON
-from foldwise.kernels.trees.machine import unsigned
 
 _NO_CHILD, _UNDEFINED = -1, -2
-_LEAF, _SPLIT, _IN_DOUBT = range(3)
+# What is known of a node. The first three call for a replay, and the last two are final.
+_PERHAPS_PURE, _SPLIT_IN_DOUBT, _VALUE_IN_DOUBT, _IMPURE, _NO_SPLIT, _SPLIT, _LEAF = range(7)
 
 
-@jit
+@entry
 def grow(work: Work, task: Task, seed: int, nodes: Any, values: Any) -> tuple[int, int]:
     """Grow a tree on the targets and weights in `work.replay.sums`. Returns its node count and depth.
 
     Of scikit-learn's `nodes` and `values`, it fills in what prediction needs. A classifier's leaf
     may only mark its heaviest class.
     """
-    state, entries, targets, members = work.replay, work.entries, work.targets, work.members
-    path, y = state.path, state.sums.y
+    state, entries, targets, path = work.replay, work.entries, work.targets, work.replay.path
     restart(work.deck, seed)
-    _enter(path[0], 0, 0, _plant(y, targets, members, state.keys, task.n_classes), 0)
-    _copy_weighted(work.root_entries, entries, targets.weights)
-    n_nodes, depth, deepest = 0, np.int64(0), 0
+    n_members = _plant(state.sums.y, targets, work.members, state.keys, task.n_classes)
+    if n_members < len(work.members):
+        copy_weighted(work.root_entries, entries, targets.weights)
+    else:
+        copy_all(work.root_entries, entries)
+    _enter(path[0], 0, 0, n_members, 0)
+    n_nodes, depth, deepest = 0, 0, 0
     while depth >= 0:
         frame, parent, node = path[depth], path[max(depth - 1, 0)], nodes[n_nodes]
-        frame.node, deepest, verdict = n_nodes, max(deepest, depth), _LEAF
+        frame.node, n_nodes, deepest = n_nodes, n_nodes + 1, max(deepest, depth)
         if frame.is_right:
-            nodes[parent.node].right_child = n_nodes
-        may_split = depth < task.max_depth and frame.stop - frame.start >= task.min_samples_split
-        if may_split or task.n_classes:
-            survey(frame, members, y, targets, task.n_classes)
-        if may_split and frame.scatter <= EPSILON * frame.weight + frame.slack + parent.slack:
-            replay(state, depth, np.bool_(False), task.min_samples_leaf)
-            may_split = not frame.impurity <= EPSILON
-        if may_split:
-            search(frame, state.draws[depth], entries.spans[depth, frame.is_right], entries, targets, work.deck, task)
-            verdict = _verdict(frame, parent, path[0], task.min_impurity_decrease)
-        if verdict == _IN_DOUBT:
-            frame.feature, frame.contention = NO_FEATURE, frame.best - 2 * frame.slack
-            replay(state, depth, np.bool_(True), task.min_samples_leaf)
-            is_leaf = frame.feature == NO_FEATURE or frame.improvement + EPSILON < task.min_impurity_decrease
-            verdict = _LEAF if is_leaf else _SPLIT
+            nodes[parent.node].right_child = frame.node
+        verdict = _first_look(frame, parent, depth, work.members, state.sums.y, targets, task)
+        while verdict < _SPLIT:  # a loop, so that the two large steps are compiled only once
+            if verdict < _IMPURE:
+                replay(state, depth, verdict == _SPLIT_IN_DOUBT, task.min_samples_leaf)
+            elif verdict == _IMPURE:
+                search(
+                    frame, state.draws[depth], entries.spans[depth, frame.is_right], entries, targets, work.deck, task
+                )
+            verdict = _conclude(verdict, path, depth, values[frame.node, 0], targets.totals, state.sums.whole, task)
         if verdict == _SPLIT:
-            node.feature, node.threshold, node.left_child = frame.feature, frame.threshold, n_nodes + 1
-            _divide_members(frame, members, state.features.columns[frame.feature], work.spare)
+            node.feature, node.threshold, node.left_child = frame.feature, frame.threshold, n_nodes
+            divide_members(frame, work.members, state.features.columns[frame.feature], work.spare)
             depth += 1
             if depth < task.max_depth:
-                _divide_entries(entries, depth, frame.is_right, work.spare)
+                divide_entries(entries, depth, frame.is_right, work.spare)
             _enter(path[depth], 0, frame.start, frame.middle, frame.n_constant)
         else:
             node.feature, node.left_child, node.right_child = _UNDEFINED, _NO_CHILD, _NO_CHILD
-            if _leaf_needs_replay(values[n_nodes, 0], targets.totals, frame.slack, task):
-                replay(state, depth, np.bool_(False), task.min_samples_leaf)
-                for slot in range(values.shape[2]):
-                    values[n_nodes, 0, slot] = state.sums.whole[slot] / frame.true_weight
             depth = _next_right_child(depth, path)
-        n_nodes += 1
     return n_nodes, deepest
+
+
+@step
+def _first_look(frame: Any, parent: Any, depth: int, members: Any, y: Any, targets: Targets, task: Task) -> int:
+    may_split = depth < task.max_depth and frame.stop - frame.start >= task.min_samples_split
+    if may_split or task.n_classes:
+        survey(frame, members, y, targets, task.n_classes)
+    if not may_split:
+        return _NO_SPLIT
+    # A node's impurity comes from its parent's sums.
+    return _IMPURE if frame.scatter > EPSILON * frame.weight + frame.slack + parent.slack else _PERHAPS_PURE
+
+
+@step
+def _conclude(verdict: int, path: Any, depth: int, value: Any, totals: Any, true_totals: Any, task: Task) -> int:
+    """What follows from a verdict, now that the search or replay that it called for is done."""
+    frame = path[depth]
+    if verdict == _PERHAPS_PURE:
+        return _NO_SPLIT if frame.impurity <= EPSILON else _IMPURE
+    if verdict == _IMPURE:
+        return _judge_search(frame, path[max(depth - 1, 0)], path[0], task.min_impurity_decrease)
+    if verdict == _SPLIT_IN_DOUBT:
+        is_leaf = frame.feature == NO_FEATURE or frame.improvement + EPSILON < task.min_impurity_decrease
+        return _NO_SPLIT if is_leaf else _SPLIT
+    if verdict == _NO_SPLIT:
+        in_doubt = _mark_heaviest(value, totals, frame.slack) > 1 if task.n_classes else task.needs_means
+        return _VALUE_IN_DOUBT if in_doubt else _LEAF
+    for slot in range(len(value)):
+        value[slot] = true_totals[slot] / frame.true_weight
+    return _LEAF
+
+
+@step
+def _judge_search(frame: Any, parent: Any, root: Any, min_decrease: float) -> int:
+    """What a search has shown, whatever the rounding. In doubt, it names the contenders."""
+    surplus = frame.best - frame.unsplit - min_decrease * root.weight
+    doubt = frame.slack + parent.slack + 2 * EPSILON * root.weight + min_decrease * root.faint
+    if surplus < -doubt and frame.runner_up < np.inf:
+        return _NO_SPLIT
+    if surplus > doubt and frame.runner_up < frame.best - frame.slack:
+        return _SPLIT
+    frame.feature, frame.contention = NO_FEATURE, frame.best - 2 * frame.slack
+    return _SPLIT_IN_DOUBT
 
 
 @step
@@ -76,18 +113,6 @@ def _plant(y: np.ndarray, targets: Targets, members: np.ndarray, keys: np.ndarra
         members[n_members] = keys[n_members] = row
         n_members += targets.weights[row] > 0
     return n_members
-
-
-@step
-def _copy_weighted(source: Entries, target: Entries, weights: np.ndarray) -> None:
-    kept, spans = unsigned(0), source.spans[0, 0]
-    for feature in range(len(spans)):
-        target.spans[0, 0, feature, 0] = kept
-        for entry in range(unsigned(spans[feature, 0]), unsigned(spans[feature, 1])):
-            row = source.rows[entry]
-            target.rows[kept], target.values[kept] = row, source.values[entry]
-            kept += unsigned(weights[row] > 0)
-        target.spans[0, 0, feature, 1] = kept
 
 
 @step
@@ -109,59 +134,12 @@ def _next_right_child(depth: int, path: np.ndarray) -> int:
 
 
 @step
-def _verdict(frame: Any, parent: Any, root: Any, min_decrease: float) -> int:
-    """What a search has shown, whatever the rounding. A node's impurity comes from its parent's sums."""
-    if frame.runner_up == np.inf:
-        return _IN_DOUBT
-    surplus = frame.best - frame.unsplit - min_decrease * root.weight
-    doubt = frame.slack + parent.slack + 2 * EPSILON * root.weight + min_decrease * root.faint
-    if surplus < -doubt:
-        return _LEAF
-    return _SPLIT if surplus > doubt and frame.runner_up < frame.best - frame.slack else _IN_DOUBT
-
-
-@step
-def _divide_members(frame: Any, members: np.ndarray, column: np.ndarray, spare: Spare) -> None:
-    own = members[frame.start : frame.stop]
-    for row in own:
-        spare.goes_right[row] = column[row] > frame.threshold
-    frame.middle = frame.start + _partition(own, spare.values, spare)  # any values will do
-
-
-@step
-def _divide_entries(entries: Entries, child_depth: int, side: int, spare: Spare) -> None:
-    own, children = entries.spans[child_depth - 1, side], entries.spans[child_depth]
-    for feature in range(len(own)):
-        start, stop = own[feature, 0], own[feature, 1]
-        middle = start + _partition(entries.rows[start:stop], entries.values[start:stop], spare)
-        children[0, feature, 0], children[0, feature, 1] = start, middle
-        children[1, feature, 0], children[1, feature, 1] = middle, stop
-
-
-@step
-def _partition(rows: np.ndarray, values: np.ndarray, spare: Spare) -> int:
-    """Stable, and without a branch to mispredict. Returns how many rows go left."""
-    n_left = n_right = unsigned(0)
-    for i in range(len(rows)):
-        row, value = rows[i], values[i]
-        goes_right = spare.goes_right[row]
-        rows[n_left] = spare.rows[n_right] = row
-        values[n_left] = spare.values[n_right] = value
-        n_left, n_right = n_left + unsigned(1 - goes_right), n_right + unsigned(goes_right)
-    for i in range(n_right):
-        rows[n_left + unsigned(i)], values[n_left + unsigned(i)] = spare.rows[i], spare.values[i]
-    return np.int64(n_left)
-
-
-@step
-def _leaf_needs_replay(value: np.ndarray, totals: np.ndarray, slack: float, task: Task) -> bool:
-    """For a classifier, mark the heaviest class in `value` if rounding cannot change which it is."""
-    if not task.n_classes:
-        return task.needs_means
+def _mark_heaviest(marks: np.ndarray, totals: np.ndarray, slack: float) -> int:
+    """Mark the classes that rounding could make the heaviest, and count them."""
     heaviest, n_marked = 0.0, 0
     for total in totals:
         heaviest = max(heaviest, total)
     for slot in range(len(totals)):
-        value[slot] = totals[slot] >= heaviest - slack
+        marks[slot] = totals[slot] >= heaviest - slack
         n_marked += totals[slot] >= heaviest - slack
-    return n_marked > 1
+    return n_marked

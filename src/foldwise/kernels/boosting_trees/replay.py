@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from foldwise.kernels.boosting_trees.state import Replay
-from foldwise.kernels.jit import jit, step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.drawing import NO_FEATURE
 from foldwise.kernels.trees.impurity import improvement
 from foldwise.kernels.trees.splitting import Node, best_cut, divide
 from foldwise.kernels.trees.sums import Sums, impurity_of, move_cut, sum_squares, sum_whole
 
 
-@jit
+@step
 def replay(state: Replay, depth: int, splits_last: bool, min_samples_leaf: int) -> None:
     """Split the ancestors as the library does, then sum up the node at `depth` and perhaps split it too."""
     for level in range(depth + 1):

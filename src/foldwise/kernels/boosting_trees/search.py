@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from foldwise.kernels.boosting_trees.state import Entries, Targets, Task
-from foldwise.kernels.jit import step
+from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.drawing import NO_FEATURE, Deck, Hand, close, draw, put_back
 from foldwise.kernels.trees.impurity import EPSILON, are_apart, threshold_between
+from foldwise.kernels.trees.machine import unsigned
 
 # With n rows of total weight W and targets up to M, a side's sum is off by at most 1.5 n EPSILON W M in any
 # order. Through two sides, two orders and two rival splits, that makes less than 72 n EPSILON W M^2.
@@ -33,19 +34,12 @@ def survey(frame: Any, members: np.ndarray, y: np.ndarray, targets: Targets, n_c
         largest = max(largest, abs(y[row]))
     if n_classes:
         squares, largest = weight, 1.0
-    frame.weight, frame.unsplit = weight, _squares_of_sides(totals, totals)[0] / weight
+    frame.weight, frame.unsplit = weight, 0.0
+    for total in totals:
+        frame.unsplit += total * total / weight
     frame.scatter = squares - frame.unsplit
     extent = (frame.stop - frame.start + len(totals)) * weight
     frame.slack, frame.faint = _SLACK * extent * largest * largest, _FAINT * extent
-
-
-@step
-def _squares_of_sides(part: np.ndarray, totals: np.ndarray) -> tuple[float, float]:
-    own = rest = 0.0
-    for slot in range(len(totals)):
-        own += part[slot] * part[slot]
-        rest += (totals[slot] - part[slot]) * (totals[slot] - part[slot])
-    return own, rest
 
 
 @step
@@ -73,32 +67,62 @@ def search(
 
 @step
 def _scan(frame: Any, drawn: Any, rows: Any, values: Any, lowest: Any, targets: Targets, task: Task) -> None:
-    n_rows, sums, total = frame.stop - frame.start, targets.side_totals, targets.totals[0]
+    n_rows, total, sums = frame.stop - frame.start, targets.totals[0], targets.side_totals
+    n_gaps = _find_gaps(rows, values, lowest, targets, task.n_classes)
+    drawn.all_distinct = n_gaps == n_rows - 1
     for slot in range(task.n_classes):
         sums[slot] = 0.0
-    weight, amount, n_gaps = 0.0, 0.0, 0
-    bar, node_weight, faint = frame.best - frame.slack, frame.weight, frame.faint
-    for i in range(len(rows)):
-        weight += targets.weights[rows[i]]
+    bar, node_weight, faint, n_added = frame.best - frame.slack, frame.weight, frame.faint, unsigned(0)
+    for gap in targets.gaps[:n_gaps]:
+        weight, left_weight = gap.weight, node_weight - gap.weight
+        right, left = gap.amount * gap.amount, (total - gap.amount) * (total - gap.amount)
         if task.n_classes:
-            sums[targets.slots[rows[i]]] += targets.weights[rows[i]]
-        else:
-            amount += targets.amounts[rows[i]]
-        below = values[i + 1] if i + 1 < len(rows) else lowest
-        if not are_apart(below, values[i]):
+            right, left = _add_classes(targets.class_steps[n_added], sums, targets.totals)
+            n_added += unsigned(1)
+        if min(gap.n_right, n_rows - gap.n_right) < task.min_samples_leaf:
             continue
-        n_gaps += 1
-        if min(i + 1, n_rows - i - 1) < task.min_samples_leaf:
-            continue
-        right, left, left_weight = amount * amount, (total - amount) * (total - amount), node_weight - weight
-        if task.n_classes:
-            right, left = _squares_of_sides(sums, targets.totals)
         if min(weight, left_weight) <= faint:
             drawn.score = frame.runner_up = np.inf
         elif right * left_weight + left * weight >= bar * weight * left_weight:
-            _offer(frame, drawn, right / weight + left / left_weight, threshold_between(below, values[i]))
+            below = values[gap.n_right] if gap.n_right < len(rows) else lowest
+            threshold = threshold_between(below, values[gap.n_right - 1])
+            _offer(frame, drawn, right / weight + left / left_weight, threshold)
             bar = frame.best - frame.slack
-    drawn.all_distinct = n_gaps == n_rows - 1
+    for slot in range(task.n_classes):  # rows after the last gap
+        targets.class_steps[n_gaps, slot] = 0.0
+
+
+@step
+def _find_gaps(rows: Any, values: Any, lowest: Any, targets: Targets, n_classes: int) -> int:
+    """Note the sums above each place where a threshold fits, without a branch to mispredict."""
+    weight, amount, n_gaps = 0.0, 0.0, unsigned(0)
+    if not n_classes and values[0] == values[len(rows) - 1]:  # a dummy: its one gap follows all entries
+        for row in rows:
+            weight, amount = weight + targets.weights[row], amount + targets.amounts[row]
+        gap = targets.gaps[0]
+        gap.weight, gap.amount, gap.n_right = weight, amount, len(rows)
+        return 1
+    for i in range(len(rows)):
+        row, gap = rows[i], targets.gaps[n_gaps]
+        weight += targets.weights[row]
+        if n_classes:
+            targets.class_steps[n_gaps, targets.slots[row]] += targets.weights[row]
+        else:
+            amount += targets.amounts[row]
+        gap.weight, gap.amount, gap.n_right = weight, amount, i + 1
+        n_gaps += unsigned(are_apart(values[unsigned(i + 1)] if i + 1 < len(rows) else lowest, values[i]))
+    return np.int64(n_gaps)
+
+
+@step
+def _add_classes(class_step: np.ndarray, sums: np.ndarray, totals: np.ndarray) -> tuple[float, float]:
+    """Move the weights in `class_step` into `sums`. Returns the squares of those, and of what they leave."""
+    own = rest = 0.0
+    for slot in range(len(totals)):
+        part = sums[slot] + class_step[slot]
+        sums[slot], class_step[slot] = part, 0.0
+        own, rest = own + part * part, rest + (totals[slot] - part) * (totals[slot] - part)
+    return own, rest
 
 
 @step

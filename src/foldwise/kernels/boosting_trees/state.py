@@ -24,6 +24,8 @@ FRAME = np.dtype(
 )
 # A feature that a node has looked at.
 DRAW = np.dtype([("score", "f8"), *[(name, "i8") for name in ("feature", "all_equal", "all_distinct", "must_sort")]])
+# A place between two of a feature's values, with the sums of the rows above it.
+GAP = np.dtype([("weight", "f8"), ("amount", "f8"), ("n_right", "i8")])
 
 
 class Entries(NamedTuple):
@@ -65,6 +67,9 @@ class Targets(NamedTuple):
     slots: np.ndarray
     totals: np.ndarray
     side_totals: np.ndarray
+    gaps: np.ndarray
+    class_steps: np.ndarray
+    """For each gap, the weight of each class since the gap before. All zero between scans."""
 
 
 class Replay(NamedTuple):
@@ -117,9 +122,11 @@ def allocate(columns: Columns, task: Task) -> Work:
     sums = new_sums(n_rows, n_sums, "gini" if task.n_classes else "squared_error")
     path, draws = np.zeros(depths, FRAME), np.zeros((depths, n_features), DRAW)
     spans = np.zeros((depths, 2, n_features, 2), np.int64)
+    gaps = np.zeros(columns.features.most_levels + 1, GAP)
+    class_steps = np.zeros((len(gaps), task.n_classes))
     return Work(
         Replay(path, draws, np.zeros(n_rows, np.int64), columns.features, sums, new_sorter(n_rows)),
-        Targets(sums.weights, np.zeros(n_rows), np.zeros(n_rows, np.uint32), *np.zeros((2, n_sums))),
+        Targets(sums.weights, np.zeros(n_rows), np.zeros(n_rows, np.uint32), *np.zeros((2, n_sums)), gaps, class_steps),
         root,
         Entries(np.empty_like(root.rows), np.empty_like(root.values), root.minima, spans),
         np.zeros(n_rows, np.uint32),

@@ -105,6 +105,8 @@ class _Classifiers(_Trees):
         check_classification_targets(y)
         self.classes, self._labels = np.unique(y, return_inverse=True)
         limits, criterion = Limits.of(self.params, X.shape), self.params["criterion"]
+        if len(self.classes) * X.shape[0] * 8 > self._fold.workspace.memory:
+            self._kernel = None
         presorted = Presorted.of(self._kernel if criterion == "gini" else None, X, limits, self._fold, __name__)
         self._builder = RoundBuilder(X, limits, criterion, presorted, n_classes=len(self.classes))
 

@@ -118,7 +118,9 @@ class _Tree:
     def make_predictor(self, binning_thresholds: list[np.ndarray]) -> Any:
         slots = self.grower.bins.starts[self.nodes["feature_idx"]] + self.nodes["bin_threshold"]
         self.nodes["num_threshold"] = self.grower.thresholds(binning_thresholds)[slots]
-        return histogram_predictor(self.nodes)
+        predictor, nodes, predict = histogram_predictor(self.nodes), self.nodes, self.grower.kernel.predict
+        predictor.predict = lambda X, **_: predict(nodes, X)
+        return predictor
 
     def add_to(self, raw_scores: np.ndarray) -> None:
         self.grower.kernel.add_leaf_values(self.nodes, self.rows, raw_scores)
@@ -129,6 +131,7 @@ def _grower_matches() -> bool:
     X = random.normal(size=(150, 3)).round(1)
     y = X[:, 0] * X[:, 1] + random.normal(size=len(X))
     X[random.random(len(X)) < 0.2, 0] = np.nan
+    queries = X[:, ::-1].copy()
     options = {"max_iter": 3, "min_samples_leaf": 3, "max_leaf_nodes": 9, "l2_regularization": 0.1}
     for cls, target, method in (
         (HistGradientBoostingRegressor, y, "predict"),
@@ -137,6 +140,6 @@ def _grower_matches() -> bool:
         ours, theirs = cls(**options, random_state=0), cls(**options, random_state=0).fit(X, target)
         grower = Grower(import_module(f"foldwise.kernels.{KERNEL}"), 2**30)
         fit_histogram_booster(ours, (X, target, {}), lambda make: make(), grower)
-        if not np.array_equal(getattr(ours, method)(X[:, ::-1]), getattr(theirs, method)(X[:, ::-1])):
+        if not np.array_equal(getattr(ours, method)(queries), getattr(theirs, method)(queries)):
             return False
     return True
