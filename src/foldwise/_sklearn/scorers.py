@@ -10,6 +10,8 @@ from sklearn.metrics import accuracy_score, make_scorer, r2_score
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.utils.metadata_routing import process_routing
 
+from foldwise._sklearn.patches import unpatched
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -28,7 +30,7 @@ def recipe_of(scorer: Any) -> Recipe | None:
         return None
     methods = scorer._response_method
     methods = (methods,) if isinstance(methods, str) else tuple(methods)
-    return Recipe(scorer._score_func, methods, scorer._sign, scorer._kwargs, scorer._get_pos_label())
+    return Recipe(unpatched(scorer._score_func), methods, scorer._sign, scorer._kwargs, scorer._get_pos_label())
 
 
 def calls_own_score(scorer: Any) -> bool:
@@ -36,12 +38,12 @@ def calls_own_score(scorer: Any) -> bool:
     return type(scorer) is _PassthroughScorer
 
 
-_ACCURACY, _R2 = make_scorer(accuracy_score), make_scorer(r2_score)
+_ACCURACY, _R2 = make_scorer(unpatched(accuracy_score)), make_scorer(unpatched(r2_score))
 
 
 def scorer_behind_score(cls: type) -> Any:
     """The scorer that equals `cls.score`, or None if the class scores in a way of its own."""
-    score = getattr(cls, "score", None)
+    score = unpatched(getattr(cls, "score", None))
     # The neighbours' override only adds documentation.
     owner = getattr(score, "__module__", None), getattr(score, "__qualname__", None)
     if score is ClassifierMixin.score or owner == (

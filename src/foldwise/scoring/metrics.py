@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
+from foldwise._sklearn.patches import unpatched
 from foldwise.scoring.truth import Truth, expect
 
 Metric = Callable[[Truth, np.ndarray], float]
@@ -130,9 +131,9 @@ _CLASS_RATIOS = {metrics.precision_score: (1, 0), metrics.recall_score: (0, 1), 
 
 def quick_version(metric: Callable[..., Any], options: Mapping[str, Any]) -> Metric | None:
     """Our version of one of scikit-learn's metrics with these options, if we have one."""
-    if not options and (found := next((q for m, q in _WITHOUT_OPTIONS.items() if m is metric), None)):
+    if not options and (found := next((q for m, q in _WITHOUT_OPTIONS.items() if unpatched(m) is metric), None)):
         return found
-    ratio = next((shares for known, shares in _CLASS_RATIOS.items() if known is metric), None)
+    ratio = next((shares for known, shares in _CLASS_RATIOS.items() if unpatched(known) is metric), None)
     if ratio is None or options.keys() - {"average", "pos_label", "zero_division"}:
         return None
     # `zero_division` never matters here: such a fold is `Unusual`.

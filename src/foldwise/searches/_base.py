@@ -26,6 +26,7 @@ from foldwise.searches._inner_journal import inner_journal_of
 from foldwise.searches._inputs import Inputs, check_scorer_names, read_inputs
 from foldwise.searches._journal import Journal, journal_of
 from foldwise.searches._ledger import Ledger
+from foldwise.searches._mlflow import autologged, unlogged
 from foldwise.searches._own_rows import OwnRows
 from foldwise.searches._parts import configured, fit_safely
 from foldwise.searches._preview import SearchPlan
@@ -77,6 +78,7 @@ class SharedSearch(BaseSearchCV):
         """For the plan: how many candidates there are, and all of them or, if too many, a sample."""
         raise NotImplementedError
 
+    @autologged
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Evaluate the candidates, choose the best and, if `refit` says so, fit it on all rows.
@@ -246,6 +248,7 @@ class SharedSearch(BaseSearchCV):
         self._keep_splits()
         return read_inputs(self, X, y, params)
 
+    @unlogged()
     def _search(self, inputs: Inputs, journal: Journal | None, context: Any) -> Evaluation:
         settings = Settings(self.n_jobs, self.pre_dispatch, self.fit_timeout, self.time_budget)
         metric = metric_named_by(self.refit)

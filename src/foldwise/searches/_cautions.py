@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from sklearn import metrics, model_selection
 
+from foldwise._sklearn.patches import unpatched
 from foldwise._sklearn.scorers import calls_own_score, recipe_of, scorer_behind_score
 from foldwise._sklearn.search import count_rows
 from foldwise.planning import Plan
 from foldwise.running import Split
 from foldwise.searches._inputs import Inputs
 
-_NEED_EVERY_CLASS = (metrics.log_loss, metrics.roc_auc_score, metrics.d2_log_loss_score)
+_NEED_EVERY_CLASS = tuple(map(unpatched, (metrics.log_loss, metrics.roc_auc_score, metrics.d2_log_loss_score)))
 _BLIND_TO_GROUPS = (
     model_selection.KFold,
     model_selection.LeaveOneOut,
@@ -72,7 +73,7 @@ def _metrics_used(inputs: Inputs, plan: Plan) -> list[object]:
 
 
 def _r2_on_single_rows(used: list[object], splits: Sequence[Split], rows: np.ndarray) -> Iterator[Caution]:
-    if metrics.r2_score in used and (n_single := sum(len(rows[test]) < 2 for _, test in splits)):
+    if unpatched(metrics.r2_score) in used and (n_single := sum(len(rows[test]) < 2 for _, test in splits)):
         yield Caution(
             "undefined_metric",
             f"R2 is undefined on a test fold of one row, and {n_single} of the {len(splits)} folds have one row. "

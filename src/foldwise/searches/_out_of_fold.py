@@ -12,6 +12,7 @@ from foldwise.planning import Job
 from foldwise.running import Split
 from foldwise.running.slicing import pairwise_part
 from foldwise.scoring.stand_in import RESPONSE_METHODS
+from foldwise.searches._mlflow import unlogged
 from foldwise.searches._own_rows import OwnRows
 from foldwise.searches._parts import configured, fit_safely, rows_of
 
@@ -25,6 +26,7 @@ class _Answer(NamedTuple):
     classes: Any
 
 
+@unlogged()
 def predict_out_of_fold(search: Any, job: Job, method: str) -> Any:
     """See `SharedSearch.cross_val_predict`."""
     if method not in RESPONSE_METHODS:

@@ -12,6 +12,7 @@ from foldwise.running import Batch
 from foldwise.running.estimate import estimate_seconds
 from foldwise.searches._cautions import find_cautions
 from foldwise.searches._inputs import MAX_CANDIDATES, Inputs
+from foldwise.searches._mlflow import unlogged
 from foldwise.searches._splits import keeping_global_generator, list_splits
 
 MAX_LISTED = 100_000
@@ -78,7 +79,7 @@ class SearchPlan:
 
     def estimate(self) -> float:
         """The seconds that `fit` would take, from a few sample fits on one fold. Expect a factor of two."""
-        with keeping_global_generator():
+        with keeping_global_generator(), unlogged():
             search, refit = estimate_seconds(self._job, self._batch)
         scale = self.n_candidates / len(self._batch.plan.candidates)
         workers = min(effective_n_jobs(self._n_jobs), self.n_candidates * self.n_splits)

@@ -17,6 +17,7 @@ from foldwise.analysis.overlap import leaked_share
 from foldwise.reporting import words
 from foldwise.searches._deciding import Decider
 from foldwise.searches._looks import count_look
+from foldwise.searches._mlflow import unlogged
 from foldwise.searches._own_rows import OwnRows
 from foldwise.searches._parts import fit_safely
 from foldwise.searches._rescoring import HeldOut, Rescorer
@@ -159,6 +160,7 @@ def _check_for_leak(own: OwnRows | None, test: OwnRows | None) -> Iterator[str]:
         yield caution
 
 
+@unlogged()
 def _untuned(estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None = None) -> Any:
     model = clone(estimator)
     try:

@@ -24,6 +24,7 @@ from foldwise.searches._base import SharedSearch
 from foldwise.searches._deciding import Decider, deciding_metric
 from foldwise.searches._inner_journal import inner_journal_of
 from foldwise.searches._inputs import Inputs
+from foldwise.searches._mlflow import unlogged
 from foldwise.searches._parts import configured, rows_of
 from foldwise.searches._splits import list_splits
 from foldwise.searches.grid import GridSearchCV
@@ -216,6 +217,7 @@ def _pairwise_part(search: Any, job: Job) -> Any:
     return pairwise_part(configured(job.estimator, first))
 
 
+@unlogged()
 def _search_fold(template: Any, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any) -> _OuterFold:
     search = clone(template)
     if isinstance(search, SharedSearch):
