@@ -29,7 +29,7 @@ class _ByIdentity:
 
 
 def is_estimator(value: object) -> bool:
-    return hasattr(value, "get_params") and not isinstance(value, type)
+    return callable(getattr(value, "get_params", None)) and not isinstance(value, type)
 
 
 def value_key(value: Any) -> Hashable:

@@ -200,7 +200,12 @@ def _is_users(module_name: str) -> bool:
     if module_name.partition(".")[0] in sys.stdlib_module_names:
         return False
     path = getattr(sys.modules.get(module_name), "__file__", None)
-    return module_name == "__main__" or path is None or not path.startswith(_library_folders())
+    return module_name == "__main__" or path is None or not _is_installed(path)
+
+
+def _is_installed(path: str) -> bool:
+    """Layered environments reach other installations' folders, which `site` does not list."""
+    return path.startswith(_library_folders()) or "site-packages" in path.replace("\\", "/").split("/")
 
 
 def _version(module_name: str) -> Any:
