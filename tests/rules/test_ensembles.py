@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise import GridSearchCV
 from foldwise.rules.ensembles import adaboost, builders, gradient, histogram, histogram_grower
+from foldwise.rules.probes import passes
 from foldwise.testing import check_rule
 
 runs, fresh_probes = boosting_checks.runs, boosting_checks.fresh_probes
@@ -183,16 +184,14 @@ def test_a_failed_probe_leaves_trees_to_the_library(
 ):
     assert getattr(module, probe)()
     monkeypatch.setattr(module, probe, lambda *_: False)
-    grown = (
-        calls(monkeypatch, builders.RoundBuilder, "_by_kernel"),
-        calls(monkeypatch, histogram_grower.Grower, "__call__"),
-    )
+    columns = calls(monkeypatch, builders.Presorted, "of")
+    histogram_trees = calls(monkeypatch, histogram_grower.Grower, "__call__")
     check(estimator, grid, *table(2))
-    assert grown == ([], [])
+    assert not any(columns) and not histogram_trees
 
 
 def test_a_first_tree_that_differs_stops_the_kernel(compiled, monkeypatch):
-    assert builders.passes(builders._kernel_matches) and gradient.passes(gradient._kernel_fit_matches)
+    assert passes(builders._kernel_matches) and passes(gradient._kernel_fit_matches)
     monkeypatch.setattr(builders, "_same_splits", lambda *_: False)
     grown = calls(monkeypatch, builders.RoundBuilder, "_by_kernel")
     assert all_shared(check(GradientBoostingClassifier(), ROUNDS, *table(2)))

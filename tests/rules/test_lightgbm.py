@@ -6,8 +6,8 @@ from boosting_checks import all_shared, calls, table, weights, with_gaps
 from scipy import sparse
 
 from foldwise import GridSearchCV
-from foldwise.rules.binned import Replica
 from foldwise.rules.probes import passes
+from foldwise.rules.rounds.binned import Replica
 from foldwise.testing import check_rule
 
 lightgbm = pytest.importorskip("lightgbm")

@@ -6,7 +6,8 @@ from boosting_checks import all_shared, calls, table, weights, with_gaps
 from scipy import sparse
 
 from foldwise import GridSearchCV
-from foldwise.rules.binned import Replica
+from foldwise.rules.probes import passes
+from foldwise.rules.rounds.binned import Replica
 from foldwise.testing import check_rule
 
 xgboost = pytest.importorskip("xgboost")
@@ -36,7 +37,7 @@ def check(estimator, grid, *data, **options):
 )
 def test_compiled_rounds(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
     X, y = table(n_classes)
-    assert rule.passes(rule.compiled._kernel_matches)
+    assert passes(rule.compiled._kernel_matches)
     replicas = calls(monkeypatch, Replica, "run")
     frame = pd.DataFrame(X, columns=list("abcdef"))
     assert all_shared(check(estimator, ROUNDS, frame, y, fit_params, return_train_score=True))
@@ -69,7 +70,7 @@ def test_early_stopping_uses_the_best_round_of_each_prefix(runs, metric):
 
 
 def test_candidates_share_a_matrix(uncompiled, monkeypatch):
-    assert rule.passes(rule.boosting_matches)
+    assert passes(rule.boosting_matches)
     matrices = calls(monkeypatch, rule.Prepared, "of")
     grid = {"learning_rate": [0.1, 0.3], "max_bin": [4], "subsample": [0.5, 1.0]}
     assert all_shared(check(XGBRegressor(n_estimators=3), grid, *table()))
@@ -80,6 +81,12 @@ def test_candidates_share_a_matrix(uncompiled, monkeypatch):
 def test_depths_never_reached_share_a_fit(monkeypatch, runs, kernels):
     monkeypatch.setenv("FOLDWISE_KERNELS", kernels)
     assert all_shared(check(XGBRegressor(n_estimators=4, min_child_weight=8), {"max_depth": [1, 15, 20]}, *table()))
+    assert len(runs) == 2 * 2
+
+
+def test_pruned_trees_do_not_show_that_a_depth_is_idle(runs):
+    model = XGBRegressor(n_estimators=2, tree_method="exact", gamma=1e9)
+    assert all_shared(check(model, {"max_depth": [2, 5]}, *table()))
     assert len(runs) == 2 * 2
 
 
@@ -112,7 +119,7 @@ def test_is_never_seeded():
     ("owner", "name"), [(rule, "boosting_matches"), (rule.compiled, "_kernel_matches"), (Replica, "reproduces")]
 )
 def test_a_failed_proof_leaves_the_rounds_to_the_library(compiled, fresh_probes, monkeypatch, owner, name):
-    assert rule.passes(rule.compiled._kernel_matches)
+    assert passes(rule.compiled._kernel_matches)
     monkeypatch.setattr(owner, name, lambda *_: False)
     replicas = calls(monkeypatch, Replica, "run")
     assert all_shared(check(XGBRegressor(), {"n_estimators": [2, 3]}, *table()))

@@ -18,11 +18,13 @@ from sklearn.ensemble._hist_gradient_boosting._gradient_boosting import _update_
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-from sklearn.tree._tree import NODE_DTYPE, Tree
+from sklearn.tree._tree import NODE_DTYPE
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils.validation import validate_data
 
 from foldwise._sklearn.rebinding import rebound
+from foldwise._sklearn.release import SINCE_1_10
+from foldwise._sklearn.trees import empty_tree
 
 TREE_NODE = NODE_DTYPE
 SEED_LIMIT = 2**31 - 1
@@ -58,7 +60,7 @@ def gradient_stages(model: Any, X: Any) -> Stages:
 
 def assemble_tree(n_features: int, nodes: np.ndarray, values: np.ndarray, depth: int) -> Any:
     """A single-output `tree_` that holds copies of the arrays."""
-    tree = Tree(n_features, np.array(values.shape[2:], dtype=np.intp), 1)
+    tree = empty_tree(n_features, np.array(values.shape[2:], dtype=np.intp))
     tree.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
     return tree
 
@@ -91,7 +93,8 @@ def fit_gradient_booster(
 ) -> None:
     """Fit with trees from `build(X, y, weights, seed)`, and with `newton_steps` for the leaves of log loss."""
     X, y, fit_params = data
-    update = partial(_update_leaves, newton_steps) if newton_steps else _update_terminal_regions
+    # From 1.10 on the library's own steps are quick, and are summed in another order.
+    update = partial(_update_leaves, newton_steps) if newton_steps and not SINCE_1_10 else _update_terminal_regions
     stage = rebound(
         type(model)._fit_stage, DecisionTreeRegressor=partial(_StageTree, build), _update_terminal_regions=update
     )

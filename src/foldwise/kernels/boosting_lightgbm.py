@@ -69,13 +69,18 @@ class _Work(NamedTuple):
 
 def boost(
     table: Table, commonest: Any, targets: Any, start: float, settings: Settings, draws: Draws, ensemble: Ensemble
-) -> None:
-    """Fill in `ensemble`. `targets` holds each row's label, its class's weight and its own."""
+) -> np.ndarray:
+    """Fill in `ensemble`, and return the rows' final scores.
+
+    `targets` holds each row's label, its class's weight and its own.
+    """
     (n_features, n_rows), n_leaves = table.codes.shape, settings.max_leaves
     rows, spare_rows, sample = np.empty((3, n_rows), np.uint32)
     pool, promising = np.empty((n_leaves, table.starts[-1], 2)), np.empty((n_leaves, n_features), np.bool_)
     work = _Work(table, commonest, np.empty((n_rows, 2)), rows, spare_rows, np.zeros(n_leaves, _LEAF), pool, promising)
-    _boost(work, targets, np.full(n_rows, start), sample, settings, draws, ensemble)
+    scores = np.full(n_rows, start)
+    _boost(work, targets, scores, sample, settings, draws, ensemble)
+    return scores
 
 
 @jit

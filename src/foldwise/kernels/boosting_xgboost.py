@@ -55,11 +55,16 @@ class Draws(NamedTuple):
     features: np.ndarray
 
 
-def boost(table: Table, targets: Any, start: float, settings: Settings, draws: Draws, ensemble: Ensemble) -> None:
-    """Fill in `ensemble`. `targets` holds each row's label and weight."""
+def boost(table: Table, targets: Any, start: float, settings: Settings, draws: Draws, ensemble: Ensemble) -> np.ndarray:
+    """Fill in `ensemble`, and return the rows' final scores.
+
+    `targets` holds each row's label and weight.
+    """
     n_rows, n_buds = len(targets), settings.max_depth + 2
     buffers = np.empty((n_rows, 2)), np.empty((2, n_rows), np.uint32), np.empty((n_buds, table.starts[-1], 2))
-    _boost(table, targets, np.full(n_rows, start, single), settings, draws, ensemble, buffers, np.zeros(n_buds, _BUD))
+    scores = np.full(n_rows, start, single)
+    _boost(table, targets, scores, settings, draws, ensemble, buffers, np.zeros(n_buds, _BUD))
+    return scores
 
 
 @jit

@@ -13,11 +13,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from foldwise._sklearn.ensembles import SEED_LIMIT, checked_indices, fit_with_members
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
-from foldwise.rules.ensembles.builders import KERNEL, Presorted, RoundBuilder, seconds_saved, usable_kernel
+from foldwise.rules.ensembles.builders import Presorted, RoundBuilder, tree_kernel
 from foldwise.rules.fold import Fold
 from foldwise.rules.mirrors import small_fold
 from foldwise.rules.probes import passes
-from foldwise.rules.rounds import kernel_for
 
 _DEFAULT_TREES = {
     AdaBoostClassifier: DecisionTreeClassifier(max_depth=1),
@@ -30,10 +29,7 @@ _thread = local()
 def fit_on_lean_trees(blueprint: Blueprint, fold: Fold) -> Any:
     if not passes(_lean_fit_matches):
         return fold.fit(blueprint).estimator
-    kernel = None
-    if blueprint.cls is AdaBoostClassifier:
-        kernel = kernel_for(KERNEL, fold, blueprint, seconds_saved(fold.X, blueprint["n_estimators"]))
-    return _fit(blueprint, fold, usable_kernel(kernel))
+    return _fit(blueprint, fold, tree_kernel(fold, blueprint) if blueprint.cls is AdaBoostClassifier else None)
 
 
 def _tree_of(blueprint: Blueprint) -> Any:
@@ -44,7 +40,8 @@ def has_plain_trees(blueprint: Blueprint) -> bool:
     tree = _tree_of(blueprint)
     if type(tree) is not type(_DEFAULT_TREES[blueprint.cls]) or not Blueprint.of(tree).is_valid:
         return False
-    is_unconstrained = tree.monotonic_cst is None and getattr(tree, "class_weight", None) is None
+    extras = "monotonic_cst", "class_weight", "categorical_features"
+    is_unconstrained = all(getattr(tree, name, None) is None for name in extras)
     return is_unconstrained and tree.splitter == "best" and tree.criterion in _CRITERIA
 
 

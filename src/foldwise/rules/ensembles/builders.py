@@ -1,5 +1,7 @@
 """Build the trees of round after round on the same rows, by the fastest exact means at hand."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -10,9 +12,9 @@ from scipy import sparse
 
 from foldwise._sklearn.ensembles import TREE_NODE, assemble_tree
 from foldwise._sklearn.trees import Drawn, Limits, TreeBuilder
+from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.fold import Fold
-from foldwise.rules.probes import passes
-from foldwise.rules.rounds import kept
+from foldwise.rules.rounds import kept, kernel_for
 
 KERNEL = "boosting_trees"
 _DEEPEST = 64
@@ -23,13 +25,9 @@ _BYTES_PER_VALUE = 32
 _SMALLEST, _LARGEST = 1e-50, 1e50
 
 
-def seconds_saved(X: Any, n_trees: int) -> float:
-    n_values = np.prod(getattr(X, "shape", 0))
-    return float(n_trees * (3e-4 + 3e-8 * n_values))
-
-
-def usable_kernel(kernel: ModuleType | None) -> ModuleType | None:
-    return kernel if kernel and passes(_kernel_matches) else None
+def tree_kernel(fold: Fold, leader: Blueprint, *further_probes: Callable[[], bool]) -> ModuleType | None:
+    seconds_per_tree = 3e-4 + 3e-8 * math.prod(getattr(fold.X, "shape", ()))
+    return kernel_for(KERNEL, fold, leader, seconds_per_tree * leader["n_estimators"], _kernel_matches, *further_probes)
 
 
 class Presorted:

@@ -13,12 +13,12 @@ from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
 from foldwise.rules.base import Needs
-from foldwise.rules.ensembles.builders import KERNEL, Presorted, RoundBuilder, seconds_saved, usable_kernel
+from foldwise.rules.ensembles.builders import KERNEL, Presorted, RoundBuilder, tree_kernel
 from foldwise.rules.ensembles.common import EnsembleRule, defaults, incremental_responder, refuse_user_code
 from foldwise.rules.fold import Fold
 from foldwise.rules.mirrors import small_fold
 from foldwise.rules.probes import passes, require
-from foldwise.rules.rounds import Run, kernel_for, roomy_fold, with_arrays
+from foldwise.rules.rounds import Run, roomy_fold, with_arrays
 
 
 class GradientBoostingRule(EnsembleRule):
@@ -39,11 +39,9 @@ class GradientBoostingRule(EnsembleRule):
         require(_scores_match, "adding up trees round by round")
         if blueprint["init"] is None:
             fold = with_arrays(fold)
-        kernel = kernel_for(KERNEL, fold, blueprint, seconds_saved(fold.X, self.count(blueprint)))
-        if usable_kernel(kernel) and passes(_kernel_fit_matches):
+        kernel = tree_kernel(fold, blueprint, _kernel_fit_matches)
+        if kernel or passes(_lean_fit_matches):
             model = _fit_leanly(blueprint, fold, kernel)
-        elif passes(_lean_fit_matches):
-            model = _fit_leanly(blueprint, fold, None)
         else:
             model = fold.fit(blueprint).estimator
         # A pruned tree no longer shows how deep it grew.

@@ -12,7 +12,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from foldwise._sklearn.ensembles import fit_histogram_booster, histogram_predictor, openmp_threads
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.fold import Fold
-from foldwise.rules.probes import passes
 from foldwise.rules.rounds import kernel_for
 
 KERNEL = "boosting_histograms"
@@ -27,8 +26,8 @@ def grower_for(blueprint: Blueprint, fold: Fold) -> "Grower | None":
     constraints = blueprint["monotonic_cst"], blueprint["interaction_cst"]
     if blueprint["verbose"] or blueprint["max_features"] < 1 or any(c is not None for c in constraints):
         return None
-    kernel = kernel_for(KERNEL, fold, blueprint, _SECONDS_SAVED_PER_TREE * blueprint["max_iter"])
-    return Grower(kernel, fold.workspace.memory) if kernel and passes(_grower_matches) else None
+    kernel = kernel_for(KERNEL, fold, blueprint, _SECONDS_SAVED_PER_TREE * blueprint["max_iter"], _grower_matches)
+    return Grower(kernel, fold.workspace.memory) if kernel else None
 
 
 class Grower:

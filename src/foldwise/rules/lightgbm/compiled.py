@@ -16,17 +16,18 @@ import lightgbm
 import numpy as np
 
 from foldwise.basics.blueprint import Blueprint
-from foldwise.rules.binned import BinnedData, Replica, plain_matrices, replicates
 from foldwise.rules.fold import Fold
 from foldwise.rules.lightgbm.bins import read_bins
 from foldwise.rules.lightgbm.native import BOOSTER_PARAMETERS, Prepared
-from foldwise.rules.probes import passes
 from foldwise.rules.rounds import Run, kernel_for
+from foldwise.rules.rounds.binned import BinnedData, Replica, plain_matrices, replicates
 
 _KERNEL = "boosting_lightgbm"
 _VERSIONS = ((4, 7),)  # another release may round differently, in ways that a few rounds do not show
 _SECONDS_SAVED_PER_ROUND = 3e-4
-_MOST_VALUES = 2_000_000
+_MOST_VALUES = 400_000  # with more, the time goes into the histograms, and there the library is as fast
+# The edges of the bins come out of the library byte by byte, which a short run repays only for few bins.
+_FEW_BINS, _LEAVES_OF_A_LONG_RUN = 2000, 1500
 _ROUNDS_CHECKED = 3
 # With less, rounding residue in an empty bin could pass for a leaf's weight.
 _LEAST_CHILD_WEIGHT = 1e-6
@@ -50,10 +51,10 @@ class _Problem:
 def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
     if not _is_common(prepared, blueprint) or fold.fit_params.keys() - {"sample_weight"}:
         return None
-    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_ROUND * rounds)
-    if kernel is None or not passes(_kernel_matches):
+    if "problem" not in prepared.memo and not _repays_reading(prepared.dataset, blueprint, rounds):
         return None
-    return _replicate(kernel, prepared, blueprint, rounds, fold)
+    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_ROUND * rounds, _kernel_matches)
+    return _replicate(kernel, prepared, blueprint, rounds, fold) if kernel else None
 
 
 def _kernel_matches() -> bool:
@@ -94,6 +95,13 @@ def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
         and blueprint["min_child_weight"] >= _LEAST_CHILD_WEIGHT
         and dataset.num_data() * dataset.num_feature() <= _MOST_VALUES
     )
+
+
+def _repays_reading(dataset: Any, blueprint: Blueprint, rounds: int) -> bool:
+    share = blueprint.get("feature_fraction", blueprint["colsample_bytree"])
+    if rounds * blueprint["num_leaves"] * share >= _LEAVES_OF_A_LONG_RUN:
+        return True
+    return sum(dataset.feature_num_bin(feature) for feature in range(dataset.num_feature())) <= _FEW_BINS
 
 
 def _is_number(value: Any) -> bool:
@@ -141,7 +149,9 @@ def _boost(kernel: Any, problem: _Problem, blueprint: Blueprint, rounds: int, fo
     generators = problem.row_seed + np.arange(len(targets) // kernel.ROWS_PER_GENERATOR + 1, dtype=np.int64)
     share = _parsed(params.get("feature_fraction", params["colsample_bytree"]))
     draws = kernel.Draws(generators, _feature_masks(problem, share, rounds))
-    kernel.boost(data.table, problem.commonest, targets, problem.start, settings, draws, ensemble)
+    scores = kernel.boost(data.table, problem.commonest, targets, problem.start, settings, draws, ensemble)
+    if not np.isfinite(scores).all():  # how a fit diverges is the library's affair
+        return None
     return Replica(data, ensemble, problem.start, kernel.probabilities if is_logistic else None)
 
 

@@ -72,7 +72,9 @@ def _run_of(model: Any, fold: Fold) -> Run:
     def respond(rounds: int, method: str, query: int) -> Any:
         return getattr(model, method)(fold.queries[query], iteration_range=(0, _rounds_used(model, rounds)))
 
-    return Run(respond, getattr(model, "classes_", None), partial(_extents, model.get_booster()))
+    # The exact method prunes, and a pruned tree no longer shows how deep it grew.
+    extents = None if model.tree_method == "exact" else partial(_extents, model.get_booster())
+    return Run(respond, getattr(model, "classes_", None), extents)
 
 
 def _rounds_used(model: Any, rounds: int) -> int:

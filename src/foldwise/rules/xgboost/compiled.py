@@ -17,16 +17,16 @@ import xgboost
 from joblib import cpu_count
 
 from foldwise.basics.blueprint import Blueprint
-from foldwise.rules.binned import BinnedData, Replica, plain_matrices, replicates
 from foldwise.rules.fold import Fold
-from foldwise.rules.probes import passes
 from foldwise.rules.rounds import Run, is_count, kernel_for
+from foldwise.rules.rounds.binned import BinnedData, Replica, plain_matrices, replicates
 from foldwise.rules.xgboost.native import BOOSTER_PARAMETERS, Prepared
 
 _KERNEL = "boosting_xgboost"
 _VERSIONS = ((3, 2),)  # the gain's rounding differs between releases, in ways that a few rounds may not show
-_SECONDS_SAVED_PER_ROUND = 2e-4
-_MOST_VALUES, _MOST_VALUES_AGAINST_THREADS = 2_000_000, 100_000
+_SECONDS_SAVED_PER_ROUND = 3e-4
+# With more values, the time goes into the histograms, and there the library is as fast.
+_MOST_VALUES, _MOST_VALUES_AGAINST_THREADS = 400_000, 100_000
 _DEEPEST = 30
 _ROUNDS_CHECKED = 2
 # With less, rounding residue in an empty bin could pass for a leaf's weight.
@@ -46,10 +46,8 @@ _FIXED = {
 def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
     if not _is_common(prepared, blueprint) or fold.fit_params.keys() - {"sample_weight", "verbose"}:
         return None
-    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_ROUND * rounds)
-    if kernel is None or not passes(_kernel_matches):
-        return None
-    return _replicate(kernel, prepared, blueprint, rounds, fold)
+    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_ROUND * rounds, _kernel_matches)
+    return _replicate(kernel, prepared, blueprint, rounds, fold) if kernel else None
 
 
 def _kernel_matches() -> bool:
@@ -126,7 +124,9 @@ def _boost(kernel: Any, data: BinnedData, config: dict[str, Any], rounds: int, f
         start = np.float32(-math.log(1 / start - 1))
     seed, share = int(config["generic_param"]["seed"]) % 2**32, np.float32(tree["colsample_bytree"])
     draws = kernel.Draws(*_draws(seed, rounds, len(data.table.codes), share))
-    kernel.boost(data.table, targets, start, settings, draws, ensemble)
+    scores = kernel.boost(data.table, targets, start, settings, draws, ensemble)
+    if not np.isfinite(scores).all():  # how a fit diverges is the library's affair
+        return None
     return Replica(data, ensemble, start, kernel.probabilities if is_logistic else None)
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.fold import Fold
-from foldwise.rules.rounds import Run, RunningScores, roomy_fold, with_arrays
+from foldwise.rules.rounds.loading import roomy_fold
+from foldwise.rules.rounds.reuse import with_arrays
+from foldwise.rules.rounds.rule import Run, RunningScores
 
 _LARGEST = 1e38
 _EXACT_INTEGERS = 2**24

@@ -1,25 +1,19 @@
-"""What all ensembles that grow round by round share: the longest fit holds every shorter one."""
+"""The longest fit holds every shorter one, and a limit that no tree reaches changes nothing."""
 
-import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from math import inf
 from numbers import Integral
-from threading import get_ident
 from time import perf_counter
-from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from foldwise import kernels
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline, Fit, Rule
 from foldwise.rules.fold import Fold
-from foldwise.rules.mirrors import small_fold
-
-T = TypeVar("T")
+from foldwise.rules.rounds.loading import loading_seconds
 
 
 @dataclass(frozen=True)
@@ -58,9 +52,9 @@ class RoundsRule(Rule):
         waiting = dict(sorted(enumerate(group), key=lambda member: self._precedence(member[1])))
         while waiting:
             leader = next(iter(waiting.values()))
-            start = perf_counter()
+            start = perf_counter() - loading_seconds(fold)
             run = self._attempt(leader, fold)
-            seconds_per_round = (perf_counter() - start) / self.count(leader)
+            seconds_per_round = (perf_counter() - loading_seconds(fold) - start) / self.count(leader)
             for position in self._followers(leader, run, waiting):
                 rounds = self.count(waiting.pop(position))
                 if run is not None:
@@ -117,62 +111,3 @@ class RunningScores:
         self.add(self.total, slice(self.rounds, rounds))
         self.rounds = rounds
         return self.total.copy(order="K")
-
-
-def kept(fold: Fold, what: str, key: Hashable, make: Callable[[], T]) -> T:
-    """`make()`, or its last result if that was for the same key and the same data.
-
-    This carries bins and matrices from one group to the next. A thread keeps one item for each `what`.
-    """
-    data = (fold.X, fold.y, *fold.queries, *fold.fit_params.values())
-    identity = key, tuple(fold.fit_params), tuple(map(id, data))
-    memo, slot = fold.workspace.memo, (__name__, what, get_ident())
-    if slot not in memo or memo[slot][0] != identity:
-        memo.pop(slot, None)  # free the old item before making the new
-        memo[slot] = identity, make(), data  # holding the data keeps its ids from being reused
-    item: T = memo[slot][1]
-    return item
-
-
-def with_arrays(fold: Fold) -> Fold:
-    """The fold with arrays for its DataFrames of plain numbers, whose checks can cost more than a small fit.
-
-    Only for estimators that refer to no column by name, and whose sums do not depend on memory layout.
-    """
-    return kept(fold, "arrays", None, partial(_as_arrays, fold))
-
-
-def _as_arrays(fold: Fold) -> Fold:
-    frames = (fold.X, *fold.queries)
-    if not all(_is_plain_frame(frame) and frame.columns.equals(fold.X.columns) for frame in frames):
-        return fold
-    X, *queries = (frame.to_numpy(np.result_type(np.float32, *frame.dtypes)) for frame in frames)
-    return replace(fold, X=X, queries=tuple(queries))
-
-
-def _is_plain_frame(X: Any) -> bool:
-    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or not X.columns.is_unique:
-        return False
-    if {type(name) for name in X.columns} not in ({str}, {int}):
-        return False
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8 for dtype in X.dtypes):
-        return False
-    # Longer integers would round twice on their way through double to single precision.
-    integers = [X[name].to_numpy() for name, dtype in X.dtypes.items() if dtype.kind in "iu"]
-    return all(np.abs(column, dtype=np.float64).max(initial=0) < 2**53 for column in integers)
-
-
-def roomy_fold(n_classes: int) -> Fold:
-    """A probe's fold, with memory for a kernel and enough rows for long sums to be split in halves."""
-    small = small_fold()
-    X = np.random.default_rng(0).normal(size=(300, 5))
-    y = np.arange(len(X)) % 7 % n_classes
-    return Fold(X, y, (X[::5] + 0.1,), {}, replace(small.workspace, memory=2**26))
-
-
-def kernel_for(name: str, fold: Fold, leader: Blueprint, seconds_saved: float) -> ModuleType | None:
-    """A kernel, once the distinct runs met so far, which recur in every fold, would repay loading it."""
-    counted = fold.workspace.memo.setdefault((__name__, name), set())
-    is_new = leader.key not in counted
-    counted.add(leader.key)
-    return kernels.load(name, seconds_saved * fold.workspace.n_folds if is_new else 0.0)

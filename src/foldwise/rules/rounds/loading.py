@@ -1,0 +1,41 @@
+"""When a booster gets its kernel."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from threading import get_ident
+from time import perf_counter
+from types import ModuleType
+
+import numpy as np
+
+from foldwise import kernels
+from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.fold import Fold
+from foldwise.rules.mirrors import small_fold
+from foldwise.rules.probes import passes
+
+
+def roomy_fold(n_classes: int) -> Fold:
+    """A probe's fold, with memory for a kernel and enough rows for long sums to be split in halves."""
+    small = small_fold()
+    X = np.random.default_rng(0).normal(size=(300, 5))
+    y = np.arange(len(X)) % 7 % n_classes
+    return Fold(X, y, (X[::5] + 0.1,), {}, replace(small.workspace, memory=2**26))
+
+
+def kernel_for(
+    name: str, fold: Fold, leader: Blueprint, seconds_saved: float, *probes: Callable[[], bool]
+) -> ModuleType | None:
+    """A kernel that passes its probes, once the runs met so far, which recur in every fold, would repay it."""
+    start, memo = perf_counter(), fold.workspace.memo
+    counted = memo.setdefault((__name__, name), set())
+    kernel = kernels.load(name, 0.0 if leader.key in counted else seconds_saved * fold.workspace.n_folds)
+    counted.add(leader.key)
+    is_sound = kernel is not None and all(map(passes, probes))
+    memo[__name__, get_ident()] = loading_seconds(fold) + perf_counter() - start
+    return kernel if is_sound else None
+
+
+def loading_seconds(fold: Fold) -> float:
+    """This thread's time so far on loading, compiling and probing, which no candidate should be charged."""
+    return float(fold.workspace.memo.get((__name__, get_ident()), 0.0))
