@@ -1,6 +1,7 @@
 """The commands and their options. The work is in `commands`, which is imported only when one runs."""
 
 import json
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -170,7 +171,7 @@ def _show(work: Callable[[], Any], as_json: bool) -> None:
     if not as_json:
         work().show()
         return
-    with redirect_stdout(sys.stderr):
+    with _output_to_stderr():
         result = work().to_json()
     print(json.dumps(result, indent=2))
 
@@ -185,3 +186,16 @@ def _plain_messages() -> Iterator[None]:
     except UserError as error:
         say(f"Error: {error}", "red")
         raise typer.Exit(2) from error
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Keep standard output clean, also of what native libraries and worker processes print."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from foldwise.cli.design import PREPARE, Design
 from foldwise.cli.folder import RunFolder, read_rows, replacing
-from foldwise.cli.messages import UserError, listed, option, say, warn
+from foldwise.cli.messages import UserError, listed, option, warn
 
 _LIBRARIES = ("scikit-learn", "skrub", "skops", "numpy", "scipy", "pandas")
 # What fitted models hold beyond scikit-learn's estimators, which skops trusts by itself.
@@ -57,8 +57,13 @@ def save_model(model: Pipeline, path: Path) -> None:
     from skops import io
 
     _use_python_integers(model)
+    try:
+        content = io.dumps(model, compression=ZIP_DEFLATED, compresslevel=1)
+    except (TypeError, ValueError, RecursionError) as error:
+        warn(f"skops cannot save this model ({error}), so `assess` and `predict` will fit it again from the record.")
+        return
     with replacing(path) as temporary:
-        io.dump(model, temporary, compression=ZIP_DEFLATED, compresslevel=1)
+        temporary.write_bytes(content)
 
 
 def _use_python_integers(model: Pipeline) -> None:
@@ -93,7 +98,6 @@ def _refit(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str], r
     _check_estimators(folder, winner["settings"], trust)
     recipe = design.recipe_named(winner["model"])
     warn(f"Cannot load {folder.model} ({reason}), so the model is fitted again from the record.")
-    say("Running the same `foldwise tune` again saves it anew.")
     rows = read_rows(folder.development)
     return design.pipeline(recipe, winner["settings"]).fit(rows.X, design.target.encode(rows.y))
 

@@ -29,22 +29,24 @@ class Summary:
     @cached_property
     def report(self) -> Report:
         """The library's report, with what only the command line knows added to its cautions and record."""
-        cautions = [*self._cautions(), *self.scores.record.get("cautions", ())]
-        comparison = {entry["model"]: self._score_of(entry) for entry in self._comparison}
-        problem = self.record["problem"]
-        record = {"best of each model": comparison, **self.scores.record, "cautions": cautions}
-        record |= {"space": plain({recipe["name"]: recipe for recipe in self.record["design"]["recipes"]})}
-        record |= {name: problem[name] for name in ("columns", "identifiers", "sealed_rows")}
-        record |= {"nested": self.record["nested"]} if "nested" in self.record else {}
-        record.pop("estimator", None)
-        record.pop("choice", None)
+        searched = {name: item for name, item in self.scores.record.items() if name not in ("estimator", "choice")}
+        record = {
+            "best of each model": {entry["model"]: self._score_of(entry) for entry in self._comparison},
+            **searched,
+            "space": {recipe["name"]: recipe for recipe in self.record["design"]["recipes"]},
+            "cautions": [*self._cautions(), *searched.get("cautions", ())],
+            **{name: self.record["problem"][name] for name in ("columns", "identifiers", "sealed_rows")},
+            **({"nested": self.record["nested"]} if "nested" in self.record else {}),
+        }
         return Report(replace(self.scores, record=record))
 
     def write(self) -> None:
         with replacing(self.folder.results) as path:
             path.write_bytes(to_csv(self._results()))
+        recipes = self.design.recipes
+        how = f" with {recipes[0].name}" if len(recipes) == 1 else ""
         with replacing(self.folder.report) as path:
-            self.report.to_html(path, title=f"Predicting {self.design.target.name}")
+            self.report.to_html(path, title=f"Predicting {self.design.target.name}{how}")
 
     def to_json(self) -> dict[str, Any]:
         report = self.report

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -96,6 +97,8 @@ def _write(predictions: pd.DataFrame, path: Path | None) -> None:
     if path is None or str(path) == "-":
         sys.stdout.buffer.write(to_csv(predictions))
         return
-    with replacing(path) as temporary:
-        temporary.write_bytes(to_csv(predictions))
+    # A pipe or a device is written to, never replaced.
+    is_special = path.is_fifo() or path.is_char_device()
+    with nullcontext(path) if is_special else replacing(path.resolve()) as destination:
+        destination.write_bytes(to_csv(predictions))
     say(f"Wrote {counted(len(predictions), 'prediction')} to {path}.")
