@@ -21,6 +21,8 @@ from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
 from sklearn.tree import _classes, _tree
 from sklearn.utils.validation import _check_sample_weight
 
+from foldwise._sklearn.release import SINCE_1_10
+
 UNLIMITED = 2**31 - 1
 NODE_DTYPE = _tree.NODE_DTYPE
 
@@ -129,7 +131,13 @@ class TreeBuilder:
         return _classes.CRITERIA_REG[self._criterion](len(self._n_classes), self._X.shape[0])
 
     def _new_tree(self) -> Any:
-        return _tree.Tree(self._X.shape[1], self._n_classes, len(self._n_classes))
+        return empty_tree(self._X.shape[1], self._n_classes)
+
+
+def empty_tree(n_features: int, n_classes: np.ndarray) -> Any:
+    """A `tree_` without nodes, whose features are all numeric."""
+    n_categories = [np.full(n_features, -1, np.intp)] if SINCE_1_10 else []
+    return _tree.Tree(n_features, n_classes, len(n_classes), *n_categories)
 
 
 def checked_weights(sample_weight: Any, X: Any, dtype: Any = None) -> np.ndarray | None:

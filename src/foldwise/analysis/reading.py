@@ -1,6 +1,7 @@
 """A fitted search, scikit-learn's or ours, as a ScoreTable."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _MEAN = "mean_test_"
 
 def read_search(search: Any, metric: str | None = None, n_samples: int | None = None) -> ScoreTable:
     """All that a fitted search knows about its scores. See `Report.from_search`."""
+    search = _with_all_rounds(search)
     results = _results_of(search)
     metrics = _metrics_of(search)
     main = _main_key(search, list(metrics))
@@ -50,6 +52,16 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
         n_features=_feature_counts(search),
         record=record,
     )
+
+
+def _with_all_rounds(search: Any) -> Any:
+    """From scikit-learn 1.10 on, a halving search's `cv_results_` holds only the last round."""
+    if not hasattr(search, "all_cv_results_"):
+        return search
+    whole = copy(search)
+    whole.cv_results_ = search.all_cv_results_
+    whole.best_index_ += len(whole.cv_results_["params"]) - len(search.cv_results_["params"])
+    return whole
 
 
 def _results_of(search: Any) -> Mapping[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise._sklearn.release import SINCE_1_10
 from foldwise.cli.messages import UserError, quoted, say, suggestion
 from foldwise.cli.options import Task
 from foldwise.cli.preparation import Preparation
@@ -72,7 +73,7 @@ def _linear(data: Profile) -> Recipe:
         "sklearn.linear_model.LogisticRegression",
         preparation,
         fixed,
-        {"C": Span(1e-3, 1e3, 7, log=True)},
+        {"alpha" if SINCE_1_10 else "C": Span(1e-3, 1e3, 7, log=True)},
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
+from inspect import signature
 from typing import Any
 
 from sklearn import get_config
@@ -97,7 +98,7 @@ class _Chain:
 
     def __init__(self, router: Router, pipeline: Any, slot: Slot, why_whole: str | None) -> None:
         self._router, self._pipeline, self._slot = router, pipeline, slot
-        self._why_whole = why_whole or _flaw_in(pipeline)
+        self._why_whole = why_whole or _flaw_in(pipeline, slot)
         self._steps = {} if self._why_whole else dict(pipeline.steps)
         self._layouts: dict[Hashable, tuple[dict[str, Callable[[Changes], Route]], Changes]] = {}
         self._places: dict[Hashable, Callable[[Changes], Route]] = {}
@@ -182,7 +183,7 @@ class _Chain:
         return {name: dict(routed[name][callees[role]]) for name, role in roles.items()}
 
 
-def _flaw_in(pipeline: Any) -> str | None:
+def _flaw_in(pipeline: Any, slot: Slot) -> str | None:
     """Why the pipeline's own `fit` has to see it, if only to raise its error."""
     steps = pipeline.steps
     if not isinstance(steps, (list, tuple)) or not steps or any(len(step) != 2 for step in steps):
@@ -191,6 +192,16 @@ def _flaw_in(pipeline: Any) -> str | None:
     reserved = pipeline.get_params(deep=False)
     if len(set(names)) < len(names) or any("__" in name or name in reserved for name in names):
         return "the names of its steps are invalid"
-    if pipeline.transform_input is not None:
+    if _transforms_fit_params(pipeline, slot):
         return "it transforms its fit parameters"
     return None if Blueprint.of(pipeline).is_valid else "a parameter's value is invalid"
+
+
+def _transforms_fit_params(pipeline: Any, slot: Slot) -> bool:
+    """From scikit-learn 1.10 on, every pipeline transforms an `X_val` if it is given one."""
+    if pipeline.transform_input is None:
+        return False
+    if pipeline.transform_input != signature(type(pipeline)).parameters["transform_input"].default:
+        return True
+    is_routed = get_config()["enable_metadata_routing"]  # any name may then be an alias
+    return any(is_routed or name.rpartition("__")[2] in pipeline.transform_input for name, _ in slot.fit_params)

@@ -6,11 +6,14 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from foldwise._sklearn import halving as originals
+from foldwise._sklearn.release import SINCE_1_10
 from foldwise._sklearn.search import count_rows
 from foldwise.searches._base import OPTION_CONSTRAINTS, SharedSearch
 from foldwise.searches._docstrings import documented
+from foldwise.searches._evaluation import Evaluation
 from foldwise.searches._inputs import check_size
 from foldwise.searches._preview import MAX_LISTED
 from foldwise.searches._rounds import HalvingPlan, Referee, rehearse, understudy_of
@@ -60,6 +63,24 @@ class _Halving(SharedSearch):
             self.n_iterations_: int = referee.n_held
             self.n_remaining_candidates_ = self.n_candidates_[referee.n_held - 1]
             del self.n_candidates_[referee.n_held :], self.n_resources_[referee.n_held :]
+
+    def _publish(self, evaluation: Evaluation) -> None:
+        self.__dict__.pop("all_cv_results_", None)
+        super()._publish(evaluation)
+
+    def _choose(self, evaluation: Evaluation) -> None:
+        super()._choose(evaluation)
+        if SINCE_1_10:
+            self._show_last_round()
+
+    def _show_last_round(self) -> None:
+        """Move the whole table to `all_cv_results_`. If time cut a round short, start from the winner's."""
+        table, rounds = self.cv_results_, self.cv_results_["iter"]
+        self.all_cv_results_ = {key: column for key, column in table.items() if key != "rank_test_score"}
+        first = int(np.searchsorted(rounds, rounds[self.best_index_]))
+        self.cv_results_ = {key: column[first:] for key, column in self.all_cv_results_.items()}
+        self.cv_results_["rank_test_score"] = rankdata(table["rank_test_score"][first:], "min").astype(np.int32)
+        self.best_index_ -= first
 
     def _hold_rounds(self, evaluate_candidates: Any, context: Any) -> None:
         super()._run_search(evaluate_candidates, callback_ctx=context)

@@ -21,7 +21,6 @@ import numpy as np
 from scipy import sparse
 
 from foldwise._sklearn.estimators import clones_by_parameters
-from foldwise.basics.identity import is_estimator
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _CLASS_BOOKKEEPING = frozenset(
@@ -130,7 +129,8 @@ def _array_parts(array: np.ndarray) -> Iterator[Any]:
 
 
 def _object_parts(value: Any) -> Iterable[Any]:
-    if is_estimator(value) and clones_by_parameters(value):
+    # Lazy proxies, such as Dask's, have every attribute; their classes do not.
+    if hasattr(type(value), "get_params") and clones_by_parameters(value):
         # Fitted state counts too: the estimator may sit in a closure or a FrozenEstimator.
         state = {name: part for name, part in getattr(value, "__dict__", {}).items() if "_callback" not in name}
         return [type(value), dict(sorted((state | value.get_params(deep=False)).items()))]

@@ -33,6 +33,9 @@ class LogLoss:
         """The penalty's factor beside the mean loss."""
         return 1.0 / (C * float(self._total_weight))
 
+    def strength_of_alpha(self, alpha: float) -> float:
+        return alpha / float(self._total_weight)
+
     def evaluate(self, strength: float, point: np.ndarray, gradient: np.ndarray) -> float:
         """The objective at `point`. Its gradient is written into `gradient`."""
         coefs, slopes = point[: self._n_coefs], self._slopes

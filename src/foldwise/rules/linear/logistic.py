@@ -10,6 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from foldwise._sklearn.linear import checked_weights, warn_unconverged
+from foldwise._sklearn.release import SINCE_1_10
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
 from foldwise.rules.base import Decline, Fit, Needs
@@ -23,7 +24,7 @@ from foldwise.rules.linear.responses import classifier_fit
 from foldwise.rules.mirrors import mirrors, small_fold
 from foldwise.rules.probes import require
 
-_UNSET = "deprecated"  # the default of `penalty`, which `l1_ratio` and `C` replace
+_UNSET = "deprecated"  # the default of `penalty` in scikit-learn 1.9; of `C`, `dual` and `intercept_scaling` in 1.10
 
 
 class LogisticRule(LinearRule):
@@ -49,6 +50,8 @@ class LogisticRule(LinearRule):
         return changes
 
     def group(self, blueprint: Blueprint) -> Hashable:
+        if blueprint["solver"] in ("auto", "newton-cd", "newton-cd-gram") and not _runs_lbfgs(blueprint):
+            raise Decline("Newton's coordinate descent takes its data in another layout")
         return super().group(blueprint), _runs_lbfgs(blueprint)
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
@@ -62,14 +65,23 @@ class LogisticRule(LinearRule):
 def _penalty(blueprint: Blueprint) -> str | None:
     if (penalty := blueprint.get("penalty", _UNSET)) != _UNSET:
         return penalty
-    if blueprint["C"] == np.inf:
+    if blueprint["C"] == np.inf or (blueprint["C"] == _UNSET and blueprint["alpha"] == 0):
         return None
     return {None: "l2", 0: "l2", 1: "l1"}.get(blueprint["l1_ratio"], "elasticnet")
 
 
 def _runs_lbfgs(blueprint: Blueprint) -> bool:
     """False also for the settings that L-BFGS rejects: those must meet the estimator's own error."""
-    return blueprint["solver"] == "lbfgs" and not blueprint["dual"] and _penalty(blueprint) in ("l2", None)
+    has_two_strengths = blueprint["C"] != _UNSET and blueprint.get("alpha", 1) != 1
+    if has_two_strengths or blueprint["dual"] not in (False, _UNSET):
+        return False
+    return blueprint["solver"] in ("lbfgs", "auto") and _penalty(blueprint) in ("l2", None)
+
+
+def _strength(blueprint: Blueprint, loss: LogLoss) -> float:
+    if blueprint["C"] == _UNSET:
+        return loss.strength_of_alpha(blueprint["alpha"])
+    return loss.strength(np.inf if _penalty(blueprint) is None else blueprint["C"])
 
 
 def _fit_by_lbfgs(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
@@ -110,7 +122,7 @@ def _fit_run(members: list[Member], loss: LogLoss, data: _Data) -> Iterator[tupl
     first = members[0][1]
     stops = {position: Stop(blueprint["max_iter"], float(blueprint["tol"])) for position, blueprint in members}
     try:
-        strength = loss.strength(np.inf if _penalty(first) is None else first["C"])
+        strength = _strength(first, loss)
         solutions = minimise(partial(loss.evaluate, strength), loss.size, loss.dtype, stops.values())
     except (ArithmeticError, Warning):  # weights that sum to zero, or a warning that is set to raise
         return
@@ -126,18 +138,20 @@ def _fit_run(members: list[Member], loss: LogLoss, data: _Data) -> Iterator[tupl
 
 
 def _deprecated_settings(blueprint: Blueprint) -> tuple[Any, ...]:
+    if "alpha" in blueprint:
+        return *(blueprint[name] == _UNSET for name in ("C", "dual", "intercept_scaling")), blueprint["l1_ratio"]
     return blueprint.get("penalty", _UNSET), blueprint["l1_ratio"], blueprint.get("n_jobs")
 
 
 def _warn_of_settings(blueprint: Blueprint) -> None:
     """Let the estimator word its own warnings, in a fit that has converged before it starts."""
-    if _deprecated_settings(blueprint) != (_UNSET, 0, None):
+    if _deprecated_settings(blueprint) not in ((_UNSET, 0, None), (True, True, True, 0)):
         blueprint.build(class_weight=None).fit(np.zeros((2, 1)), [0, 1])
 
 
 def _lbfgs_matches() -> bool:
     binary = LogisticRegression(C=30.0, class_weight="balanced")
-    multinomial = LogisticRegression(C=30.0, max_iter=6)
+    multinomial = LogisticRegression(max_iter=6, **{"alpha" if SINCE_1_10 else "C": 30.0})
     return all(
         mirrors(_fit_by_lbfgs, estimator, small_fold(n_classes), ("predict", "predict_proba"))
         for estimator, n_classes in ((binary, 2), (multinomial, 3))

@@ -43,6 +43,8 @@ class TreeRule(Rule):
     def group(self, blueprint: Blueprint) -> Hashable:
         if blueprint["monotonic_cst"] is not None:
             raise Decline("monotonic constraints are not mirrored")
+        if blueprint.get("categorical_features") is not None:
+            raise Decline("splits on categories are not mirrored")
         if not isinstance(blueprint["criterion"], str):
             raise Decline("the criterion is an object of the user's own")
         if blueprint.cls in _EXTRA_TREES and blueprint["splitter"] == "best":
