@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
@@ -35,19 +36,21 @@ class Listed:
         return self.values[int(coordinate)]
 
 
-@dataclass(frozen=True)
 class Quantiles:
     """A distribution by its quantiles, on which it is uniform: a log-uniform one is searched by its logarithm."""
 
-    distribution: Any
     size = math.inf
+
+    def __init__(self, distribution: Any) -> None:
+        self._distribution = distribution
+        self.value_at = lru_cache(maxsize=16)(self._value_at)  # a ladder asks for the same value on each rung
 
     def coordinate_at(self, quantile: float) -> float:
         return float(quantile)
 
-    def value_at(self, coordinate: float) -> Any:
-        value = self.distribution.ppf(min(max(coordinate, _TAIL), 1 - _TAIL))
-        is_discrete = isinstance(getattr(self.distribution, "dist", self.distribution), rv_discrete)
+    def _value_at(self, coordinate: float) -> Any:
+        value = self._distribution.ppf(min(max(coordinate, _TAIL), 1 - _TAIL))
+        is_discrete = isinstance(getattr(self._distribution, "dist", self._distribution), rv_discrete)
         return int(value) if is_discrete and value == int(value) else float(value)
 
 

@@ -27,8 +27,11 @@ from foldwise.searches._space import Space
 if TYPE_CHECKING:
     from foldwise.searches._adviser import Adviser
 
-_AT_ONCE = 4
-"""Proposals in a batch. They share work and fill the workers; that `n_jobs` has no say keeps results the same."""
+_AT_FIRST, _AT_ONCE = 10, 5
+"""Proposals in a batch, where they share work and fill the workers. A sampler's first ten are random anyway.
+
+They do not depend on `n_jobs`, so neither do the results.
+"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,7 +137,8 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
         generator = _own_generator(check_random_state(self.random_state))
         space = Space(self.param_distributions, generator)
         adviser = Adviser(space, self.sampler, generator)
-        context = callback_ctx.subcontext(task_name="search", max_subtasks=math.ceil(self.n_iter / _AT_ONCE))
+        n_batches = 1 + math.ceil(max(self.n_iter - _AT_FIRST, 0) / _AT_ONCE)
+        context = callback_ctx.subcontext(task_name="search", max_subtasks=n_batches)
         context.call_on_fit_task_begin(estimator=self)
         self._pursue(evaluation, Proposer(job, space, adviser), adviser, context)
         evaluation.announce(range(len(evaluation.ledger.rows)))
@@ -142,7 +146,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
 
     def _pursue(self, evaluation: Evaluation, proposer: Proposer, adviser: "Adviser", context: Any) -> None:
         n_done = 0
-        while proposals := _take(proposer, min(_AT_ONCE, self.n_iter - n_done)):
+        while proposals := _take(proposer, min(_AT_ONCE if n_done else _AT_FIRST, self.n_iter - n_done)):
             n_done += len(proposals)
             evaluation.notes["n_proposals"] = n_done
             candidates = _candidates(proposals)
