@@ -78,7 +78,7 @@ def _linear(data: Profile) -> Recipe:
 
 
 def _knn(data: Profile) -> Recipe:
-    space = {
+    space: Space = {
         "n_neighbors": data.below_a_fold([1, 2, 4, 8, 16, 32, 64, 128]),
         "weights": ["uniform", "distance"],
     }
