@@ -1,11 +1,14 @@
 import os
 import threading
+import tracemalloc
 import warnings
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from sklearn.dummy import DummyRegressor
 
+from foldwise import GridSearchCV
 from foldwise.running import parcels, resources
 from foldwise.running.notices import collecting_notices
 
@@ -39,6 +42,21 @@ def test_a_parcel_shares_large_arrays_and_leaves_no_file(platform, tmp_path, mon
     np.testing.assert_array_equal(arrived, table)
     assert arrived.flags.f_contiguous
     assert os.listdir(tmp_path) == []
+
+
+def test_one_fold_is_alive_at_a_time_and_none_after_the_search(monkeypatch):
+    monkeypatch.setattr(resources, "_WORTH_A_FULL_SWEEP", 0)
+    table = np.random.default_rng(0).random((5000, 100))
+    search = GridSearchCV(DummyRegressor(), {"strategy": ["mean", "median"]}, cv=3, refit=False)
+    search.fit(table, table[:, 0])
+    tracemalloc.start()
+    try:
+        search.fit(table, table[:, 0])
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert left < 0.5 * table.nbytes
+    assert peak < 1.5 * table.nbytes
 
 
 def test_each_thread_collects_its_own_warnings():

@@ -104,7 +104,8 @@ class LocalCrew:
         self._hire_processes(min(demand, self.size))
         booted = [worker for worker in self._processes if worker.process.is_booted and not worker.process.death]
         threads = self._hire_threads(min(self._staffing.n_threads(), self.size - len(booted), demand))
-        yield from [worker for worker in (*threads, *booted) if worker not in busy][: self.size - len(busy)]
+        workers: list[Worker] = [*threads, *booted]
+        yield from [worker for worker in workers if worker not in busy][: self.size - len(busy)]
 
     @property
     def is_watchful(self) -> bool:

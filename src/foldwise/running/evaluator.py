@@ -61,7 +61,8 @@ class Evaluator:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         crew, self._crew = self._crew, None
-        vars(self).pop("_runner", None)  # free its fold before the refit
+        if runner := vars(self).pop("_runner", None):
+            runner.release()  # before the refit
         if crew is not None:
             crew.close(is_clean=error_type is None and not self.out_of_time)
 

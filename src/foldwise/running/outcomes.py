@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from traceback import format_exception
 from typing import Literal, NamedTuple
 
@@ -53,6 +53,12 @@ class Work:
     """By class: fits that a rule served."""
     declined: Counter[str] = field(default_factory=Counter)
     """By reason: ordinary fits that ran in place of a shortcut."""
+
+    def take(self) -> "Work":
+        """The counts so far. These start again from nothing."""
+        taken = replace(self)
+        self.ordinary, self.shared, self.declined = Counter(), Counter(), Counter()
+        return taken
 
     def add(self, other: "Work") -> None:
         self.ordinary += other.ordinary

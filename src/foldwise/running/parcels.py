@@ -135,7 +135,7 @@ def _shared_file(lifetime: ExitStack) -> tuple[IO[bytes], str]:
         return _tracked_file(folder, lifetime)
     # Neither kind of file has a name, so the kernel frees it. A memfd is not bound by the size of /dev/shm.
     in_memory = folder is None and hasattr(os, "memfd_create")
-    file = lifetime.enter_context(
+    file: Any = lifetime.enter_context(
         open(os.memfd_create("foldwise"), "wb") if in_memory else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
     )
     return file, f"/proc/{os.getpid()}/fd/{file.fileno()}"

@@ -1,5 +1,7 @@
 """Each worker's share of the memory and of the cores."""
 
+import gc
+import math
 import os
 import re
 import sys
@@ -13,9 +15,13 @@ from typing import Any, Self
 import psutil
 from joblib import cpu_count, parallel_config
 from joblib.parallel import ThreadingBackend, get_active_backend
+from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 _SHARE_OF_AVAILABLE = 0.25
+_BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
+_WORTH_A_QUICK_SWEEP = 2**20
+_WORTH_A_FULL_SWEEP = 2**26
 _CGROUP_FILES = (("memory.max", "memory.stat"), ("memory/memory.limit_in_bytes", "memory/memory.stat"))
 _CGROUP = Path("/sys/fs/cgroup")
 _BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -46,6 +52,23 @@ def _room_in_container() -> Iterator[int]:
             continue
         held = re.search(r"^(?:anon|total_rss) (\d+)", statistics, re.MULTILINE)
         yield max(limit - int(held[1] if held else 0), 0)
+
+
+def size_in_bytes(data: Any) -> int:
+    """Roughly, and at once."""
+    if sparse.issparse(data):
+        return 12 * data.nnz
+    if hasattr(data, "nbytes"):
+        return int(data.nbytes)
+    if hasattr(data, "shape"):
+        return 8 * math.prod(data.shape)
+    return _BYTES_OF_AN_ITEM * len(data) if isinstance(data, (list, tuple)) else 0
+
+
+def sweep_after(data: Any) -> None:
+    """Free slices of `data` that reference cycles hold. Python counts objects, not bytes, so it is in no hurry."""
+    if (size := size_in_bytes(data)) >= _WORTH_A_QUICK_SWEEP:
+        gc.collect(2 if size >= _WORTH_A_FULL_SWEEP else 1)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from foldwise.rules import Blueprint
 from foldwise.rules.fold import Workspace
 from foldwise.running.notices import collecting_notices
 from foldwise.running.outcomes import Fault, Notice, Outcome, Work
+from foldwise.running.resources import sweep_after
 from foldwise.running.slicing import Slice, Split, cut, may_be_pairwise, pairwise_part
 from foldwise.running.walk import Reached, Stopped, Trail, Walk, transform_each
 from foldwise.scoring import LooksInside, Model, NeedsRealEstimator, as_numbers
@@ -84,12 +85,21 @@ class Runner:
         self._last_cut: tuple[Split, bool, Slice] | None = None
 
     def run(self, batch: Batch, unit: Unit, listener: Listener) -> Work:
-        self._work = Work()
         with collecting_notices() as take_notices:
             for pairwise, candidates in self._by_shape_of_input(batch.plan, unit.candidates):
                 data = self._cut(batch, unit.fold, pairwise)
                 _Visit(self.job, batch, unit, data, listener, take_notices, self._work).run(candidates)
-        return self._work
+        return self._work.take()
+
+    def release(self) -> None:
+        """Free all that is kept between units."""
+        self._memo.clear()
+        self._drop_fold()
+
+    def _drop_fold(self) -> None:
+        if self._last_cut is not None:
+            self._last_cut = None
+            sweep_after(self.job.X)
 
     def _by_shape_of_input(self, plan: Plan, candidates: Sequence[int]) -> list[tuple[Any, Sequence[int]]]:
         if not self._may_be_pairwise:
@@ -103,12 +113,13 @@ class Runner:
     def _cut(self, batch: Batch, fold: int, pairwise: Any) -> Slice:
         split, last = batch.splits[fold], self._last_cut
         if last is None or last[0] is not split or last[1] != (pairwise is None):
-            self._last_cut = last = None  # free one fold before the next is made
+            last = None
+            self._drop_fold()  # before the next is made
             workspace = Workspace(
                 self.job.scoring.needs,
                 len(batch.splits),
                 self._memory,
-                lambda transformers, fold: transform_each(self._work, transformers, fold),
+                partial(transform_each, self._work),
                 self._memo,
             )
             self._last_cut = last = split, pairwise is None, cut(self.job, split, workspace, pairwise)

@@ -11,7 +11,6 @@ What one fold's ladders took is the estimate for the other folds.
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from numbers import Integral
 from time import monotonic
 
 import numpy as np
@@ -154,7 +153,7 @@ class Schedule:
     def _length(self, ladders: np.ndarray, now: float) -> int:
         """How many of a fold's next ladders make a good unit."""
         totals = np.cumsum(self._seconds[ladders])
-        trusted = _fitting(np.cumsum(~self._is_tried[ladders]), _GROWTH * np.count_nonzero(self._is_tried))
+        trusted = _fitting(np.cumsum(~self._is_tried[ladders]), _GROWTH * int(self._is_tried.sum()))
         share = np.inf if self._pace.n_workers == 1 else self._fair_share(now)
         wanted = min(self._stint(now), max(share / 2, _WORTH_A_UNIT))
         length = self._to_end_of_block(ladders, min(_fitting(totals, wanted), trusted))
@@ -217,4 +216,4 @@ def _ordered_blocks(plan: Plan, pace: Pace) -> list[list[list[int]]]:
 def _guess_cost(plan: Plan, ladder: Sequence[int]) -> int:
     """Before anything is timed, only the size of an ensemble tells."""
     sizes = (plan.candidates[index].route[-1].blueprint.get("n_estimators") for index in ladder)
-    return max((int(size) for size in sizes if size is not None and isinstance(size, Integral) and size > 0), default=1)
+    return max((int(size) for size in sizes if isinstance(size, (int, np.integer)) and size > 0), default=1)

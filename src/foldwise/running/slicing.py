@@ -33,7 +33,7 @@ def pairwise_part(estimator: Any) -> Any:
 
 
 def may_be_pairwise(job: Job) -> bool:
-    shape = getattr(job.X, "shape", ())
+    shape: tuple[int, ...] = getattr(job.X, "shape", ())
     return (len(shape) == 2 and shape[0] == shape[1]) or pairwise_part(job.estimator) is not None
 
 

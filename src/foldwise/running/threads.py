@@ -33,11 +33,13 @@ class ThreadWorker:
         if not self.is_stopped and self._thread.is_alive():
             ident = ctypes.c_ulong(self._thread.ident or 0)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Stopped))
-        self.dismiss()
-
-    def dismiss(self) -> None:
         self.is_stopped = True
         self._tasks.put(None)
+
+    def dismiss(self) -> None:
+        if not self.is_stopped:
+            self._runner.release()
+            self._tasks.put(None)
 
     def wait(self, seconds: float) -> None:
         self._thread.join(seconds)

@@ -4,19 +4,17 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from scipy import sparse
-
 from foldwise._sklearn.scorers import calls_own_score, recipe_of
 from foldwise._sklearn.search import count_rows
 from foldwise.basics.copies import holds_user_code, is_library_code
 from foldwise.basics.identity import is_estimator, walk
 from foldwise.planning import Job, Plan, Step
+from foldwise.running.resources import size_in_bytes
 
 _BOOSTERS = {"xgboost": (None, 1), "lightgbm": (1,)}
 _TINY_BYTES = 2**16
 _MANY_ROWS = 10_000  # for a kernel machine, whose time grows with their square or cube
 _MOST_SETTINGS = 100  # a longer list is data
-_BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
 
 
 class Traits:
@@ -81,7 +79,7 @@ class Traits:
 
     @cached_property
     def data_bytes(self) -> int:
-        return _size_in_bytes(self._job.X)
+        return size_in_bytes(self._job.X)
 
     @cached_property
     def uses_rules(self) -> bool:
@@ -112,14 +110,3 @@ def _is_kernel_machine(estimator: Any) -> bool:
 
 def _is_long_list(value: Any) -> bool:
     return isinstance(value, list) and len(value) > _MOST_SETTINGS
-
-
-def _size_in_bytes(data: Any) -> int:
-    """Roughly, and at once."""
-    if sparse.issparse(data):
-        return 12 * data.nnz
-    if hasattr(data, "nbytes"):
-        return int(data.nbytes)
-    if len(shape := getattr(data, "shape", ())) == 2:
-        return 8 * shape[0] * shape[1]
-    return _BYTES_OF_AN_ITEM * len(data) if isinstance(data, (list, tuple)) else 0
