@@ -11,7 +11,7 @@ from foldwise.kernels.cache import cache_folder, is_cached
 
 STARTING_SECONDS = 0.4  # importing numba and preparing its compiler, once in a process
 READING_SECONDS = 0.03  # reading one kernel from the disk cache
-COMPILING_SECONDS = 10.0
+COMPILING_SECONDS = 6.0
 # A cached compilation serves every later search, so the present one has to repay only part of it.
 SHARE_OF_COMPILING = 0.5
 

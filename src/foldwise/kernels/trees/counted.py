@@ -35,7 +35,7 @@ class Bench(NamedTuple):
     """Everything that growing reads and writes, made once for all trees. One thread may use it."""
 
     features: Features
-    queries: np.ndarray  # [feature, row] -> value
+    queries: np.ndarray  # [feature, row] -> value, or infinity for a missing one
     targets: Targets
     histogram: Histogram
     cuts: Cuts
@@ -86,12 +86,12 @@ def grow_trees(
 
     Candidates share most in ascending order of `min_samples_leaf`.
     """
-    memo, n_features = bench.memo, len(bench.features.ranks)
+    memo = bench.memo
     _plant(memo, bench.targets, weights)
     memo.counts[0].rows_scanned = len(weights)
     for index in range(len(candidates)):
         if index == 0 or memo.counts[0].nodes + 2 * memo.nodes[ROOT].end > len(memo.nodes):
-            forget(memo, n_features)
+            forget(memo)
         restart(bench.deck, seed)
         leaf = SmallestLeaf(candidates[index].min_samples_leaf, min_leaf_weight)
         shares[index] = len(weights) + _grow(bench, candidates[index], leaf, predictions[index])
@@ -128,7 +128,7 @@ def _grow(bench: Bench, candidate: Any, leaf: SmallestLeaf, predictions: np.ndar
             split, constants = _search(bench, number, constants, candidate.max_features, leaf)
             effort += (node.end - node.start) * candidate.max_features
             if split.feature != NO_FEATURE:
-                pair = children(memo, targets, bench.features.columns, bench.queries, node, split)
+                pair = children(memo, targets, bench.features, bench.queries, node, split)
         if pair == NO_NODE or _gain(memo.nodes, targets, node, pair) + EPSILON < candidate.min_impurity_decrease:
             _predict(memo, targets, node, predictions)
             continue
@@ -151,16 +151,17 @@ def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: 
     deck, features, memo, targets = bench.deck, bench.features, bench.memo, bench.targets
     node = memo.nodes[number]
     rows = memo.rows[node.start : node.end]
-    best, best_merit = Split(NO_FEATURE, 0.0, False, 0), -math.inf
+    best, best_merit = Split(NO_FEATURE, 0.0, False, 0, 0), -math.inf
     hand = Hand(constants, 0, 0, len(deck.features))
     while True:
         hand, place = draw(deck, hand, max_features)
         if place == NO_FEATURE:
             return best, close(deck, hand)
         feature = deck.features[place]
-        slot, key = split_slot(memo, number, len(rows), feature, len(deck.features))
+        key = number * len(deck.features) + feature
+        slot, is_known = split_slot(memo, key, len(rows))
         found = memo.splits[slot]
-        if found.key != key or not _still_best(targets, found, leaf.rows):
+        if not is_known or not _still_best(targets, found, leaf.rows):
             found.key, found.n_rows, found.min_samples_leaf = key, len(rows), leaf.rows
             levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
             n_occupied = fill(bench.histogram, targets, features.ranks[feature], len(levels), rows)
@@ -168,7 +169,8 @@ def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: 
             memo.counts[0].rows_scanned += len(rows)
         hand = put_back(deck, hand, place, found.is_constant)
         if found.merit > best_merit:
-            best, best_merit = Split(feature, found.threshold, found.missing_left, found.left), found.merit
+            best = Split(feature, found.threshold, found.missing_left, found.left, found.last_rank)
+            best_merit = found.merit
 
 
 @step

@@ -76,7 +76,7 @@ def find_best(
             exact = _exact_merit(cuts, targets, cut, whole)
             if exact > split.merit:
                 place = cuts.places[cut]
-                split.merit, split.left = exact, cuts.tallies[cut]
+                split.merit, split.left, split.last_rank = exact, cuts.tallies[cut], occupied[place - 1]
                 split.threshold = threshold_between(levels[occupied[place - 1]], levels[occupied[place]])
                 left_is_larger = 2 * unpack(targets, split.left)[0] > unpack(targets, cuts.tallies[whole])[0]
                 split.missing_left = missing_left == 1 if has_missing else left_is_larger

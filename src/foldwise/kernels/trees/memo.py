@@ -12,12 +12,16 @@ import numpy as np
 
 from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.histogram import Targets, unpack
-from foldwise.kernels.trees.impurity import SQUARED_ERROR, class_impurity, goes_left, variance
+from foldwise.kernels.trees.impurity import SQUARED_ERROR, class_impurity, variance
 from foldwise.kernels.trees.machine import unsigned
+from foldwise.kernels.trees.ranks import Features
 
 ROOT = NO_NODE = 0  # the root is nobody's child
 _TREES_KEPT = 8
-_MOST_SPLITS = 2**20
+_MOST_SPLITS = 2**21
+_ROWS_WORTH_KEEPING = 64  # once half of the room for splits is used
+_SPARE = 0  # the slot of a split that is not kept
+_LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 # Children come in pairs, the right after the left. The left one says which split made them.
 _NODE = np.dtype(
@@ -29,15 +33,17 @@ _NODE = np.dtype(
 # The best split of one node by one feature, among those that leave `min_samples_leaf` rows on each side.
 _SPLIT = np.dtype(
     [("key", np.int64), ("merit", np.float64), ("threshold", np.float64), ("left", np.int64)]
-    + [("n_rows", np.int32), ("min_samples_leaf", np.int32), ("missing_left", np.bool_), ("is_constant", np.bool_)],
+    + [("last_rank", np.int64), ("n_rows", np.int32), ("min_samples_leaf", np.int32)]
+    + [("missing_left", np.bool_), ("is_constant", np.bool_)],
     align=True,
 )
-_COUNTS = np.dtype([("nodes", np.int64), ("first_key", np.int64), ("rows_scanned", np.int64)])
+_COUNTS = np.dtype([("nodes", np.int64), ("splits", np.int64), ("rows_scanned", np.int64)])
 
 
 class Memo(NamedTuple):
     nodes: np.ndarray
-    splits: np.ndarray  # a power of two of slots, and a spare
+    splits: np.ndarray  # in the order found, so that few miss the processor's cache
+    slots: np.ndarray  # a key's lowest bits -> where its split may be
     counts: np.ndarray
     rows: np.ndarray
     query_rows: np.ndarray
@@ -49,11 +55,13 @@ def new_memo(shape: tuple[int, int], n_queries: int, n_classes: int, n_candidate
     """A memo that holds one tree, and more as far as `memory` goes."""
     n_features, n_rows = shape
     trees = min(n_candidates, _TREES_KEPT, max(1, memory // (4 * n_rows * _NODE.itemsize)))
-    wanted = min(n_rows * n_features, _MOST_SPLITS, memory // (2 * _SPLIT.itemsize)) if n_candidates > 1 else 1
+    room = min(2 * n_rows * n_features, _MOST_SPLITS, memory // (2 * _SPLIT.itemsize))
+    n_splits = 2 ** room.bit_length() // 2 if n_candidates > 1 and room else 1
     return Memo(
         nodes=np.zeros(2 * n_rows * trees, _NODE),
-        splits=np.zeros(2 ** int(math.log2(max(wanted, 1))) + 1, _SPLIT),
-        counts=np.array([(0, 1, 0)], _COUNTS),
+        splits=np.zeros(n_splits, _SPLIT),
+        slots=np.zeros(n_splits, np.uint32),
+        counts=np.zeros(1, _COUNTS),
         rows=np.zeros(n_rows, np.uint32),
         query_rows=np.arange(n_queries, dtype=np.uint32),
         spare_rows=np.zeros(max(n_rows, n_queries), np.uint32),
@@ -62,23 +70,29 @@ def new_memo(shape: tuple[int, int], n_queries: int, n_classes: int, n_candidate
 
 
 @step
-def forget(memo: Memo, n_features: int) -> None:
-    """Keep only the root. Splits need no clearing, since no key is used twice."""
+def forget(memo: Memo) -> None:
+    """Keep only the root. Slots need no clearing, since what they point to is checked."""
     counts, root = memo.counts[0], memo.nodes[ROOT]
-    counts.first_key += counts.nodes * n_features
-    counts.nodes = 1
+    counts.nodes = counts.splits = 1
     root.first_pair = root.arranged_for = NO_NODE
 
 
 @step
-def split_slot(memo: Memo, node: int, n_rows: int, feature: int, n_features: int) -> tuple[int, int]:
-    """The slot that holds, or should hold, a node's split by a feature; and the key that says it does."""
-    first_key, spare = memo.counts[0].first_key, len(memo.splits) - 1
-    number = node * n_features + feature
-    slot = number & (spare - 1)
-    held = memo.splits[unsigned(slot)]
-    is_worth_more = (held.key >= first_key) & (held.n_rows > n_rows)
-    return spare if is_worth_more else slot, first_key + number
+def split_slot(memo: Memo, key: int, n_rows: int) -> tuple[int, bool]:
+    """Where the split with this key belongs, and whether it is there. Large nodes go before small ones."""
+    counts, place = memo.counts[0], unsigned(key & (len(memo.slots) - 1))
+    slot = np.int64(memo.slots[place])
+    if _SPARE < slot < counts.splits:
+        held = memo.splits[unsigned(slot)]
+        if held.key == key:
+            return int(slot), True
+        if unsigned(held.key & (len(memo.slots) - 1)) == place:
+            return _SPARE if held.n_rows > n_rows else int(slot), False
+    if counts.splits >= len(memo.splits) >> (n_rows < _ROWS_WORTH_KEEPING):
+        return _SPARE, False
+    memo.slots[place] = counts.splits
+    counts.splits += 1
+    return counts.splits - 1, False
 
 
 @step
@@ -112,17 +126,17 @@ class Split(NamedTuple):
     threshold: float
     missing_left: bool
     left: int  # the tally of the rows that go left
+    last_rank: int  # the highest among them, missing values apart
 
 
 @step
-def children(memo: Memo, targets: Targets, columns: np.ndarray, queries: np.ndarray, node: Any, split: Split) -> int:
+def children(memo: Memo, targets: Targets, features: Features, queries: np.ndarray, node: Any, split: Split) -> int:
     """The left one of the nodes that a split makes, with the rows of both in their ranges."""
     pair = _known_pair(memo.nodes, node, split)
     if pair != NO_NODE and pair == node.arranged_for:
         return pair
-    n_left = _partition(memo.rows[node.start : node.end], memo.spare_rows, columns[split.feature], split)
-    query_rows = memo.query_rows[node.query_start : node.query_end]
-    queries_left = _partition(query_rows, memo.spare_rows, queries[split.feature], split)
+    n_left = _divide_rows(memo, features, node, split)
+    queries_left = _divide_queries(memo, queries[split.feature], node, split)
     if pair == NO_NODE:
         pair = _add_pair(memo, node, split, node.start + n_left, node.query_start + queries_left)
         for child in range(pair, pair + 2):
@@ -160,13 +174,28 @@ def _add_pair(memo: Memo, parent: Any, split: Split, middle: int, query_middle: 
 
 
 @step
-def _partition(rows: np.ndarray, spare: np.ndarray, values: np.ndarray, split: Split) -> int:
-    """Move the rows that go left to the front, and count them. Each row is written to both sides."""
+def _divide_rows(memo: Memo, features: Features, node: Any, split: Split) -> int:
+    start, end = features.starts[split.feature], features.starts[split.feature + 1]
+    missing = end - start - 1 if split.missing_left & math.isnan(features.levels[end - 1]) else -1
+    rows = memo.rows[node.start : node.end]
+    return _partition(rows, memo.spare_rows, features.ranks[split.feature], split.last_rank, missing)
+
+
+@step
+def _divide_queries(memo: Memo, values: np.ndarray, node: Any, split: Split) -> int:
+    """Infinity stands for a missing value."""
+    rows, missing = memo.query_rows[node.query_start : node.query_end], math.inf if split.missing_left else -math.inf
+    return _partition(rows, memo.spare_rows, values, min(split.threshold, _LARGEST_VALUE), missing)
+
+
+@step
+def _partition(rows: np.ndarray, spare: np.ndarray, values: np.ndarray, highest: float, also: float) -> int:
+    """Move the rows with a value up to `highest`, or equal to `also`, to the front, and count them."""
     n_left = 0
     for seen in range(len(rows)):
         row = rows[seen]
-        rows[unsigned(n_left)] = spare[unsigned(seen - n_left)] = row
-        n_left += goes_left(values[row], split.threshold, split.missing_left)
+        rows[unsigned(n_left)] = spare[unsigned(seen - n_left)] = row  # the wrong one gets overwritten
+        n_left += (values[row] <= highest) | (values[row] == also)
     for place in range(len(rows) - n_left):
         rows[unsigned(n_left + place)] = spare[place]
     return n_left

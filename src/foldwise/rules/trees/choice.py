@@ -65,7 +65,7 @@ def _can_count(family: Family, memory: int) -> bool:
 
 def _room(family: Family, memory: int) -> int:
     """The bytes that a kernel's copy of the data may take. A few copies of a dense table are always fine."""
-    return memory if sparse.issparse(family.table.X) else memory + 3 * family.table.X.nbytes
+    return memory if sparse.issparse(family.table.X) else memory + 4 * family.table.X.nbytes
 
 
 def _sums_are_exact(family: Family) -> bool:

@@ -38,7 +38,9 @@ def _passes_on_data(grower: Grower, family: Family, fold: Fold) -> bool:
     sampling = (repr(family.blueprint.get(name)) for name in ("bootstrap", "class_weight"))
     key = __name__, grower, family.blueprint.cls, family.criterion, family.splitter, *sampling
     if key not in fold.workspace.memo:
-        member = max(family.members, key=lambda member: member.limits.max_depth)
+        # A deep tree proves most, but only beside whole forests is its cost too small to matter.
+        extreme = max if "n_estimators" in family.blueprint else min
+        member = extreme(family.members, key=lambda member: member.limits.max_depth)
         blueprint = _with_trees(member.blueprint, 1)
         alone = replace(family, members=[member._replace(blueprint=blueprint, n_trees=1)])
         fold.workspace.memo[key] = _matches(grower, alone, fold, fold.workspace.memory)
