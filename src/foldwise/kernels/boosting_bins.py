@@ -10,9 +10,16 @@ from numba.extending import intrinsic
 from foldwise.kernels.jit import jit, step
 from foldwise.kernels.trees.machine import unsigned
 
+signed: Any = np.int64  # undoes `unsigned`
+
 NO_BIN = 2**31 - 1
 # A row goes on to `child`, or the node after it if its bin is above `bin`. A leaf leads to itself.
 SPLIT = np.dtype([("feature", "u4"), ("bin", "u4"), ("child", "u4"), ("value", "f8")], align=True)
+# A leaf of a growing tree, with its rows, its sums and its best split. `slot` says which histogram is its.
+LEAF = np.dtype(
+    [(name, "i8") for name in ("node", "start", "stop", "depth", "slot", "feature", "bin")]
+    + [(name, "f8") for name in ("gradient", "hessian", "gain", "left_gradient", "left_hessian")]
+)
 
 
 class Table(NamedTuple):
@@ -46,8 +53,7 @@ def new_ensemble(rounds: int, most_nodes: int) -> Ensemble:
     return Ensemble(np.empty(rounds * most_nodes, SPLIT), np.zeros(rounds + 1, np.int64), np.zeros(rounds, np.int64))
 
 
-@intrinsic
-def add_pair(_: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
+def _add_pair(_: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
     """Add to two neighbouring doubles of a contiguous array in one instruction. `index` counts doubles."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -59,6 +65,9 @@ def add_pair(_: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
         builder.store(builder.fadd(builder.load(address, align=8), pair), address, align=8)
 
     return types.void(cells, types.intp, types.float64, types.float64), emit
+
+
+add_pair: Any = intrinsic(_add_pair)
 
 
 @step
@@ -95,7 +104,7 @@ def partition(rows: np.ndarray, spare: np.ndarray, codes: np.ndarray, last_left:
         n_left, n_right = n_left + unsigned(goes_left), n_right + unsigned(not goes_left)
     for i in range(n_right):
         rows[n_left + unsigned(i)] = spare[i]
-    return np.int64(n_left)
+    return signed(n_left)
 
 
 @step

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.kernels.boosting_bins import add_pair, clear, falls_short, partition, subtract
+from foldwise.kernels.boosting_bins import add_pair, clear, falls_short, partition, signed, subtract
 from foldwise.kernels.boosting_sums import pairwise_sum
 from foldwise.kernels.jit import jit, step
 from foldwise.kernels.trees.impurity import goes_left
-from foldwise.kernels.trees.machine import select, unsigned
+from foldwise.kernels.trees.machine import unsigned
 
 _LEAST_HESSIAN = 1e-3
 _NEVER_ZERO = 1e-15
@@ -63,7 +63,7 @@ def _grow(bins: Bins, limits: Limits, gradients: Any, hessians: Any, pool: Any, 
     heap, spare_rows = np.empty(limits.leaves, np.int64), np.empty(len(rows), np.uint32)
     _fill(pool[0], bins, rows, gradients, hessians)
     _start_root(nodes[0], pool[0], bins)
-    n_nodes, n_open, n_searched = 1, np.int64(0), 0
+    n_nodes, n_open, n_searched = 1, signed(0), 0
     while n_nodes < len(nodes):
         for index in range(n_searched, n_nodes):
             if _may_split(nodes[index], limits) and _search(nodes[index], pool, bins, limits):
@@ -86,7 +86,7 @@ def _grow(bins: Bins, limits: Limits, gradients: Any, hessians: Any, pool: Any, 
 @jit
 def _start_root(root: Any, histogram: np.ndarray, bins: Bins) -> None:
     root.stop, root.is_leaf = len(bins.codes), True
-    padded, missing = np.empty((2, bins.padded_length)), np.int64(bins.starts[1]) - 1
+    padded, missing = np.empty((2, bins.padded_length)), signed(bins.starts[1]) - 1
     for column in range(2):
         for code in range(bins.padded_length):
             padded[column, code] = histogram[code, column] if code < missing else 0.0
@@ -112,11 +112,11 @@ def _fill(histogram: np.ndarray, bins: Bins, rows: np.ndarray, gradients: Any, h
         gradient = gradients[row]
         if histogram.shape[1] == 2:
             for feature in range(codes.shape[1]):
-                add_pair(cells, 2 * np.int64(starts[feature] + codes[row, feature]), gradient, 1.0)
+                add_pair(cells, 2 * signed(starts[feature] + codes[row, feature]), gradient, 1.0)
         else:
             hessian = hessians[row]
             for feature in range(codes.shape[1]):
-                cell = 3 * np.int64(starts[feature] + codes[row, feature])
+                cell = 3 * signed(starts[feature] + codes[row, feature])
                 add_pair(cells, cell, gradient, hessian)
                 cells[unsigned(cell + 2)] += 1.0
 
@@ -126,7 +126,7 @@ def _search(node: Any, pool: np.ndarray, bins: Bins, limits: Limits) -> bool:
     """Note the node's best split in it, if it has one. Of equals, the first found wins."""
     histogram, starts = pool[node.histogram], bins.starts
     for feature in range(len(bins.has_missing)):
-        first, last = np.int64(starts[feature]), np.int64(starts[feature + 1]) - 2
+        first, last = signed(starts[feature]), signed(starts[feature + 1]) - 2
         for missing_go_left in range(1 + bins.has_missing[feature]):
             origin = last if missing_go_left else first
             length = last - first + bins.has_missing[feature] - missing_go_left
@@ -161,7 +161,7 @@ def _scan(node: Any, histogram: np.ndarray, origin: int, length: int, backwards:
         if falls_short((gradient, hessian + limits.l2), (other_gradient, other_hessian + limits.l2), bar):
             continue
         if _offer(node, gradient, hessian, backwards, limits.l2):
-            found, bar = np.int64(slot), (node.gain - loss) * _WELL_BELOW
+            found, bar = signed(slot), (node.gain - loss) * _WELL_BELOW
     return found
 
 
@@ -187,7 +187,7 @@ def _newton_step(gradient: float, hessian: float, l2: float) -> float:
 @step
 def _divide(parent: Any, left: Any, right: Any, bins: Bins, rows: Any, spare_rows: Any, l2: float) -> None:
     feature = parent.feature_idx
-    missing = np.int64(bins.starts[feature + 1]) - np.int64(bins.starts[feature]) - 1
+    missing = signed(bins.starts[feature + 1]) - signed(bins.starts[feature]) - 1
     extra_left = missing if parent.missing_go_to_left else -1
     own = rows[parent.start : parent.stop]
     middle = parent.start + partition(own, spare_rows, bins.codes[:, feature], parent.bin_threshold, extra_left)
@@ -212,7 +212,7 @@ def _rise(heap: np.ndarray, nodes: Any, hole: int, index: int) -> None:
 
 @step
 def _pop(heap: np.ndarray, nodes: Any, size: int) -> int:
-    best, last, hole = heap[0], size - 1, np.int64(0)
+    best, last, hole = heap[0], size - 1, signed(0)
     while 2 * hole + 1 < last:
         child = 2 * hole + 1
         if child + 1 < last and not nodes[heap[child]].gain > nodes[heap[child + 1]].gain:
@@ -234,7 +234,7 @@ def predict(nodes: Any, X: np.ndarray) -> np.ndarray:
         for row in range(len(X)):
             node = nodes[places[row]]
             left = goes_left(X[row, unsigned(node.feature_idx)], node.num_threshold, node.missing_go_to_left != 0)
-            places[row] = select(node.is_leaf != 0, np.int64(places[row]), node.right - left)
+            places[row] = places[row] * node.is_leaf + (node.right - left) * (1 - node.is_leaf)
     for row in range(len(X)):
         values[row] = nodes[places[row]].value
     return values

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.kernels.boosting_bins import (
+    LEAF,
     Ensemble,
     Table,
     add_trees,
@@ -18,6 +19,7 @@ from foldwise.kernels.boosting_bins import (
     partition,
     set_leaf,
     shrunk,
+    signed,
     subtract,
 )
 from foldwise.kernels.jit import jit, step
@@ -27,12 +29,6 @@ ROWS_PER_GENERATOR = 1024
 _NEVER_ZERO = float(np.float32(1e-15))
 _AS_GOOD_AS_ZERO = float(np.float32(1e-35))
 _WELL_BELOW = 1 - 1e-12  # a margin far wider than rounding
-
-# A leaf, with its best split. Its histogram is the pool's item at `slot`.
-_LEAF = np.dtype(
-    [(name, "i8") for name in ("node", "start", "stop", "depth", "slot", "feature", "bin")]
-    + [(name, "f8") for name in ("gradient", "hessian", "gain", "left_gradient", "left_hessian")]
-)
 
 
 class Settings(NamedTuple):
@@ -77,7 +73,7 @@ def boost(
     (n_features, n_rows), n_leaves = table.codes.shape, settings.max_leaves
     rows, spare_rows, sample = np.empty((3, n_rows), np.uint32)
     pool, promising = np.empty((n_leaves, table.starts[-1], 2)), np.empty((n_leaves, n_features), np.bool_)
-    work = _Work(table, commonest, np.empty((n_rows, 2)), rows, spare_rows, np.zeros(n_leaves, _LEAF), pool, promising)
+    work = _Work(table, commonest, np.empty((n_rows, 2)), rows, spare_rows, np.zeros(n_leaves, LEAF), pool, promising)
     scores = np.full(n_rows, start)
     _boost(work, targets, scores, sample, settings, draws, ensemble)
     return scores
@@ -131,7 +127,7 @@ def _sample(rows: np.ndarray, generators: np.ndarray, share: float) -> int:
             generators[block] = (214013 * generators[block] + 2531011) & 0xFFFFFFFF
             is_kept = (generators[block] >> 16 & 0x7FFF) / 32768 < share
         n_kept += unsigned(is_kept)
-    return np.int64(n_kept)
+    return signed(n_kept)
 
 
 @step

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.kernels.boosting_bins import (
+    LEAF,
     Ensemble,
     Table,
     add_trees,
@@ -17,6 +18,7 @@ from foldwise.kernels.boosting_bins import (
     partition,
     set_leaf,
     shrunk,
+    signed,
     subtract,
 )
 from foldwise.kernels.jit import jit, step
@@ -27,12 +29,6 @@ single = np.float32
 _LEAST_GAIN = single(1e-6)
 _TINY = single(1e-16)
 _WELL_BELOW = 1 - 1e-6  # a margin wider than rounding in single precision
-
-# A node that waits for its turn. Its histogram is the pool's item at `slot`.
-_BUD = np.dtype(
-    [(name, "i8") for name in ("node", "start", "stop", "depth", "slot", "feature", "bin")]
-    + [(name, "f8") for name in ("gradient", "hessian", "gain", "left_gradient", "left_hessian")]
-)
 
 
 class Settings(NamedTuple):
@@ -63,7 +59,7 @@ def boost(table: Table, targets: Any, start: float, settings: Settings, draws: D
     n_rows, n_buds = len(targets), settings.max_depth + 2
     buffers = np.empty((n_rows, 2)), np.empty((2, n_rows), np.uint32), np.empty((n_buds, table.starts[-1], 2))
     scores = np.full(n_rows, start, single)
-    _boost(table, targets, scores, settings, draws, ensemble, buffers, np.zeros(n_buds, _BUD))
+    _boost(table, targets, scores, settings, draws, ensemble, buffers, np.zeros(n_buds, LEAF))
     return scores
 
 
@@ -114,8 +110,8 @@ def _sample(rows: np.ndarray, seed: int, share: float) -> int:
     for row in range(len(rows)):
         state = state * unsigned(16807) & unsigned(2**63 - 1)
         rows[n_kept] = row
-        n_kept += unsigned(share == 1 or np.int64(state) - 1 < share * 2.0**63)
-    return np.int64(n_kept)
+        n_kept += unsigned(share == 1 or signed(state) - 1 < share * 2.0**63)
+    return signed(n_kept)
 
 
 @step
@@ -196,9 +192,9 @@ def _search(bud: Any, histogram: np.ndarray, starts: np.ndarray, features: Any, 
             gain = _score(gradient, hessian, settings) + _score(rest, rest_hessian, settings) - unsplit
             if best < gain < np.inf:
                 best, bar = gain, (np.float64(gain) + unsplit) * _WELL_BELOW
-                bud.feature, bud.bin = feature, np.int64(slot) - starts[feature]
+                bud.feature, bud.bin = feature, signed(slot) - starts[feature]
                 bud.left_gradient, bud.left_hessian = gradient, hessian
-    return best > _LEAST_GAIN and best >= settings.min_gain
+    return bool(best > _LEAST_GAIN and best >= settings.min_gain)
 
 
 @step

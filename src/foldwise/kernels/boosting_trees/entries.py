@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.kernels.boosting_bins import partition
+from foldwise.kernels.boosting_bins import partition, signed
 from foldwise.kernels.boosting_trees.state import Entries, Spare
 from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.machine import unsigned
@@ -38,7 +38,7 @@ def divide_members(frame: Any, members: np.ndarray, column: np.ndarray, spare: S
     own = members[frame.start : frame.stop]
     for row in own:
         spare.goes_right[row] = column[row] > frame.threshold
-    frame.middle = frame.start + partition(own, spare.rows, spare.goes_right, np.int64(0), np.int64(-1))
+    frame.middle = frame.start + partition(own, spare.rows, spare.goes_right, signed(0), signed(-1))
 
 
 @step
@@ -48,7 +48,7 @@ def divide_entries(entries: Entries, child_depth: int, side: int, spare: Spare) 
         start, stop = own[feature, 0], own[feature, 1]
         rows, values = entries.rows[start:stop], entries.values[start:stop]
         if start == stop or values[0] == values[len(rows) - 1]:  # equal values need not move
-            middle = start + partition(rows, spare.rows, spare.goes_right, np.int64(0), np.int64(-1))
+            middle = start + partition(rows, spare.rows, spare.goes_right, signed(0), signed(-1))
         else:
             middle = start + _partition_with_values(rows, values, spare)
         children[0, feature, 0], children[0, feature, 1] = start, middle
@@ -66,4 +66,4 @@ def _partition_with_values(rows: np.ndarray, values: np.ndarray, spare: Spare) -
         n_left, n_right = n_left + unsigned(1 - goes_right), n_right + unsigned(goes_right)
     for i in range(n_right):
         rows[n_left + unsigned(i)], values[n_left + unsigned(i)] = spare.rows[i], spare.values[i]
-    return np.int64(n_left)
+    return signed(n_left)

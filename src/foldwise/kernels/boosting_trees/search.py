@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.kernels.boosting_bins import signed
 from foldwise.kernels.boosting_trees.state import Entries, Targets, Task
 from foldwise.kernels.trees.compact import step
 from foldwise.kernels.trees.drawing import NO_FEATURE, Deck, Hand, close, draw, put_back
@@ -111,7 +112,7 @@ def _find_gaps(rows: Any, values: Any, lowest: Any, targets: Targets, n_classes:
             amount += targets.amounts[row]
         gap.weight, gap.amount, gap.n_right = weight, amount, i + 1
         n_gaps += unsigned(are_apart(values[unsigned(i + 1)] if i + 1 < len(rows) else lowest, values[i]))
-    return np.int64(n_gaps)
+    return signed(n_gaps)
 
 
 @step

@@ -126,7 +126,15 @@ def allocate(columns: Columns, task: Task) -> Work:
     class_steps = np.zeros((len(gaps), task.n_classes))
     return Work(
         Replay(path, draws, np.zeros(n_rows, np.int64), columns.features, sums, new_sorter(n_rows)),
-        Targets(sums.weights, np.zeros(n_rows), np.zeros(n_rows, np.uint32), *np.zeros((2, n_sums)), gaps, class_steps),
+        Targets(
+            sums.weights,
+            np.zeros(n_rows),
+            np.zeros(n_rows, np.uint32),
+            np.zeros(n_sums),
+            np.zeros(n_sums),
+            gaps,
+            class_steps,
+        ),
         root,
         Entries(np.empty_like(root.rows), np.empty_like(root.values), root.minima, spans),
         np.zeros(n_rows, np.uint32),

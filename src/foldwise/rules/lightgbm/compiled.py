@@ -34,7 +34,7 @@ _LEAST_CHILD_WEIGHT = 1e-6
 _UNDERSTOOD = {*lightgbm.LGBMModel().get_params(), *BOOSTER_PARAMETERS, "scale_pos_weight", "seed", "metric"}
 _UNDERSTOOD |= {"verbose", "verbosity", "max_bin", "min_data_in_bin", "num_threads", "deterministic"}
 _UNDERSTOOD |= {"force_col_wise", "force_row_wise"}
-_OBJECTIVES = {lightgbm.LGBMRegressor: "regression", lightgbm.LGBMClassifier: "binary"}
+_OBJECTIVES: dict[type, str] = {lightgbm.LGBMRegressor: "regression", lightgbm.LGBMClassifier: "binary"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fo
 
 
 def _kernel_matches() -> bool:
-    options = {"subsample": 0.8, "subsample_freq": 2, "colsample_bytree": 0.7, "reg_alpha": 0.01}
+    options: dict[str, Any] = {"subsample": 0.8, "subsample_freq": 2, "colsample_bytree": 0.7, "reg_alpha": 0.01}
     model = lightgbm.LGBMClassifier(n_estimators=12, min_child_samples=2, n_jobs=1, verbose=-1, **options)
     return replicates(partial(_replicate, import_module(f"foldwise.kernels.{_KERNEL}")), Prepared.of, model)
 
@@ -129,11 +129,11 @@ def _pose(prepared: Prepared, fold: Fold) -> _Problem | None:
         return None
     targets = np.column_stack([labels, np.ones_like(labels), weights])
     data = BinnedData.of([X.astype(np.float64) for X in matrices], edges, "left", commonest, targets)
+    if data is None:
+        return None
     start = np.float64(math.log(mean / (1 - mean)) if is_logistic else mean)
     seeds = dict(re.findall(r"\[(\w+)_seed: (-?\d+)\]", prepared.model.booster_.model_to_string()))
-    return data and _Problem(
-        data, np.array(commonest), usable, start, int(seeds["bagging"]), int(seeds["feature_fraction"])
-    )
+    return _Problem(data, np.array(commonest), usable, start, int(seeds["bagging"]), int(seeds["feature_fraction"]))
 
 
 def _boost(kernel: Any, problem: _Problem, blueprint: Blueprint, rounds: int, fold: Fold) -> Replica | None:

@@ -31,7 +31,7 @@ _DEEPEST = 30
 _ROUNDS_CHECKED = 2
 # With less, rounding residue in an empty bin could pass for a leaf's weight.
 _LEAST_CHILD_WEIGHT = 1e-3
-_OBJECTIVES = {xgboost.XGBRegressor: "reg:squarederror", xgboost.XGBClassifier: "binary:logistic"}
+_OBJECTIVES: dict[type, str] = {xgboost.XGBRegressor: "reg:squarederror", xgboost.XGBClassifier: "binary:logistic"}
 _HARMLESS = {"objective", "n_estimators", "n_jobs", "verbosity", "eval_metric", "max_bin", "use_label_encoder"}
 _HARMLESS |= {"booster", "device", "enable_categorical", "missing", "tree_method", "validate_parameters"}
 _FIXED = {
