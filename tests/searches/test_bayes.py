@@ -98,7 +98,7 @@ def test_each_dict_of_a_list_gets_the_ladder_of_its_own_last_step():
     found = BayesSearchCV(model, [neighbours, forests], n_iter=5, cv=2, random_state=0).fit(X, y)
     params = found.cv_results_["params"]
     assert {frozenset(each) for each in params} == {frozenset(neighbours), frozenset(forests)}
-    assert 12 <= len(set(tried(found, "model__n_neighbors"))) and {*tried(found, "model__n_neighbors")} <= {
+    assert len(set(tried(found, "model__n_neighbors"))) >= 12 and {*tried(found, "model__n_neighbors")} <= {
         *range(3, 40, 2)
     }
     assert len(set(map(repr, params))) == len(params)

@@ -142,6 +142,12 @@ def test_the_simplest_rule_chooses_among_the_finalists():
     assert search.best_params_ == {"value": 4}
 
 
+def test_each_fit_gets_its_rounds_rows():
+    sizes = []
+    search = HalvingGridSearchCV(Scripted(fails=lambda rows: sizes.append(len(rows))), NINE, cv=2, refit=False)
+    assert sizes == [amount // 2 for amount in search.fit(*ROWS).cv_results_["n_resources"] for _ in range(2)]
+
+
 def test_several_metrics_are_refused():
     with pytest.raises(ValueError, match="Halving needs one metric"):
         HalvingGridSearchCV(Scripted(), NINE, cv=2, scoring=lambda *_: {"a": 1, "b": 2}).fit(*ROWS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from adaptive_checks import ROWS, Scripted, always, assert_same_search, run_out_of_time, splits_table, watch_progress
+from adaptive_checks import Scripted, always, assert_same_search, run_out_of_time, splits_table, watch_progress
 from joblib import parallel_config
 from sklearn.datasets import load_breast_cancer
 from sklearn.feature_selection import SelectKBest
@@ -12,10 +12,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 from foldwise import GridSearchCV, RandomizedSearchCV, load_search, simplest_within
-from foldwise.analysis.racing import BURN_IN, find_worse
+from foldwise.analysis.racing import checkpoints, find_worse, running_order
 
 X, y = (part[:300] for part in load_breast_cancer(return_X_y=True))
 SVMS = SVC(), {"C": [0.01, 1, 100], "gamma": [1e-5, 1e-4, 1]}
+ROWS = np.arange(300.0)[:, None], np.zeros(300)
 VALUES = {"value": [0.1, 0.9, 0.5, 0.9001]}
 may_fail = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::sklearn.exceptions.FitFailedWarning")
 
@@ -34,7 +35,7 @@ def test_the_dropped_keep_their_scores_and_rank_last():
     dropped, scores, results = raced.record_["dropped"], splits_table(raced), raced.cv_results_
     ran = ~np.isnan(scores)
     assert dropped == np.flatnonzero(~ran.all(axis=1)).tolist()
-    assert len(dropped) >= 5 and ran[:, :BURN_IN].all()
+    assert len(dropped) >= 5 and ran[:, [0, 8]].all()
     np.testing.assert_array_equal(scores[ran], splits_table(full)[ran])
     assert raced.record_["work"]["shared"]["SVC"] == ran.sum()
     assert (raced.best_index_, raced.best_score_) == (full.best_index_, full.best_score_)
@@ -95,7 +96,7 @@ def test_those_dropped_by_a_leader_that_later_fails_come_back(monkeypatch, error
     search = race(grid, error_score=error_score)
     assert search.best_params_ == {"value": 0.5}
     assert search.record_["unfinished"] == []
-    assert np.isnan(splits_table(search)[0, BURN_IN:]).all()
+    assert np.isfinite(splits_table(search)[0]).sum() == 2
     assert totals[-1] == len(totals) - 1
 
 
@@ -134,6 +135,13 @@ def test_widening_races_against_the_earlier_winner():
 
 def test_two_folds_leave_nothing_to_drop():
     assert race(cv=2).record_["dropped"] == []
+
+
+def test_small_folds_are_judged_late_seldom_and_from_all_over_the_table():
+    assert list(checkpoints([100] * 5)) == [2, 3, 4]
+    stops = list(checkpoints([1] * 10_000))
+    assert stops[0] == 50 and len(stops) < 60
+    assert set(np.array(running_order([149] * 150)[:10]) // 50) == {0, 1, 2}
 
 
 def test_equal_candidates_are_seldom_found_worse_and_copies_never():

@@ -38,6 +38,15 @@ def test_search_suite(tmp_path):
     assert len(passed) >= 136
 
 
+def test_halving_suite(tmp_path):
+    passed, failed = run_suite("sklearn.model_selection.tests.test_successive_halving", tmp_path)
+    # It takes every second call of `set_params` and `fit` for a new candidate, and ours go fold by fold.
+    assert failed.keys() == {f"test_base_estimator_inputs[Halving{kind}SearchCV]" for kind in ("Grid", "Random")}, (
+        failed
+    )
+    assert len(passed) >= 80
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "search",

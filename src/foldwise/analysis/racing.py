@@ -1,13 +1,34 @@
 """Which candidates the first few folds already show to be worse than the leader."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from scipy.special import stdtrit
 
-BURN_IN = 2
-"""The folds that every candidate is scored on."""
-
+_FEWEST_FOLDS, _FEWEST_ROWS = 2, 50
+_UNEQUAL_FOLDS = 1.5  # the largest training set against the smallest
 _LEVEL = 0.9
 _ROUNDING = 1e-12
+
+
+def running_order(train_sizes: Sequence[int]) -> list[int]:
+    """The folds, the most telling first.
+
+    The first windows of a time series are short, and would drop the models that need more rows.
+    Neighbouring folds of sorted rows are alike, so otherwise the order jumps about: 0, 4, 2, 1, 3.
+    """
+    folds = range(len(train_sizes))
+    if max(train_sizes) > _UNEQUAL_FOLDS * min(train_sizes):
+        return sorted(folds, key=lambda fold: -train_sizes[fold])
+    return sorted(folds, key=lambda fold: f"{fold:032b}"[::-1])
+
+
+def checkpoints(test_sizes: Sequence[int]) -> Iterator[int]:
+    """After how many folds to test: from two folds and 50 rows on, and then whenever a tenth more are in."""
+    n_folds = max(int(np.searchsorted(np.cumsum(test_sizes), _FEWEST_ROWS)) + 1, _FEWEST_FOLDS)
+    while n_folds < len(test_sizes):
+        yield n_folds
+        n_folds += max(n_folds // 10, 1)
 
 
 def find_worse(scores: np.ndarray, leader: int, margin: float = 0.0) -> np.ndarray:

@@ -43,7 +43,7 @@ _PARTS = {
         """,
     "race": """
         race : bool, default=False
-            Whether to drop, after two folds or more, candidates that a paired test shows to be worse
+            Whether to drop, between folds, candidates that a paired test shows to be worse
             than the leader, where that saves a fit. They keep their split scores, rank last, and are
             listed in `record_["dropped"]`. A narrow winner can be lost.
         """,

@@ -1,21 +1,20 @@
 """Take a batch through its folds one at a time, and drop the hopeless candidates on the way."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from foldwise.analysis.racing import BURN_IN, find_worse
+from foldwise.analysis.racing import checkpoints, find_worse, running_order
 from foldwise.planning import Plan
-from foldwise.running import Batch, Split
+from foldwise.running import Batch
 from foldwise.searches._deciding import metric_named_by
 from foldwise.searches._ledger import Ledger
 from foldwise.searches.simplest import SimplestWithin
 
 _FEWEST_HEATS = 8
-_UNEQUAL_FOLDS = 1.5  # the largest training set against the smallest
 
 Team = list[int]
 """Rows of the ledger that share one fit, so that dropping only some of them would save nothing."""
@@ -43,20 +42,21 @@ class Race:
 
     def hold(self, batch: Batch, rows: range, in_heats: bool) -> None:
         """Race a batch's candidates against each other, and against the complete ones of earlier batches."""
-        folds = _most_telling_first(batch.splits)
+        folds = running_order([_n_rows(split.train) for split in batch.splits])
+        stops = list(checkpoints([_n_rows(batch.splits[fold].test) for fold in folds]))
         teams = [[rows[index] for index in team] for team in _teams(batch.plan)]
         for heat in _heats(teams) if in_heats else [teams]:
-            while not self._hold_heat(heat, folds):
+            while not self._hold_heat(heat, folds, stops):
                 self._reinstate(self._sound_teams(heat))
         if not self._finishers():  # as when all fail on one fold: only the whole table can tell what wins
             self._reinstate(teams)
             self._fill(folds, teams)
 
-    def _hold_heat(self, teams: list[Team], folds: list[int]) -> bool:
+    def _hold_heat(self, teams: list[Team], folds: list[int], stops: list[int]) -> bool:
         """False if a leader has failed later, which leaves no grounds for having dropped its rivals."""
         rivals, leaders = self._finishers(), set()
         running = self._sound_teams(teams)
-        for n_seen in range(BURN_IN, len(folds)):
+        for n_seen in stops:
             if len(running) + len(rivals) < 2:
                 break
             self._fill(folds[:n_seen], running)
@@ -65,7 +65,7 @@ class Race:
             leaders |= ahead
             running = self._eliminate(running, set(field) - worse)
         self._fill(folds, running)
-        return len(self._sound(iter(leaders))) == len(leaders)
+        return len(self._sound(leaders)) == len(leaders)
 
     def _judge(self, field: list[int], folds: list[int]) -> tuple[set[int], set[int]]:
         """Those who trail by every metric that may decide, and the leaders whom they trail."""
@@ -84,13 +84,13 @@ class Race:
         named, metrics = metric_named_by(self._refit), self._ledger.metrics
         return [named] if named in metrics else metrics
 
-    def _sound(self, rows: Iterator[int]) -> list[int]:
+    def _sound(self, rows: Iterable[int]) -> list[int]:
         """Those with a finite score on every fold that they have been through."""
         metrics = self._metrics()
         return [row for row in rows if self._ledger.is_sound(row, metrics)]
 
     def _sound_teams(self, teams: list[Team]) -> list[Team]:
-        return [team for team in teams if self._sound(iter(team))]
+        return [team for team in teams if self._sound(team)]
 
     def _finishers(self) -> list[int]:
         return self._sound(row for row in range(len(self._ledger.rows)) if not self._ledger.n_missing(row))
@@ -128,7 +128,5 @@ def _heats(teams: list[Team]) -> Iterator[list[Team]]:
         start = stop
 
 
-def _most_telling_first(splits: Sequence[Split]) -> list[int]:
-    """The first windows of a time series are short, and would drop the models that need more rows."""
-    sizes, folds = [len(split.train) for split in splits], range(len(splits))
-    return sorted(folds, key=lambda fold: -sizes[fold]) if max(sizes) > _UNEQUAL_FOLDS * min(sizes) else list(folds)
+def _n_rows(rows: np.ndarray) -> int:
+    return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
