@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.copies import private_copy
+from foldwise.basics.containers import private_copy
 
 GRID = np.arange(24.0).reshape(4, 6)
 

@@ -1,5 +1,6 @@
 """Custom scorers work on shared predictions, and get a real estimator when they look inside."""
 
+import functools
 import pickle
 from collections import Counter
 
@@ -30,9 +31,14 @@ def edits_the_rows(model, X, y):
     return model.decision_function(X).std()
 
 
+class Threshold:
+    def __call__(self, model, X, y):
+        return (model.decision_function(X) > 1).mean()
+
+
 def swallows_errors(model, X, y):
     try:
-        return model.steps[-1][1].coef_.sum()
+        return model.decision_function(X + 1).sum()
     except Exception:
         return 0
 
@@ -41,8 +47,9 @@ def swallows_errors(model, X, y):
     "scorer",
     [
         lambda model, X, y: (model.predict(X) == y).mean(),
-        lambda model, X, y: model.score(X, y) + len(model.classes_) + isinstance(model, Pipeline),
-        lambda model, X, y: hasattr(model, "predict_proba") + metrics.get_scorer("roc_auc")(model, X, y),
+        lambda model, X, y: model.score(X, y) + len(model.classes_),
+        functools.partial(lambda cut, model, X, y: (model.predict_proba(X) > cut).mean(), 0.3),
+        Threshold(),
         metrics.make_scorer(metrics.fbeta_score, beta=2),
         edits_the_predictions,
     ],
@@ -58,12 +65,24 @@ def test_scorers_that_only_predict_keep_the_sharing(scorer):
         lambda model, X, y: len(pickle.dumps(model)) > 1000,
         lambda model, X, y: len(str(model)),
         lambda model, X, y: type(model) is Pipeline,
-        lambda model, X, y: model.decision_function(X[:5]).sum(),
-        edits_the_rows,
-        swallows_errors,
+        lambda *arguments: arguments[0].n_features_in_,
     ],
 )
 def test_scorers_that_look_inside_get_real_estimators(scorer):
+    assert check_rule(MODEL, GRID, X, y, scoring=scorer).ordinary == {"Pipeline": 9}
+    assert "a scorer does more" in str(GridSearchCV(MODEL, GRID, scoring=scorer).plan(X, y))
+
+
+def test_a_scorer_can_keep_the_models_of_the_folds():
+    kept = []
+    GridSearchCV(MODEL, GRID, scoring=lambda model, X, y: kept.append(model) or 0, cv=3).fit(X, y)
+    assert len({model[-1].coef_.sum() for model in kept}) == len(kept) == 9
+
+
+@pytest.mark.parametrize(
+    "scorer", [lambda model, X, y: model.decision_function(X[:5]).sum(), edits_the_rows, swallows_errors]
+)
+def test_scorers_that_predict_other_rows_get_real_estimators(scorer):
     work = check_rule(MODEL, GRID, X, y, scoring=scorer)
     assert work.ordinary == {"Pipeline": 9, "StandardScaler": 1, "LinearDiscriminantAnalysis": 1}
 

@@ -107,7 +107,7 @@ def test_several_metrics_and_train_scores(n_jobs):
 
 def test_callable_refit_and_a_scorer_that_returns_several_metrics():
     def scorer(model, X, y):
-        return {name: get_scorer(name)(model, X, y) for name in ("accuracy", "roc_auc")}
+        return {"accuracy": model.score(X, y), "f1": f1_score(y, model.predict(X))}
 
     ours, _ = fit_both("GridSearchCV", LDA, SHRINKAGE, scoring=scorer, refit=lambda results: 2)
     assert ours.record_["work"]["ordinary"]["StandardScaler"] == 5

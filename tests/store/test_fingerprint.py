@@ -1,4 +1,5 @@
 import functools
+import sys
 import threading
 
 import numpy as np
@@ -76,3 +77,32 @@ def test_an_edit_to_anything_that_a_class_uses_shows(number):
 
 def test_moving_code_or_adding_other_code_does_not_show():
     assert fingerprint(model_from(SOURCE)) == fingerprint(model_from(f"# a comment\nother = 1\n{SOURCE}"))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def model(x):\n    from helpers.features import make\n    return make(x)",
+        "def model(x):\n    from helpers import features\n    return features.make(x)",
+        "def model(x):\n    import helpers.features\n    return helpers.features.make(x)",
+        "import helpers.features\ndef model(x):\n    return helpers.features.make(x)",
+    ],
+)
+def test_an_edit_behind_an_import_shows(source, tmp_path, monkeypatch):
+    def fingerprint_with(folder, size):
+        (package := tmp_path / folder / "helpers").mkdir(parents=True)
+        (package / "settings.py").write_text(f"SIZE = {size}")
+        (package / "features.py").write_text("from helpers.settings import SIZE\ndef make(x): return x[:SIZE]")
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(package.parent)
+            digest = fingerprint(model_from(source))
+        for name in ("helpers", "helpers.settings", "helpers.features"):
+            del sys.modules[name]
+        return digest
+
+    assert fingerprint_with("a", 1) == fingerprint_with("b", 1) != fingerprint_with("c", 2)
+
+
+def test_a_global_named_like_an_attribute_does_not_count():
+    source = "other = {}\ndef model(self): return self.other"
+    assert fingerprint(model_from(source.format(1))) == fingerprint(model_from(source.format(2)))

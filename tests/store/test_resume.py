@@ -85,6 +85,8 @@ def test_failures_and_warnings_come_back(store):
         ("timeout", "", 2, False),
         ("timeout", "", None, False),
         ("crash", "SIGSEGV", None, True),
+        ("crash", "SIGKILL", None, False),
+        ("fit", "ModuleNotFoundError: No module named 'extra'", None, False),
         ("fit", "_ArrayMemoryError: 3 GB", None, False),
     ],
 )

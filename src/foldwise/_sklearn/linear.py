@@ -5,6 +5,7 @@ Each is looked up when used, so one that has moved fails a probe and spares the 
 
 from collections.abc import Callable
 from enum import IntEnum
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,7 +78,13 @@ def warn_unconverged(status: int, message: str, n_iter: int, max_iter: int) -> N
     from sklearn.utils.optimize import _check_optimize_result
 
     result = optimize.OptimizeResult(status=status, message=message, nit=n_iter)
-    _check_optimize_result("lbfgs", result, max_iter, _LOGISTIC_SOLVER_CONVERGENCE_MSG)
+    # It blames its caller, and filters often name a module: so call it as if from the estimator's.
+    call = FunctionType(_call.__code__, {"__name__": "sklearn.linear_model._logistic"})
+    call(_check_optimize_result, "lbfgs", result, max_iter, _LOGISTIC_SOLVER_CONVERGENCE_MSG)
+
+
+def _call(function: Any, *arguments: Any) -> None:
+    function(*arguments)
 
 
 class Request(IntEnum):

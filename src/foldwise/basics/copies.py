@@ -1,15 +1,13 @@
 """Keep shared data, and the caller's, safe from estimators that work in place."""
 
-import copy
-import pickle
 from collections.abc import Mapping
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
+from foldwise.basics.containers import private_copy
 from foldwise.basics.identity import is_estimator, walk
 
 _KNOWN_LIBRARIES = frozenset({"sklearn", "imblearn", "xgboost", "lightgbm"})
@@ -53,34 +51,6 @@ def lend(data: Any, may_write: bool) -> Any:
     return private_copy(data) if may_write or sparse.issparse(data) else data
 
 
-def private_copy(data: Any) -> Any:
-    """A copy with the same container, dtype and memory layout, since all three can change results."""
-    if type(data) in (np.ndarray, np.memmap):
-        return _copy_array(data)
-    if sparse.issparse(data) or isinstance(data, np.ndarray):
-        return data.copy()
-    if type(data) is list:
-        return list(data) if all(type(item) is str for item in data) else copy.deepcopy(data)
-    if type(data).__module__.startswith("pandas"):
-        return _copy_frame(data)
-    return data.clone() if type(data).__module__.startswith(("polars", "torch")) else data
-
-
-def _copy_array(array: np.ndarray) -> np.ndarray:
-    if array.flags.forc or array.dtype.hasobject or 0 in array.strides:
-        return np.array(array, order="K")
-    low, high = np.lib.array_utils.byte_bounds(array)
-    memory = np.empty(high - low, np.uint8)
-    twin: np.ndarray = np.ndarray(array.shape, array.dtype, memory, array.ctypes.data - low, array.strides)
-    twin[...] = array
-    return twin
-
-
-def _copy_frame(frame: Any) -> Any:
-    # `frame.copy()` merges and reorders pandas' blocks; a pickle keeps them as they are.
-    buffers: list[bytearray] = []
-    try:
-        head = pickle.dumps(frame, protocol=5, buffer_callback=lambda b: buffers.append(bytearray(b.raw())))
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return frame.copy()
-    return pickle.loads(head, buffers=buffers)
+def lend_params(params: Mapping[str, Any], may_write: bool) -> dict[str, Any]:
+    """Keyword arguments for one borrower. A dict is not copied: it is usually there to be filled."""
+    return {name: value if type(value) is dict else lend(value, may_write) for name, value in params.items()}

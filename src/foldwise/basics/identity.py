@@ -1,7 +1,6 @@
 """When two parameter values, or two unfitted estimators, are the same."""
 
 import hashlib
-import pickle
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from inspect import signature
@@ -11,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from foldwise._sklearn.estimators import clones_by_parameters, settings_kept_by_clone
+from foldwise.basics.containers import take_apart
 
+_LONGEST_KEY = 100
 _EQUAL_BY_VALUE = frozenset({type(None), bool, int, str, bytes, range})
 
 
@@ -41,6 +42,8 @@ def value_key(value: Any) -> Hashable:
         return kind, value.hex()  # NaN equals NaN; 0.0 differs from -0.0
     if isinstance(value, np.generic):
         return kind, value.dtype.str, value.tobytes()
+    if kind in (list, tuple, dict) and len(value) > _LONGEST_KEY:
+        return _content_key(value)
     if kind in (list, tuple):
         return kind, tuple(map(value_key, value))
     if kind is dict:
@@ -84,9 +87,14 @@ def _content_key(value: object) -> Hashable:
 
 
 def content_digest(value: object) -> bytes:
-    """Equal digests mean equal content. The reverse can fail, so never keep one beyond the process."""
-    digest = hashlib.sha256()
-    digest.update(pickle.dumps(value, protocol=5, buffer_callback=lambda buffer: digest.update(buffer.raw())))
+    """Equal digests of live values mean equal content. The reverse can fail, so never store one."""
+    skeleton, arrays, buffers = take_apart(value)
+    digest = hashlib.sha256(skeleton)
+    for array in arrays:  # an array of objects counts by their addresses
+        digest.update(repr((array.dtype, array.shape, array.strides)).encode())
+        digest.update(array.tobytes("A"))
+    for buffer in buffers:
+        digest.update(buffer.raw())
     return digest.digest()
 
 

@@ -128,7 +128,8 @@ class _Chain:
         fit_params = self._route_fit_params(swaps, roles)
         layout = {}
         for name, step in used.items():
-            slot = Slot(f"{self._slot.path}{name}__", roles[name], tuple(fit_params.get(name, {}).items()))
+            path, is_last = f"{self._slot.path}{name}__", name == next(reversed(used))
+            slot = Slot(path, roles[name], tuple(fit_params.get(name, {}).items()), is_last)
             if (slot, id(step)) not in self._places:
                 self._places[slot, id(step)] = self._router.place(step, slot)
             layout[name] = self._places[slot, id(step)]

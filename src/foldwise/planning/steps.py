@@ -24,6 +24,7 @@ class Slot(NamedTuple):
     role: Role
     fit_params: tuple[tuple[str, str], ...]
     """Pairs of a keyword of its `fit` and the name under which the search got the value."""
+    ends_pipeline: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.copies import lend
+from foldwise.basics.copies import lend, lend_params
 from foldwise.rules.base import Fit, Needs
 
 
@@ -96,5 +96,4 @@ class Fold:
 
     def lend(self, may_write: bool = False) -> tuple[Any, Any, dict[str, Any]]:
         """`X`, `y` and the fit parameters, for one call of an estimator's `fit`."""
-        fit_params = {name: lend(value, may_write) for name, value in self.fit_params.items()}
-        return lend(self.X, may_write), lend(self.y, may_write), fit_params
+        return lend(self.X, may_write), lend(self.y, may_write), lend_params(self.fit_params, may_write)

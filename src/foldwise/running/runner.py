@@ -18,9 +18,9 @@ from foldwise.running.outcomes import Fault, Notice, Outcome, Work
 from foldwise.running.resources import sweep_after
 from foldwise.running.slicing import Slice, Split, cut, may_be_pairwise, pairwise_part
 from foldwise.running.walk import Reached, Stopped, Trail, Walk, transform_each
-from foldwise.scoring import LooksInside, Model, NeedsRealEstimator, as_numbers
+from foldwise.scoring import AsksForMore, Model, NeedsRealEstimator, as_numbers
 
-_SCORER_LOOKS_INSIDE = "a scorer looks inside the estimator"
+_SCORER_ASKS_FOR_MORE = "a scorer asks for more than predictions on the rows that it is given"
 
 
 @dataclass(frozen=True)
@@ -144,13 +144,13 @@ class _Visit:
 
     def run(self, candidates: Sequence[int]) -> None:
         waiting = dict.fromkeys(candidates)
-        if self.job.why_unshared is None and not self.unit.alone and _SCORER_LOOKS_INSIDE not in self._memo:
+        if self.job.why_unshared is None and not self.unit.alone and _SCORER_ASKS_FOR_MORE not in self._memo:
             for index, outcome in self._share(candidates):
                 del waiting[index]
                 self.listener.finished(self.unit.fold, index, outcome)
         for index in waiting:
-            if _SCORER_LOOKS_INSIDE in self._memo:
-                self.work.declined[_SCORER_LOOKS_INSIDE] += 1
+            if _SCORER_ASKS_FOR_MORE in self._memo:
+                self.work.declined[_SCORER_ASKS_FOR_MORE] += 1
             self.listener.started(self.unit.fold, [index])
             self.listener.finished(self.unit.fold, index, self._fit_whole(index))
 
@@ -161,8 +161,8 @@ class _Visit:
         for event in walk(tree, self.data.fold, Trail()):
             try:
                 yield from self._score_end(event) if isinstance(event, Reached) else self._blame(event)
-            except LooksInside:
-                self._memo[_SCORER_LOOKS_INSIDE] = True
+            except AsksForMore:
+                self._memo[_SCORER_ASKS_FOR_MORE] = True
                 return
             except NeedsRealEstimator:
                 self.take_notices()
@@ -174,7 +174,7 @@ class _Visit:
     def _score_end(self, end: Reached) -> Iterator[tuple[int, Outcome]]:
         step = end.node.step
         is_whole = not step.path and step.rule is None and step.declined is None
-        model = Model(step.blueprint, end.fit, end.fold, self.batch.plan.base.cls, is_whole)
+        model = Model(step.blueprint, end.fit, end.fold, is_whole)
         outcome = None
         for index in end.node.ends:
             if outcome is None or self.job.scoring.needs.preferences is None:  # a callable may keep notes
@@ -182,7 +182,7 @@ class _Visit:
             yield index, outcome
 
     def _blame(self, stop: Stopped) -> Iterator[tuple[int, Outcome]]:
-        """Failing to transform the test rows is a matter of scoring, which a whole fit sorts out."""
+        """Any stop but a failed fit is for a whole fit to sort out."""
         if not stop.while_fitting:
             return
         outcome = self._failed(stop.error, stop.trail, stop.node.step.path.removesuffix("__"))
@@ -206,7 +206,7 @@ class _Visit:
                 fit = fold.fit_estimator(estimator, blueprint.may_write)
             except Exception as error:
                 return self._failed(error, Trail(perf_counter() - start, notices=self.take_notices()))
-            return self._score(Model(blueprint, fit, fold, blueprint.cls, is_whole=True), Trail(fit.seconds))
+            return self._score(Model(blueprint, fit, fold, is_whole=True), Trail(fit.seconds))
 
     @contextmanager
     def _calling_back(self, index: int, estimator: Any) -> Iterator[None]:

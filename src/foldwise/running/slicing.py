@@ -37,16 +37,20 @@ def may_be_pairwise(job: Job) -> bool:
     return (len(shape) == 2 and shape[0] == shape[1]) or pairwise_part(job.estimator) is not None
 
 
+def rows_of(job: Job, rows: np.ndarray, train: np.ndarray, pairwise: Any) -> tuple[Any, Any]:
+    """Some rows of X and y, as scikit-learn slices them. For a `pairwise` estimator, the columns are `train`."""
+    if pairwise is not None:
+        return take_split(pairwise, job.X, job.y, rows, train)
+    return _take(job.X, rows), None if job.y is None else _take(job.y, rows)
+
+
+def _take(data: Any, rows: np.ndarray) -> Any:
+    return data[rows] if type(data) is np.ndarray else take_rows(data, rows)
+
+
 def cut(job: Job, split: Split, workspace: Workspace, pairwise: Any = None) -> Slice:
-    """Slice as scikit-learn does. For a `pairwise` estimator, the columns are the training rows."""
-
-    def rows_of(rows: np.ndarray) -> tuple[Any, Any]:
-        if pairwise is not None:
-            return take_split(pairwise, job.X, job.y, rows, split.train)
-        return take_rows(job.X, rows), None if job.y is None else take_rows(job.y, rows)
-
-    train = rows_of(split.train)
-    scored = [(split.test, rows_of(split.test))] + ([(split.train, train)] if job.train_scores else [])
+    train, test = (rows_of(job, rows, split.train, pairwise) for rows in split)
+    scored = [(split.test, test)] + ([(split.train, train)] if job.train_scores else [])
     exams = tuple(_exams(job, rows, *data, query, workspace) for query, (rows, data) in enumerate(scored))
     numbers = np.arange(count_rows(job.X))  # a split may hold masks or negative positions
     origin = Origin(job.X, numbers[split.train], tuple(numbers[rows] for rows, _ in scored))

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
+from foldwise.basics.containers import is_container
 from foldwise.planning import Group, Node, Role, Step, grow_tree
 from foldwise.planning.routes import Router
 from foldwise.planning.steps import Slot, describe_crash, fit_params_of
@@ -39,7 +42,7 @@ class Reached:
 
 @dataclass(frozen=True)
 class Stopped:
-    """A step raised, so no route through it goes on."""
+    """A step raised, or cannot be shared, so no route through it goes on."""
 
     node: Node
     error: Exception
@@ -66,7 +69,9 @@ class Walk:
                     yield Stopped(node, fit, True, replace(trail, notices=notices))
                     continue
                 onward = Trail(trail.fit_seconds + fit.seconds, trail.query_seconds, notices)
-                if slot.role is Role.PREDICT:
+                if slot.ends_pipeline and node.step.rule is None and (error := _why_not_fitted(fit.estimator)):
+                    yield Stopped(node, error, False, onward)
+                elif slot.role is Role.PREDICT:
                     yield Reached(node, fit, own_fold, onward)
                 else:
                     yield from self._descend(node, fit, own_fold, onward)
@@ -75,6 +80,8 @@ class Walk:
         start = perf_counter()
         try:
             queries = tuple(fit.respond("transform", query) for query in range(len(fold.queries)))
+            if not all(is_container(type(output)) for output in (fit.transformed, *queries)):
+                raise Decline("a step's output, such as a generator, cannot be copied")
         except Exception as error:
             yield Stopped(node, error, False, trail)
             return
@@ -118,6 +125,15 @@ class Walk:
 
     def _seeded(self, step: Step) -> Blueprint:
         return step.blueprint.replace(random_state=self.seed_for(step.path)) if step.seeded else step.blueprint
+
+
+def _why_not_fitted(estimator: Any) -> Exception | None:
+    """A pipeline refuses to predict or transform unless its last step looks fitted."""
+    try:
+        check_is_fitted(estimator)
+    except Exception as error:
+        return error
+    return None
 
 
 def transform_each(work: Work, transformers: Sequence[Any], fold: Fold) -> Iterator[tuple[int, Fit]]:

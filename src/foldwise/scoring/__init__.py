@@ -1,6 +1,6 @@
 """Scorers over cached predictions, and the common metrics without their overhead."""
 
 from foldwise.scoring.scorers import SINGLE, Exam, Scoring, as_numbers
-from foldwise.scoring.stand_in import LooksInside, Model, NeedsRealEstimator
+from foldwise.scoring.stand_in import AsksForMore, Model, NeedsRealEstimator
 
-__all__ = ["SINGLE", "Exam", "LooksInside", "Model", "NeedsRealEstimator", "Scoring", "as_numbers"]
+__all__ = ["SINGLE", "AsksForMore", "Exam", "Model", "NeedsRealEstimator", "Scoring", "as_numbers"]

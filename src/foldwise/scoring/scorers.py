@@ -17,11 +17,13 @@ from foldwise._sklearn.scorers import (
     route_to_members,
     scorer_behind_score,
 )
-from foldwise.basics.copies import is_library_code, lend, private_copy
+from foldwise.basics.containers import private_copy
+from foldwise.basics.copies import is_library_code, lend, lend_params
 from foldwise.basics.identity import content_digest
 from foldwise.rules import Needs
+from foldwise.scoring.callables import only_predicts
 from foldwise.scoring.metrics import quick_version
-from foldwise.scoring.stand_in import LooksInside, Model, NeedsRealEstimator, StandIn
+from foldwise.scoring.stand_in import AsksForMore, Model, NeedsRealEstimator, StandIn
 from foldwise.scoring.truth import Truth, Unusual, expect
 
 SINGLE = ""
@@ -53,6 +55,11 @@ class Scoring:
         return Needs(tuple(preferences))
 
     @cached_property
+    def looks_inside(self) -> bool:
+        """Whether a scorer may need more of a model than its predictions."""
+        return not all(_is_known(scorer) or only_predicts(scorer) for scorer in self.scorers.values())
+
+    @cached_property
     def uses_own_score(self) -> bool:
         return any(map(calls_own_score, self.scorers.values()))
 
@@ -69,7 +76,7 @@ class Exam:
         self._scorer, self._X, self._y, self._params, self._query = scorer, X, y, params, query
         self._proofs = proofs
         self._recipe = recipe_of(scorer)
-        self._is_known = self._recipe is not None or calls_own_score(scorer)
+        self._is_known = _is_known(scorer)
         self._truth = Truth(y, params.get("sample_weight"))
         self._quick_scorers: dict[type, Callable[[Model], float] | None] = {}
 
@@ -81,7 +88,7 @@ class Exam:
             except Exception as error:
                 # The real estimator either works, or raises the error that the user should see.
                 if not model.is_whole:
-                    raise (error if isinstance(error, LooksInside) else NeedsRealEstimator) from None
+                    raise (error if isinstance(error, AsksForMore) else NeedsRealEstimator) from None
         rows = lend(self._X, model.blueprint.may_write or not self._is_known)
         return self._call(model.fit.estimator, rows)
 
@@ -133,30 +140,26 @@ class Exam:
         if self._is_known:
             rows, is_query = self._X, lambda X: X is rows
         else:
-            if _asks_for_a_type(self._scorer):
-                raise LooksInside
+            if not only_predicts(self._scorer):
+                raise AsksForMore
             rows = private_copy(self._X)
             untouched = content_digest(rows)  # a scorer may edit the rows before it predicts
             is_query = lambda X: X is rows and content_digest(rows) == untouched  # noqa: E731
         stand_in = StandIn(model, self._query, is_query)
         try:
-            return self._call(stand_in.estimator, rows)
+            return self._call(stand_in, rows)
         finally:
-            if stand_in.refused:
-                raise LooksInside
+            if stand_in.has_refused:
+                raise AsksForMore
 
     def _call(self, estimator: Any, rows: Any) -> float | dict[str, float]:
         may_write = self._recipe is None or not is_library_code(self._recipe.metric)
         targets = () if self._y is None else (lend(self._y, may_write),)
-        params = {name: lend(value, may_write) for name, value in self._params.items()}
-        return self._scorer(estimator, rows, *targets, **params)
+        return self._scorer(estimator, rows, *targets, **lend_params(self._params, may_write))
 
 
-def _asks_for_a_type(scorer: Any) -> bool:
-    """`type(estimator)` is the one question that a stand-in cannot notice."""
-    function = getattr(scorer, "func", scorer)
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return code is not None and "type" in code.co_names
+def _is_known(scorer: Any) -> bool:
+    return recipe_of(scorer) is not None or calls_own_score(scorer)
 
 
 def as_numbers(name: str, score: Any) -> dict[str, float]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from foldwise._sklearn.scorers import scorer_behind_score
-from foldwise.basics.copies import lend, private_copy
+from foldwise.basics.containers import private_copy
+from foldwise.basics.copies import lend
 from foldwise.rules import Blueprint, Fit, Fold
 
 RESPONSE_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -15,8 +16,8 @@ class NeedsRealEstimator(Exception):
     """Predictions were not enough for a scorer, so the candidate needs an ordinary fit."""
 
 
-class LooksInside(NeedsRealEstimator):
-    """A scorer asked for more than predictions, and is likely to ask every candidate."""
+class AsksForMore(NeedsRealEstimator):
+    """A scorer asked for more than predictions on its rows, and is likely to ask every candidate."""
 
 
 @dataclass
@@ -26,8 +27,6 @@ class Model:
     blueprint: Blueprint
     fit: Fit
     fold: Fold
-    outer_class: type
-    """The class of the whole candidate."""
     is_whole: bool
     """Whether `fit.estimator` is the whole candidate, just as scikit-learn would have fitted it."""
     _responses: dict[tuple[str, int], Any] = field(default_factory=dict)
@@ -49,33 +48,20 @@ class Model:
 class StandIn:
     """Answers a scorer's calls for predictions on the rows being scored, and refuses all else.
 
-    A scorer can swallow the refusal, so `refused` remembers it.
+    A scorer can swallow the refusal, so `has_refused` remembers it.
     """
 
     def __init__(self, model: Model, query: int, is_query: Callable[[Any], bool]) -> None:
-        self.refused = False
-        self.estimator = _facade(self._attribute)
+        self.has_refused = False
         self._model, self._query, self._is_query = model, query, is_query
 
-    def _attribute(self, name: str) -> Any:
-        if name in RESPONSE_METHODS:
-            return self._method(name)
-        if name == "score":
-            return self._score
+    def __sklearn_tags__(self) -> Any:
+        return self._model.appearance.__sklearn_tags__()
+
+    def __getattr__(self, name: str) -> Any:
         if name == "classes_" and self._model.fit.classes is not None:
             return private_copy(self._model.fit.classes)
-        if name == "__class__":
-            return self._model.outer_class
-        if name == "__sklearn_tags__":
-            return self._model.appearance.__sklearn_tags__
-        return self._refuse()
-
-    def _refuse(self) -> NoReturn:
-        self.refused = True
-        raise LooksInside
-
-    def _method(self, name: str) -> Callable[..., Any]:
-        if not self._model.has(name):
+        if name not in RESPONSE_METHODS or not self._model.has(name):
             raise AttributeError(name)
 
         def method(X: Any, *args: Any, **kwargs: Any) -> Any:
@@ -86,10 +72,10 @@ class StandIn:
         method.__name__ = name  # scikit-learn's scorers tell the methods apart by it
         return method
 
-    def _score(self, X: Any, *targets: Any, **params: Any) -> Any:
+    def score(self, X: Any, *targets: Any, **params: Any) -> Any:
         model = self._model
         if len(targets) == 1 and (scorer := scorer_behind_score(model.blueprint.cls)):
-            return scorer(self.estimator, X, *targets, **params)
+            return scorer(self, X, *targets, **params)
         if model.fit.estimator is None or not self._is_query(X):
             self._refuse()
         if not targets and "y" not in params and model.fold.in_pipeline:
@@ -97,27 +83,6 @@ class StandIn:
         rows = lend(model.fold.queries[self._query], model.blueprint.may_write)
         return model.fit.estimator.score(rows, *targets, **params)
 
-
-class _Facade:
-    """An object whose every attribute, `__class__` included, is looked up by one function."""
-
-    __slots__ = ("look_up",)
-
-    def __getattribute__(self, name: str) -> Any:
-        return object.__getattribute__(self, "look_up")(name)
-
-    # Python finds these on the type, without asking `__getattribute__`.
-    def __repr__(self) -> str:
-        return self.__getattribute__("__repr__")()
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.__getattribute__("__getitem__")(key)
-
-    def __len__(self) -> int:
-        return self.__getattribute__("__len__")()
-
-
-def _facade(look_up: Callable[[str], Any]) -> _Facade:
-    facade = _Facade()
-    object.__setattr__(facade, "look_up", look_up)
-    return facade
+    def _refuse(self) -> NoReturn:
+        self.has_refused = True
+        raise AsksForMore

@@ -1,6 +1,7 @@
 """Check what a search is given, and turn it into a job."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -32,8 +33,11 @@ class Inputs:
     """All keyword arguments of `fit`, before routing."""
 
     @cached_property
-    def data_hash(self) -> str:
-        return fingerprint(self.job.X, self.job.y)
+    def data_hash(self) -> str | None:
+        """None for objects nested too deeply to hash."""
+        with suppress(RecursionError):
+            return fingerprint(self.job.X, self.job.y)
+        return None
 
     @property
     def n_splits(self) -> int:
@@ -45,25 +49,28 @@ def read_inputs(search: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Input
     X, y = indexable(X, y)
     params = take_params(X, params)
     routed = search._get_routed_params_for_fit(params)
+    scoring = Scoring.of(scorer, dict(routed.scorer.score))
     job = Job(
         estimator=clone(search.estimator),
         X=X,
         y=y,
         fit_params=dict(routed.estimator.fit),
-        scoring=Scoring.of(scorer, dict(routed.scorer.score)),
+        scoring=scoring,
         train_scores=bool(search.return_train_score),
         raise_errors=search.error_score == "raise",
-        why_unshared=_why_unshared(search),
+        why_unshared=_why_unshared(search, scoring),
     )
     cv = check_cv(search.cv, y, classifier=is_classifier(search.estimator))
     return Inputs(job, scorer, cv, dict(routed.splitter.split), params)
 
 
-def _why_unshared(search: Any) -> str | None:
+def _why_unshared(search: Any, scoring: Scoring) -> str | None:
     if not search.share:
         return "share=False"
     if has_callbacks(search) or any(map(has_callbacks, walk(search.estimator))):
         return "scikit-learn callbacks are attached, and they expect to see every fit"
+    if scoring.looks_inside:
+        return "a scorer does more with the estimator than call its predict methods, so it gets a real one"
     return None
 
 

@@ -36,6 +36,8 @@ class Journal:
     """
 
     def __init__(self, store: Store, inputs: Inputs, fit_timeout: float | None) -> None:
+        if inputs.data_hash is None:
+            raise StoreError("The data's objects are nested too deeply to hash, so a store cannot tell if they change.")
         self._store, self._job, self._fit_timeout = store, inputs.job, fit_timeout
         self._fingerprint = Fingerprinter()
         self._study = self._fingerprint(inputs.data_hash, inputs.cv, inputs.split_params)

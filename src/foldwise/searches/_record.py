@@ -16,6 +16,7 @@ from foldwise.searches._inputs import Inputs
 from foldwise.store import fingerprint
 
 _LONGEST_LIST = 10_000
+_LONGEST_TEXT = 200
 
 
 def core_versions() -> dict[str, str]:
@@ -65,15 +66,17 @@ def plain(value: Any) -> Any:
         value = value.tolist() if value.size <= _LONGEST_LIST else f"an array of shape {value.shape}"
     if value is None or isinstance(value, (bool, int, str)) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and len(value) <= _LONGEST_TEXT:
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)) or (isinstance(value, range) and len(value) <= _LONGEST_LIST):
+    if isinstance(value, (list, tuple, range)) and len(value) <= _LONGEST_LIST:
         return [plain(item) for item in value]
     return _as_text(value)
 
 
 def _as_text(value: Any) -> str:
     """Like `repr`, but whole, free of addresses, and far quicker than scikit-learn's pretty printer."""
+    if isinstance(value, (Mapping, list, tuple, set, frozenset)) and len(value) > _LONGEST_TEXT:
+        return f"<{type(value).__name__} of {len(value):,} items>"
     if is_estimator(value):
         defaults = default_keys(type(value))
         params = sorted(value.get_params(deep=False).items())
@@ -81,6 +84,8 @@ def _as_text(value: Any) -> str:
         return _as_call(type(value).__name__, (), changed)
     if hasattr(value, "dist") and hasattr(value, "rvs"):
         return _as_call(value.dist.name, plain(value.args), plain(value.kwds))
+    if type(value) is dict:
+        return "{" + ", ".join(f"{key!r}: {_as_text(item)}" for key, item in value.items()) + "}"
     if type(value) in (list, tuple):
         items = ", ".join(map(_as_text, value))
         return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"

@@ -12,7 +12,8 @@ from sklearn.pipeline import Pipeline
 
 from foldwise._sklearn.scorers import calls_own_score, recipe_of
 from foldwise._sklearn.search import count_rows, take_params, take_rows
-from foldwise.basics.copies import is_library_code, lend, private_copy
+from foldwise.basics.containers import private_copy
+from foldwise.basics.copies import is_library_code, lend
 from foldwise.rules import Blueprint, Fit, Fold
 from foldwise.scoring import Exam, Model, NeedsRealEstimator
 from foldwise.searches._deciding import Decider
@@ -70,7 +71,7 @@ class Rescorer:
             return [part[rows] for part in response] if is_per_output else _take(response, rows)
 
         # Without an estimator in the fit, nothing asks for the fold.
-        model = Model(self._blueprint, Fit(respond, 0.0, self._classes), cast(Fold, None), type(self._model), False)
+        model = Model(self._blueprint, Fit(respond, 0.0, self._classes), cast(Fold, None), is_whole=False)
         X = take_rows(self._test.X, rows) if self._reads_rows else rows
         return self._decider.pick(Exam(self._decider.scorer, X, *self._answers(rows), 0, self._proofs).score(model))
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from foldwise.running import Fault, Notice, Outcome
 
-# These say more about the machine or the warning filters of the moment than about the candidate.
-_PASSING_TROUBLE = ("MemoryError", "OSError", "FileNotFoundError", "PermissionError", "ConnectionError", "Warning")
+# These blame the candidate. Others may be due to the machine, the installation or the warning filters of the moment.
+_LASTING_ERRORS = ("InvalidParameterError", "ValueError", "TypeError", "LinAlgError", "XGBoostError", "LightGBMError")
 
 
 def to_json(outcome: Outcome, fit_timeout: float | None) -> dict[str, Any]:
@@ -36,10 +36,16 @@ def from_json(stored: dict[str, Any]) -> Outcome:
 def is_reusable(stored: dict[str, Any], fit_timeout: float | None) -> bool:
     """False for a failure that another try might not repeat."""
     has_more_time = fit_timeout is None or fit_timeout > (stored["fit_timeout"] or 0)
-    return not any(
-        has_more_time if stage == "timeout" else message.partition(":")[0].endswith(_PASSING_TROUBLE)
+    return all(
+        not has_more_time if stage == "timeout" else _is_lasting(stage, message)
         for stage, message, *_ in stored["faults"]
     )
+
+
+def _is_lasting(stage: str, message: str) -> bool:
+    if stage == "crash":
+        return "SIGKILL" not in message  # which is how a lack of memory ends a process
+    return message.partition(":")[0] in _LASTING_ERRORS
 
 
 @cache

@@ -14,10 +14,10 @@ from foldwise.analysis.edges import Edge, find_edges
 from foldwise.analysis.ranges import owner_of
 from foldwise.analysis.table import ScoreTable
 from foldwise.basics.identity import value_key
-from foldwise.running.slicing import pairwise_part
+from foldwise.running.slicing import pairwise_part, rows_of
 from foldwise.searches import _inputs
 from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._parts import configured, fit_safely, rows_of
+from foldwise.searches._parts import configured, fit_safely
 
 _LIMITED_BY_FEATURES = ("max_features", "k", "n_features_to_select", "n_components")
 

@@ -18,14 +18,14 @@ from foldwise.analysis.metrics import Metric
 from foldwise.planning import Job
 from foldwise.reporting import words
 from foldwise.running import Split
-from foldwise.running.slicing import may_be_pairwise, pairwise_part
+from foldwise.running.slicing import may_be_pairwise, pairwise_part, rows_of
 from foldwise.scoring import SINGLE
 from foldwise.searches._base import SharedSearch
 from foldwise.searches._deciding import Decider, deciding_metric
 from foldwise.searches._inner_journal import inner_journal_of
 from foldwise.searches._inputs import Inputs
 from foldwise.searches._mlflow import unlogged
-from foldwise.searches._parts import configured, rows_of
+from foldwise.searches._parts import configured
 from foldwise.searches._splits import list_splits
 from foldwise.searches.grid import GridSearchCV
 

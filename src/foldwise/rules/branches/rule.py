@@ -14,7 +14,8 @@ from sklearn.pipeline import Pipeline
 
 from foldwise._sklearn.branches import asks_for_data_frames
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.copies import may_write_to_input, private_copy
+from foldwise.basics.containers import private_copy
+from foldwise.basics.copies import may_write_to_input
 from foldwise.basics.identity import is_estimator, value_key, walk
 from foldwise.rules.base import Decline, Fit, Rule
 from foldwise.rules.branches.stand_ins import Replay, cue

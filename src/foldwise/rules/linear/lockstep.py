@@ -1,6 +1,5 @@
 """Drive the SGD kernel: which candidates go in step, their seeds, and their models at each `max_iter`."""
 
-import warnings
 from collections.abc import Iterator
 from copy import deepcopy
 from time import perf_counter
@@ -14,6 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import unique_labels
 
 from foldwise._sklearn.linear import checked_weights
+from foldwise._sklearn.warning import warn_as
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
 from foldwise.rules.base import Decline, Fit
@@ -166,7 +166,7 @@ class Lockstep:
                 "Maximum number of iteration reached before convergence. "
                 "Consider increasing max_iter to improve the fit."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=1)
+            warn_as(blueprint.cls, message, ConvergenceWarning)
         model = blueprint.cls(loss=blueprint["loss"])
         model.intercept_ = np.array([each.intercept for each in outcomes])
         if self._classes is None:

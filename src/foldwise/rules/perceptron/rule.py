@@ -1,6 +1,5 @@
 """One training run serves every `max_iter`. A warm start could not: it resets the optimiser."""
 
-import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
@@ -9,6 +8,7 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+from foldwise._sklearn.warning import warn_as
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
@@ -89,13 +89,13 @@ def _warn_as_the_estimator_would(training: Training) -> None:
     # Users filter these warnings by their text, so it is scikit-learn's.
     if training.clips_batch_size:
         message = "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped"
-        warnings.warn(message, stacklevel=1)
+        warn_as(MLPClassifier, message)
     if not training.has_converged:
         message = (
             f"Stochastic Optimizer: Maximum iterations ({training.n_epochs}) reached and the optimization "
             "hasn't converged yet."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=1)
+        warn_as(MLPClassifier, message, ConvergenceWarning)
 
 
 # The probes stop by themselves within a few epochs, so they compare the losses too.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -13,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from foldwise import kernels
+from foldwise._sklearn.warning import warn_as
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline, Fit, Needs, Rule
 from foldwise.rules.fold import Fold
@@ -118,7 +118,7 @@ class _Solvers:
 
     def _answer(self, model: Model, blueprint: Blueprint) -> Fit:
         if not model.converged:
-            warnings.warn(_UNFINISHED.format(blueprint["max_iter"]), ConvergenceWarning, stacklevel=2)
+            warn_as(blueprint.cls, _UNFINISHED.format(blueprint["max_iter"]), ConvergenceWarning)
         return as_fit(model, blueprint, self._problem.classes)
 
     def _foresee(self, blueprint: Blueprint, seconds: float) -> None:

@@ -1,0 +1,99 @@
+"""Copies of data with the same container, dtype and memory layout, since all three can change results."""
+
+import io
+import pickle
+import sys
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+_COLLECTIONS = (list, tuple, dict)
+_IMMUTABLE = (str, bytes, int, float, type(None))
+
+
+def is_from(library: str, kind: type, *names: str) -> bool:
+    """Whether a type is one of a library's named classes, or a subclass. The library is not imported."""
+    module = sys.modules.get(library)
+    return module is not None and issubclass(kind, tuple(getattr(module, name) for name in names))
+
+
+def is_container(kind: type) -> bool:
+    """Whether `private_copy` knows the type."""
+    return (
+        kind in _COLLECTIONS
+        or issubclass(kind, (np.ndarray, sparse.sparray, sparse.spmatrix))
+        or _is_pandas(kind)
+        or _can_clone(kind)
+    )
+
+
+def _is_pandas(kind: type) -> bool:
+    return is_from("pandas", kind, "DataFrame", "Series")
+
+
+def _can_clone(kind: type) -> bool:
+    return is_from("polars", kind, "DataFrame", "Series") or is_from("torch", kind, "Tensor")
+
+
+def private_copy(data: Any) -> Any:
+    """A copy of each container, however deep. Any other object, such as a callback, stays itself."""
+    kind = type(data)
+    if kind in _COLLECTIONS:
+        return _copy_collection(data)
+    if kind in (np.ndarray, np.memmap):
+        return _copy_array(data)
+    if _is_pandas(kind):
+        return _copy_frame(data)
+    if _can_clone(kind):
+        return data.clone()
+    return data.copy() if is_container(kind) else data
+
+
+def _copy_collection(items: Any) -> Any:
+    if type(items) is dict:
+        return {name: private_copy(item) for name, item in items.items()}
+    is_flat = set(map(type, items)).issubset(_IMMUTABLE)
+    return type(items)(items if is_flat else map(private_copy, items))
+
+
+def _copy_array(array: np.ndarray) -> np.ndarray:
+    if array.flags.forc or array.dtype.hasobject or 0 in array.strides:
+        return np.array(array, order="K")
+    low, high = np.lib.array_utils.byte_bounds(array)
+    memory = np.empty(high - low, np.uint8)
+    twin: np.ndarray = np.ndarray(array.shape, array.dtype, memory, array.ctypes.data - low, array.strides)
+    twin[...] = array
+    return twin
+
+
+def _copy_frame(frame: Any) -> Any:
+    """`frame.copy()` merges and reorders pandas' blocks. A pickle keeps them as they are."""
+    try:
+        skeleton, arrays, buffers = take_apart(frame)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return frame.copy()
+
+    class Assembler(pickle.Unpickler):
+        def persistent_load(self, position: int) -> np.ndarray:
+            return _copy_array(arrays[position])
+
+    return Assembler(io.BytesIO(skeleton), buffers=buffers).load()
+
+
+def take_apart(value: Any) -> tuple[bytes, list[np.ndarray], list[pickle.PickleBuffer]]:
+    """A pickle with the bulk left out: NumPy's arrays, whose objects are never visited, and Arrow's buffers."""
+    skeleton = io.BytesIO()
+    arrays: list[np.ndarray] = []
+    buffers: list[pickle.PickleBuffer] = []
+
+    class Splitter(pickle.Pickler):
+        def persistent_id(self, part: Any) -> int | None:
+            if type(part) is not np.ndarray:
+                return None
+            arrays.append(part)
+            return len(arrays) - 1
+
+    # The hook is called for every object, so a long list is quicker without it.
+    (pickle.Pickler if type(value) is list else Splitter)(skeleton, 5, buffer_callback=buffers.append).dump(value)
+    return skeleton.getvalue(), arrays, buffers

@@ -1,0 +1,87 @@
+"""Arrays, sparse matrices and data frames, as the parts that their fingerprints are made of."""
+
+import io
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from foldwise.basics.containers import is_from
+
+PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range})
+_MANY = 100
+
+
+def data_parts(value: Any) -> Iterable[Any] | None:
+    """None for a value that is no container of data. A `memoryview` among the parts is raw content."""
+    kind = type(value)
+    if kind in (list, tuple):
+        return _sequence_parts(value)
+    if isinstance(value, np.ma.MaskedArray):
+        return [value.data, value.mask]
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _array_parts(np.asarray(value))
+    if sparse.issparse(value):
+        stored = value if value.format in ("csr", "csc") else value.tocsr()
+        return [value.shape, stored.data, stored.indices, stored.indptr]
+    if is_from("pandas", kind, "DataFrame"):
+        return _frame_parts(value)
+    if is_from("pandas", kind, "MultiIndex"):
+        return [list(value.names), *value.levels, *value.codes]
+    if is_from("pandas", kind, "RangeIndex"):
+        return [value.name, value.start, value.stop, value.step]
+    if is_from("pandas", kind, "Series", "Index"):
+        return [value.name, getattr(value, "index", None), *_column_parts(value)]
+    if is_from("polars", kind, "DataFrame"):
+        return value.get_columns()
+    if is_from("polars", kind, "Series"):
+        return [value.name, str(value.dtype), np.asarray(value.is_null()), value.to_numpy()]
+    return None
+
+
+def _sequence_parts(items: Any) -> Iterable[Any]:
+    kinds = set(map(type, items))
+    if kinds <= PLAIN:
+        return [_pickled(items, by_value=True)]
+    holds_code = any("__call__" in dir(kind) or hasattr(kind, "get_params") for kind in kinds)
+    if len(items) > _MANY and not holds_code:
+        with suppress(Exception):  # rows of data, which are too many to visit one by one
+            return [kinds, _pickled(items, by_value=False)]
+    return items
+
+
+def _pickled(items: Any, by_value: bool) -> memoryview:
+    """By value, it does not matter which equal items are the same object; but cycles would never end."""
+    pickler = pickle.Pickler(content := io.BytesIO(), protocol=4)
+    pickler.fast = by_value
+    pickler.dump(items)
+    return content.getbuffer()
+
+
+def _array_parts(array: np.ndarray) -> Iterator[Any]:
+    yield from (array.dtype.str, str(array.dtype.names), array.shape)
+    if array.dtype.hasobject or array.dtype.kind == "T":
+        yield array.ravel().tolist()
+        return
+    is_column_major = array.flags.f_contiguous and not array.flags.c_contiguous
+    yield is_column_major
+    yield np.ascontiguousarray(array.T if is_column_major else array).reshape(-1).view(np.uint8).data
+
+
+def _frame_parts(frame: Any) -> Iterator[Any]:
+    yield from (frame.index, frame.columns)
+    dtypes = set(frame.dtypes)
+    if frame.shape[1] > _MANY and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+        yield frame.to_numpy()
+    else:
+        yield from (part for _, column in frame.items() for part in _column_parts(column))
+
+
+def _column_parts(column: Any) -> list[Any]:
+    values = column.array
+    if hasattr(values, "categories"):
+        return [values.categories, values.ordered, values.codes]
+    return [str(column.dtype), values.asi8 if hasattr(values, "asi8") else np.asarray(column)]
