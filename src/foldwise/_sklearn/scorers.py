@@ -28,9 +28,12 @@ def recipe_of(scorer: Any) -> Recipe | None:
     """The parts of a scorer from `make_scorer` or `get_scorer`; None for any other callable."""
     if type(scorer) is not _Scorer:
         return None
-    methods = scorer._response_method
-    methods = (methods,) if isinstance(methods, str) else tuple(methods)
-    return Recipe(unpatched(scorer._score_func), methods, scorer._sign, scorer._kwargs, scorer._get_pos_label())
+    try:
+        methods = scorer._response_method
+        methods = (methods,) if isinstance(methods, str) else tuple(methods)
+        return Recipe(unpatched(scorer._score_func), methods, scorer._sign, scorer._kwargs, scorer._get_pos_label())
+    except AttributeError:  # a part has been renamed: the scorer is then called like anyone's own
+        return None
 
 
 def calls_own_score(scorer: Any) -> bool:

@@ -120,6 +120,8 @@ def _not_an_estimator(path: str) -> UserError:
 
 
 def _nearest_estimator(package: str, name: str, error: Exception) -> str:
+    if package in ("xgboost", "lightgbm") and isinstance(error, ModuleNotFoundError) and error.name == package:
+        return f'{package} is not installed. In foldwise\'s folder run `pip install ".[boosting]"`.'
     if package not in ("", "sklearn"):
         return f"Check its spelling, and that its package is installed ({error})."
     paths = {known: f"{cls.__module__.split('._')[0]}.{known}" for known, cls in all_estimators()}

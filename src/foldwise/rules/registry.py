@@ -60,7 +60,7 @@ def _built_in_rule(cls: type) -> Rule | None:
         if f"{cls.__module__}.".startswith(f"{package}."):
             try:
                 rules = import_module(f"foldwise.rules.{family}").RULES
-            except ImportError:  # the library has moved a name: lose speed, not the search
+            except (ImportError, AttributeError):  # the library has moved a name: lose speed, not the search
                 continue
             for rule in rules:
                 if cls in rule.estimators:

@@ -96,7 +96,8 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def _is_installed(path: str | None) -> bool:
-    return path is not None and path.startswith(_library_folders())
+    """Layered environments reach other installations' folders, which `site` does not list."""
+    return path is not None and (path.startswith(_library_folders()) or "site-packages" in Path(path).parts)
 
 
 def is_users(module_name: str) -> bool:

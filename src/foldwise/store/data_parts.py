@@ -39,6 +39,9 @@ def data_parts(value: Any) -> Iterable[Any] | None:
         return value.get_columns()
     if is_from("polars", kind, "Series"):
         return [value.name, str(value.dtype), np.asarray(value.is_null()), value.to_numpy()]
+    if is_from("torch", kind, "Tensor"):  # its pickle holds a memory address
+        with suppress(TypeError):  # a dtype or layout that NumPy lacks
+            return [value.requires_grad, value.numpy(force=True)]
     return None
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from foldwise._sklearn.linear import pointwise_log_loss
+from foldwise._sklearn.release import SINCE_1_10
 
 
 class LogLoss:
@@ -52,5 +53,8 @@ class LogLoss:
 
     def model(self, point: np.ndarray) -> tuple[np.ndarray, Any]:
         """`coef_` and `intercept_` at a point, laid out in memory as the estimator's are."""
+        if SINCE_1_10 and self._fit_intercept and self._width > 1:
+            coefs, intercepts = np.split(point, [self._n_coefs])
+            point = np.concatenate([coefs, intercepts - intercepts.mean()])
         table = point.astype(self.dtype).reshape(-1, self._width).T
         return (table[:, :-1], table[:, -1]) if self._fit_intercept else (table, np.zeros(self._width, self.dtype))
