@@ -1,7 +1,7 @@
 """polars, skrub, early stopping, and libraries that are laid out or behave in unusual ways."""
 
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import lightgbm
 import numpy as np
@@ -14,13 +14,13 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from skrub import TableVectorizer
+from solver_checks import BINARY, NAMES, X
 
 from foldwise import GridSearchCV
 from foldwise.cli.messages import UserError
 from foldwise.cli.recipes import estimator_class
 from foldwise.store import fingerprint
 from foldwise.testing import check_rule
-from solver_checks import BINARY, NAMES, X
 
 TABLE = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": np.resize(["x", "y", "z"], len(X))})
 LABELS = pl.Series(NAMES.tolist())
@@ -69,7 +69,7 @@ def test_a_lazy_object_is_not_taken_for_an_estimator():
 class Tensor:
     """Like PyTorch's, it pickles with its address."""
 
-    __module__, requires_grad = "torch", False
+    requires_grad = False
 
     def __init__(self, *values):
         self.values, self.address = np.array(values), id(self)
@@ -78,7 +78,8 @@ class Tensor:
         return self.values
 
 
-def test_tensors_count_by_their_values():
+def test_tensors_count_by_their_values(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor))
     first, equal, other = Tensor(1, 2), Tensor(1, 2), Tensor(1, 3)
     assert fingerprint(first) == fingerprint(equal) != fingerprint(other)
 

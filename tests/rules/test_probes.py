@@ -6,6 +6,7 @@ Each family's own tests fail its probes one by one. Here all fail together, and 
 import sys
 from types import SimpleNamespace
 
+import boosting_checks
 import pytest
 import sklearn.tree
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm
@@ -14,15 +15,14 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
+from solver_checks import BINARY, X, check
 from xgboost import XGBClassifier
 
-import boosting_checks
 from foldwise import GridSearchCV
 from foldwise._sklearn.scorers import recipe_of
 from foldwise.rules import probes, registry, rule_for
 from foldwise.rules.ensembles import builders, gradient
 from foldwise.testing import check_rule
-from solver_checks import BINARY, X, check
 
 compiled, fresh_probes = boosting_checks.compiled, boosting_checks.fresh_probes
 
