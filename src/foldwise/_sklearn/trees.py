@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
 from sklearn.tree import _classes, _tree
 from sklearn.utils.validation import _check_sample_weight
 
@@ -151,4 +150,6 @@ def forest_class_weights(forest: Any, y: np.ndarray, sample_weight: np.ndarray |
 
 
 def bootstrap_size(n_rows: int, max_samples: Any, weights: np.ndarray | None) -> int:
+    from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap  # a lone tree needs no ensembles
+
     return int(_get_n_samples_bootstrap(n_rows, max_samples, weights))

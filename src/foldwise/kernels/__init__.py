@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections import defaultdict
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -29,23 +30,24 @@ def load(name: str, seconds_saved: float) -> ModuleType | None:
 
     The environment variable FOLDWISE_KERNELS, set to "always" or "never", overrides the estimate.
     """
-    policy = _policy()
-    if policy == "never":
+    if policy() == "never":
         return None
     with _lock:
         if name not in _loaded:
             _forgone[name] += seconds_saved
-            if policy == "auto" and _forgone[name] < _seconds_to_load(name):
+            if policy() == "auto" and _forgone[name] < _seconds_to_load(name):
                 return None
-            _import(name)
+            # numba refuses a NumPy newer than itself, and may move a name: lose speed, not the search.
+            with suppress(ImportError):
+                _import(name)
         return _loaded.get(name)
 
 
-def _policy() -> str:
-    policy = os.environ.get("FOLDWISE_KERNELS") or "auto"
-    if policy not in ("auto", "always", "never"):
-        raise ValueError(f"FOLDWISE_KERNELS is {policy!r}. Set it to 'auto', 'always' or 'never'.")
-    return policy
+def policy() -> str:
+    chosen = os.environ.get("FOLDWISE_KERNELS") or "auto"
+    if chosen not in ("auto", "always", "never"):
+        raise ValueError(f"FOLDWISE_KERNELS is {chosen!r}. Set it to 'auto', 'always' or 'never'.")
+    return chosen
 
 
 def _seconds_to_load(name: str) -> float:
@@ -56,11 +58,7 @@ def _seconds_to_load(name: str) -> float:
 
 
 def _import(name: str) -> None:
-    try:
-        numba = import_module("numba")
-    except ImportError:  # numba refuses a NumPy newer than itself: lose speed, not the search
-        return
-    if numba.config.DISABLE_JIT:
+    if import_module("numba").config.DISABLE_JIT:
         return
     if not is_cached(name):
         when = "only once" if cache_folder(name) else "in each process, as no cache folder is writable"

@@ -4,7 +4,7 @@ Most nodes hold a handful of rows. An unrolled loop has a head, a body and a tai
 takes longer to compile, so these ask LLVM for small code.
 """
 
-from typing import Any, cast
+from typing import Any
 
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
@@ -25,4 +25,4 @@ def entry(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Registered, not compiled, so that it is not compiled again for each constant that it is called with."""
-    return cast(Function, register_jitable(pipeline_class=_ForSize, **STEP_OPTIONS)(function))
+    return register_jitable(pipeline_class=_ForSize, **STEP_OPTIONS)(function)

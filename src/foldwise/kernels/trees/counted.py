@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from foldwise.kernels.trees.compact import entry, step
-from foldwise.kernels.trees.cuts import Cuts, SmallestLeaf, find_best, new_cuts
+from foldwise.kernels.trees.cuts import Cuts, Scan, SmallestLeaf, accumulate, find_best, new_cuts
 from foldwise.kernels.trees.drawing import NO_FEATURE, Deck, Hand, close, draw, new_deck, put_back, restart
 from foldwise.kernels.trees.histogram import Histogram, Targets, fill, new_histogram, unpack
 from foldwise.kernels.trees.impurity import CRITERIA, ENTROPY, EPSILON, improvement
@@ -20,6 +20,7 @@ from foldwise.kernels.trees.memo import (
     forget,
     impurity_of,
     new_memo,
+    number_classes,
     split_slot,
     sum_node,
 )
@@ -55,6 +56,7 @@ def new_targets(y: np.ndarray, n_classes: int, criterion: str, total_weight: int
         y.astype(np.int32),
         np.zeros(len(y), np.int64),
         xlogy(weights, weights),
+        np.zeros(n_classes, np.uint32),
     )
 
 
@@ -148,11 +150,11 @@ def _may_split(targets: Targets, node: Any, candidate: Any, leaf: SmallestLeaf) 
 @step
 def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: SmallestLeaf) -> tuple[Split, int]:
     """The best split by the features drawn, and how many features are now known to be constant."""
-    deck, features, memo, targets = bench.deck, bench.features, bench.memo, bench.targets
+    deck, memo, targets = bench.deck, bench.memo, bench.targets
     node = memo.nodes[number]
     rows = memo.rows[node.start : node.end]
     best, best_merit = Split(NO_FEATURE, 0.0, False, 0, 0), -math.inf
-    hand = Hand(constants, 0, 0, len(deck.features))
+    hand, n_present = Hand(constants, 0, 0, len(deck.features)), 0
     while True:
         hand, place = draw(deck, hand, max_features)
         if place == NO_FEATURE:
@@ -162,15 +164,26 @@ def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: 
         slot, is_known = split_slot(memo, key, len(rows))
         found = memo.splits[slot]
         if not is_known or not _still_best(targets, found, leaf.rows):
-            found.key, found.n_rows, found.min_samples_leaf = key, len(rows), leaf.rows
-            levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
-            n_occupied = fill(bench.histogram, targets, features.ranks[feature], len(levels), rows)
-            find_best(found, bench.cuts, bench.histogram, targets, levels, n_occupied, leaf)
-            memo.counts[0].rows_scanned += len(rows)
+            found.key = key
+            if n_present == 0 and targets.n_classes > 2:
+                n_present = number_classes(memo, targets, node)
+            _scan(bench, rows, feature, n_present, leaf, found)
         hand = put_back(deck, hand, place, found.is_constant)
         if found.merit > best_merit:
             best = Split(feature, found.threshold, found.missing_left, found.left, found.last_rank)
             best_merit = found.merit
+
+
+@step
+def _scan(bench: Bench, rows: np.ndarray, feature: int, n_present: int, leaf: SmallestLeaf, split: Any) -> None:
+    features = bench.features
+    levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
+    n_occupied = fill(bench.histogram, bench.targets, features.ranks[feature], len(levels), rows)
+    occupied = bench.histogram.occupied[:n_occupied]
+    whole = accumulate(bench.cuts, bench.histogram, levels, occupied, n_present)
+    find_best(split, bench.cuts, bench.targets, Scan(levels, occupied, whole, n_present), leaf)
+    split.n_rows, split.min_samples_leaf = len(rows), leaf.rows
+    bench.memo.counts[0].rows_scanned += len(rows)
 
 
 @step

@@ -28,6 +28,13 @@ class Cuts(NamedTuple):
     right: np.ndarray
 
 
+class Scan(NamedTuple):
+    levels: np.ndarray  # the feature's values
+    occupied: np.ndarray  # the ranks of those in the node
+    whole: int  # the number of cuts, and so the index of the item that holds the whole node
+    n_present: int  # the classes in the node, or 0 where tallies say it all
+
+
 class SmallestLeaf(NamedTuple):
     rows: int
     weight: float
@@ -45,35 +52,24 @@ def new_cuts(n_levels: int, n_classes: int) -> Cuts:
 
 
 @step
-def find_best(
-    split: Any,
-    cuts: Cuts,
-    histogram: Histogram,
-    targets: Targets,
-    levels: np.ndarray,
-    n_occupied: int,
-    leaf: SmallestLeaf,
-) -> None:
-    """Empty the histogram, and write the best cut into the record `split`."""
-    occupied = histogram.occupied[:n_occupied]
-    whole = _accumulate(cuts, histogram.tallies, levels, occupied)
-    if targets.n_classes > 2:
-        _accumulate_classes(cuts, histogram.class_weights, occupied)
+def find_best(split: Any, cuts: Cuts, targets: Targets, scan: Scan, leaf: SmallestLeaf) -> None:
+    """Write the best cut into the record `split`."""
+    levels, occupied, whole, _ = scan
     highest = levels[occupied[-1]]
-    split.is_constant = n_occupied == 1 or not are_apart(levels[occupied[0]], highest)
+    split.is_constant = len(occupied) == 1 or not are_apart(levels[occupied[0]], highest)
     split.merit = -math.inf
     if split.is_constant:
         return
     has_missing = math.isnan(highest)
     for missing_left in range(1 + has_missing):
         if missing_left:
-            _move_missing_left(cuts, whole)
+            _move_missing_left(cuts, whole, scan.n_present)
         first, end = _allowed(cuts, targets, whole - missing_left, whole, leaf)
-        bar = _rate_roughly(cuts, targets, first, end, whole)
+        bar = _rate_roughly(cuts, targets, first, end, scan)
         for cut in range(first, end):
             if cuts.rough_merits[unsigned(cut)] < bar:
                 continue
-            exact = _exact_merit(cuts, targets, cut, whole)
+            exact = _exact_merit(cuts, targets, cut, scan)
             if exact > split.merit:
                 place = cuts.places[cut]
                 split.merit, split.left, split.last_rank = exact, cuts.tallies[cut], occupied[place - 1]
@@ -83,47 +79,43 @@ def find_best(
 
 
 @step
-def _accumulate(cuts: Cuts, tallies: np.ndarray, levels: np.ndarray, occupied: np.ndarray) -> int:
+def accumulate(cuts: Cuts, histogram: Histogram, levels: np.ndarray, occupied: np.ndarray, n_present: int) -> int:
+    """Empty the histogram into the cuts, and return how many there are."""
     n_cuts = left = 0
     below = levels[occupied[0]]
-    for place in range(1, len(occupied) + 1):
-        level = occupied[place - 1]
-        left += tallies[level]
-        tallies[level] = 0
-        cuts.tallies[unsigned(n_cuts)], cuts.places[unsigned(n_cuts)] = left, place
-        if place < len(occupied):
-            above = levels[occupied[place]]
-            n_cuts += are_apart(below, above)
-            below = above
+    for place in range(len(occupied)):
+        level = occupied[place]
+        n_cuts += are_apart(below, levels[level])
+        below = levels[level]
+        left += histogram.tallies[level]
+        histogram.tallies[level] = 0
+        cuts.tallies[unsigned(n_cuts)], cuts.places[unsigned(n_cuts)] = left, place + 1
+    if n_present:
+        _accumulate_classes(cuts, histogram.class_weights, occupied, n_present)
     return n_cuts
 
 
 @step
-def _accumulate_classes(cuts: Cuts, class_weights: np.ndarray, occupied: np.ndarray) -> None:
-    n_classes = class_weights.shape[1]
-    for label in range(n_classes):
-        cuts.class_weights[0, label] = 0
-    cut = before = 0
+def _accumulate_classes(cuts: Cuts, class_weights: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
+    so_far, cut = cuts.class_weights[0], 0
+    for number in range(n_present):
+        so_far[number] = 0
     for place in range(len(occupied)):
-        level = occupied[place]
-        for label in range(n_classes):
-            so_far = cuts.class_weights[unsigned(before), label]
-            cuts.class_weights[unsigned(cut), label] = so_far + class_weights[level, label]
-            class_weights[level, label] = 0
-        before = cut
+        at_level, left = class_weights[occupied[place]], cuts.class_weights[unsigned(cut)]
+        for number in range(n_present):
+            left[number], at_level[number] = so_far[number] + at_level[number], 0
+        so_far = left
         cut += cuts.places[unsigned(cut)] == place + 1
 
 
 @step
-def _move_missing_left(cuts: Cuts, whole: int) -> None:
+def _move_missing_left(cuts: Cuts, whole: int, n_present: int) -> None:
     """The last cut has only the missing values to its right. Add them to the left of all others."""
-    last = whole - 1
+    last, weights = whole - 1, cuts.class_weights
     for cut in range(last):
         cuts.tallies[cut] += cuts.tallies[whole] - cuts.tallies[last]
-    if len(cuts.class_weights):
-        for cut in range(last):
-            for label in range(cuts.class_weights.shape[1]):
-                cuts.class_weights[cut, label] += cuts.class_weights[whole, label] - cuts.class_weights[last, label]
+        for number in range(n_present):
+            weights[cut, number] += weights[whole, number] - weights[last, number]
 
 
 @step
@@ -144,14 +136,14 @@ def _is_too_small(targets: Targets, tally: int, leaf: SmallestLeaf) -> bool:
 
 
 @step
-def _rate_roughly(cuts: Cuts, targets: Targets, first: int, end: int, whole: int) -> float:
+def _rate_roughly(cuts: Cuts, targets: Targets, first: int, end: int, scan: Scan) -> float:
     """Fill in the rough merits, and return the lowest that the best cut can have."""
-    _, weight, total = unpack(targets, cuts.tallies[whole])
+    _, weight, total = unpack(targets, cuts.tallies[scan.whole])
     highest = -math.inf
     for cut in range(first, end):
         _, left_weight, left = unpack(targets, cuts.tallies[unsigned(cut)])
-        if targets.n_classes > 2:
-            rough = _rate_classes(cuts.class_weights, targets, cut, whole, left_weight, weight - left_weight)
+        if scan.n_present:
+            rough = _rate_classes(cuts.class_weights, targets, cut, scan, left_weight, weight - left_weight)
         elif targets.criterion == ENTROPY:
             rough = _rate_side(targets.x_log_x, left, left_weight)
             rough += _rate_side(targets.x_log_x, total - left, weight - left_weight)
@@ -174,30 +166,32 @@ def _add_ratios(left: float, left_weight: int, right: float, right_weight: int) 
 
 @step
 def _rate_classes(
-    class_weights: np.ndarray, targets: Targets, cut: int, whole: int, left_weight: int, right_weight: int
+    class_weights: np.ndarray, targets: Targets, cut: int, scan: Scan, left_weight: int, right_weight: int
 ) -> float:
-    left, both, x_log_x = class_weights[unsigned(cut)], class_weights[unsigned(whole)], targets.x_log_x
+    left, both, x_log_x = class_weights[unsigned(cut)], class_weights[unsigned(scan.whole)], targets.x_log_x
     if targets.criterion == GINI:
         left_squares = right_squares = 0
-        for label in range(len(left)):
+        for label in range(scan.n_present):
             left_squares += left[label] * left[label]
             right_squares += (both[label] - left[label]) * (both[label] - left[label])
         return _add_ratios(float(left_squares), left_weight, float(right_squares), right_weight)
     rough = -x_log_x[unsigned(left_weight)] - x_log_x[unsigned(right_weight)]
-    for label in range(len(left)):
+    for label in range(scan.n_present):
         rough += x_log_x[unsigned(left[label])] + x_log_x[unsigned(both[label] - left[label])]
     return rough
 
 
 @step
-def _exact_merit(cuts: Cuts, targets: Targets, cut: int, whole: int) -> float:
+def _exact_merit(cuts: Cuts, targets: Targets, cut: int, scan: Scan) -> float:
+    """Leaving out absent classes only leaves out additions of zero."""
+    whole, n_sums = scan.whole, scan.n_present or targets.n_classes
     _, left_weight, left = unpack(targets, cuts.tallies[cut])
     _, right_weight, right = unpack(targets, cuts.tallies[whole] - cuts.tallies[cut])
-    if targets.n_classes > 2:
-        for label in range(targets.n_classes):
+    if scan.n_present:
+        for label in range(scan.n_present):
             cuts.left[label] = cuts.class_weights[cut, label]
             cuts.right[label] = cuts.class_weights[whole, label] - cuts.class_weights[cut, label]
     else:  # for regression there is one item, which ends as the sum of the targets
         cuts.left[0], cuts.right[0] = left_weight - left, right_weight - right
         cuts.left[-1], cuts.right[-1] = left, right
-    return merit(targets.criterion, cuts.left, float(left_weight), cuts.right, float(right_weight))
+    return merit(targets.criterion, cuts.left[:n_sums], float(left_weight), cuts.right[:n_sums], float(right_weight))

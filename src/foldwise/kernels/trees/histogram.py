@@ -22,13 +22,14 @@ class Targets(NamedTuple):
     y: np.ndarray
     tallies: np.ndarray  # of each row, in the present sample
     x_log_x: np.ndarray  # of each possible weight, for entropy
+    numbers: np.ndarray  # of each class among those in the present node
 
 
 class Histogram(NamedTuple):
     """Sums and marks are all zero between uses: whoever reads one clears it."""
 
     tallies: np.ndarray
-    class_weights: np.ndarray  # [level, class]
+    class_weights: np.ndarray  # [level, number of a class]
     level_marks: np.ndarray
     block_marks: np.ndarray  # of blocks of levels, so that a small node skips the empty ones
     words: np.ndarray
@@ -62,7 +63,7 @@ def fill(histogram: Histogram, targets: Targets, ranks: np.ndarray, n_levels: in
     if targets.n_classes > 2:
         for row in rows:
             weight = unpack(targets, targets.tallies[row])[1]
-            histogram.class_weights[ranks[row], unsigned(targets.y[row])] += weight
+            histogram.class_weights[ranks[row], targets.numbers[unsigned(targets.y[row])]] += weight
     if n_levels <= 2:
         return _fill_two_levels(histogram, targets.tallies, ranks, rows)
     for row in rows:

@@ -3,18 +3,20 @@
 Growing a tree is mostly comparisons that no processor can predict. These do them without branching.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 BLOCK = 64  # the marks that `take_marks` reads at once
 LANES = 16  # the numbers that `count_below` compares at once
 
 # An index of this type is spared numba's check for counting from the end.
 unsigned = np.uint64
+# Callers do not pass the typing context, so the signatures below are not theirs.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 
 @intrinsic

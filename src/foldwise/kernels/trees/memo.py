@@ -32,8 +32,8 @@ _NODE = np.dtype(
 )
 # The best split of one node by one feature, among those that leave `min_samples_leaf` rows on each side.
 _SPLIT = np.dtype(
-    [("key", np.int64), ("merit", np.float64), ("threshold", np.float64), ("left", np.int64)]
-    + [("last_rank", np.int64), ("n_rows", np.int32), ("min_samples_leaf", np.int32)]
+    [(name, np.int64) for name in ("key", "left", "last_rank")]
+    + [("merit", np.float64), ("threshold", np.float64), ("n_rows", np.int32), ("min_samples_leaf", np.int32)]
     + [("missing_left", np.bool_), ("is_constant", np.bool_)],
     align=True,
 )
@@ -108,6 +108,17 @@ def sum_node(memo: Memo, targets: Targets, node: Any) -> float:
     for row in memo.rows[node.start : node.end]:
         memo.sums[unsigned(targets.y[row])] += unpack(targets, targets.tallies[row])[1]
     return float(weight)
+
+
+@step
+def number_classes(memo: Memo, targets: Targets, node: Any) -> int:
+    """Number the classes that a node holds, in order, and count them. Deep nodes hold few of many."""
+    sum_node(memo, targets, node)
+    n_present = 0
+    for label in range(targets.n_classes):
+        targets.numbers[label] = n_present
+        n_present += memo.sums[label] > 0
+    return n_present
 
 
 @step

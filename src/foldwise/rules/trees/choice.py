@@ -96,7 +96,7 @@ def _load(name: str, seconds_saved: float, family: Family, workspace: Workspace)
     """Each fold asks, but only one in each round of folds claims the saving, and for all of them."""
     if family.splitter == "best":
         seconds_saved -= _SECONDS_PER_RANK * math.prod(family.table.X.shape)
-    if seconds_saved <= 0:
+    if seconds_saved <= 0 and kernels.policy() == "auto":
         return None
     asked, key = workspace.memo.setdefault(__name__, Counter()), (name, family.blueprint.key_without("random_state"))
     claims = asked[key] % workspace.n_folds == 0

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline
+from foldwise.rules.inputs import declining_bad_data
 from foldwise.rules.trees.samples import Sampler
 from foldwise.rules.trees.table import Table
 
@@ -44,9 +45,14 @@ class Family:
 
     @cached_property
     def sampler(self) -> Sampler:
+        return Sampler(self.blueprint, self.table)
+
+    def check(self) -> None:
+        """Decline a target or weights that the estimator would reject."""
         if self.criterion == "poisson" and (self.table.y.min() < 0 or self.table.y.sum() <= 0):
             raise Decline("the Poisson criterion needs a positive target")
-        return Sampler(self.blueprint, self.table)
+        with declining_bad_data():
+            self.sampler.check()
 
     @cached_property
     def trees_by_limits(self) -> dict[Limits, int]:

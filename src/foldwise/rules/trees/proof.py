@@ -13,12 +13,14 @@ from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
 from foldwise.rules.mirrors import small_fold
 from foldwise.rules.trees.choice import growers_for
-from foldwise.rules.trees.family import Family, families_of, needs_whole_tree
+from foldwise.rules.trees.family import Family, Member, families_of, needs_whole_tree
 from foldwise.rules.trees.forest import fit_family
 from foldwise.rules.trees.growers import Grower, counted, direct
 from foldwise.rules.trees.table import Table
 
 _PROBE_MEMORY = 2**20
+_TREES_FOR_DEEP_PROOF = 500
+_SHALLOW = 3
 
 
 def proven_grower(family: Family, fold: Fold) -> Grower:
@@ -38,13 +40,18 @@ def _passes_on_data(grower: Grower, family: Family, fold: Fold) -> bool:
     sampling = (repr(family.blueprint.get(name)) for name in ("bootstrap", "class_weight"))
     key = __name__, grower, family.blueprint.cls, family.criterion, family.splitter, *sampling
     if key not in fold.workspace.memo:
-        # A deep tree proves most, but only beside whole forests is its cost too small to matter.
-        extreme = max if "n_estimators" in family.blueprint else min
-        member = extreme(family.members, key=lambda member: member.limits.max_depth)
-        blueprint = _with_trees(member.blueprint, 1)
-        alone = replace(family, members=[member._replace(blueprint=blueprint, n_trees=1)])
+        alone = replace(family, members=[_witness(family, fold.workspace.n_folds)])
         fold.workspace.memo[key] = _matches(grower, alone, fold, fold.workspace.memory)
     return bool(fold.workspace.memo[key])
+
+
+def _witness(family: Family, n_folds: int) -> Member:
+    """The deepest member as one tree, which is kept shallow where its cost would be felt."""
+    position, blueprint, limits, _ = max(family.members, key=lambda member: member.limits.max_depth)
+    if n_folds * sum(family.trees_by_limits.values()) < _TREES_FOR_DEEP_PROOF:
+        limits = limits._replace(max_depth=min(limits.max_depth, _SHALLOW))
+        blueprint = blueprint.replace(max_depth=limits.max_depth)
+    return Member(position, _with_trees(blueprint, 1), limits, 1)
 
 
 @cache  # `probes.passes` remembers its verdicts by probe

@@ -1,11 +1,12 @@
 """What trees and forests merge, what they decline, and one fold's fits."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 from scipy import sparse
-from sklearn import ensemble, tree
+from sklearn import tree
 from sklearn.utils import column_or_1d
 
 from foldwise.basics.blueprint import Blueprint
@@ -62,8 +63,8 @@ class TreeRule(Rule):
         declined = None
         for family in families:
             try:
-                with declining_bad_data():
-                    grower = proven_grower(family, fold)
+                family.check()
+                grower = proven_grower(family, fold)
             except Decline as decline:  # one invalid `class_weight` should not slow the others
                 declined = decline
             else:
@@ -73,14 +74,15 @@ class TreeRule(Rule):
 
 
 class ForestRule(TreeRule):
-    estimators = (
-        ensemble.RandomForestClassifier,
-        ensemble.RandomForestRegressor,
-        ensemble.ExtraTreesClassifier,
-        ensemble.ExtraTreesRegressor,
-    )
     shares = "sorted features and split searches, and one forest for all numbers of trees"
     free = ("n_estimators", "ccp_alpha")
+
+    @cached_property
+    def estimators(self) -> tuple[type, ...]:  # type: ignore[override]
+        from sklearn import ensemble  # takes longer than a small search over one tree
+
+        forests = ensemble.RandomForestClassifier, ensemble.RandomForestRegressor
+        return *forests, ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         """Not `n_jobs`, which still says how many threads to use; its values share all their trees anyway."""

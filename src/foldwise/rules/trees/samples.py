@@ -29,6 +29,12 @@ class Sampler:
         n_rows = len(table.y)
         self._draws = bootstrap_size(n_rows, blueprint["max_samples"], self._weights) if self._bootstraps else 0
 
+    def check(self) -> None:
+        if not (self._unsampled.min() >= 0 and 0 < self._unsampled.sum() < np.inf):
+            raise Decline("some weights are negative or infinite, or all are zero")
+        if self._blueprint["random_state"] is None:
+            raise Decline("trees can only be shared under a common seed")
+
     @property
     def _bootstraps(self) -> bool:
         return bool(self._blueprint.get("bootstrap"))
@@ -49,7 +55,7 @@ class Sampler:
         return None if (self._unsampled % 1).any() else int(self._unsampled.sum())
 
     def samples(self, n_trees: int) -> Iterator[Sample]:
-        generator = _private_generator(self._blueprint["random_state"])
+        generator = check_random_state(copy.deepcopy(self._blueprint["random_state"]))
         if "n_estimators" not in self._blueprint:
             yield Sample(self._unsampled, generator.randint(_SEEDS))
             return
@@ -86,20 +92,12 @@ class Sampler:
         return weights
 
 
-def _private_generator(random_state: Any) -> np.random.RandomState:
-    if random_state is None:
-        raise Decline("trees can only be shared under a common seed")
-    return check_random_state(copy.deepcopy(random_state))
-
-
 def _fixed_weights(blueprint: Blueprint, table: Table) -> np.ndarray | None:
     """The product of the sample weights and the class weights, if there are any."""
     weights, by_class = table.sample_weight, _class_weights(blueprint, table)
-    if by_class is not None:
-        weights = by_class if weights is None else weights * by_class
-    if weights is not None and not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        raise Decline("some weights are negative or infinite, or all are zero")
-    return weights
+    if by_class is None or weights is None:
+        return weights if by_class is None else by_class
+    return weights * by_class
 
 
 def _class_weights(blueprint: Blueprint, table: Table) -> np.ndarray | None:

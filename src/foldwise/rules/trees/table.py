@@ -60,6 +60,8 @@ class Table:
 
     def respond(self, predictions: np.ndarray, method: str, query: int) -> Any:
         """What a method returns, given `predictions[row, output, class]` for the rows of all queries."""
+        if method not in ("predict", "predict_proba", "predict_log_proba"):
+            raise AttributeError(f"{method} needs a fitted estimator")
         rows = predictions[self.query_starts[query] : self.query_starts[query + 1]]
         if self.classes is None:
             return (rows[:, 0, 0] if len(self.n_classes) == 1 else rows[:, :, 0]).copy()
@@ -67,7 +69,7 @@ class Table:
         if method == "predict":
             labels = [known.take(part.argmax(axis=1)) for known, part in zip(self.classes, shares, strict=True)]
             return labels[0] if len(labels) == 1 else np.column_stack(labels)
-        outputs = [{"predict_proba": np.copy, "predict_log_proba": np.log}[method](part) for part in shares]
+        outputs = [np.log(part) if method == "predict_log_proba" else part.copy() for part in shares]
         return outputs[0] if len(outputs) == 1 else outputs
 
     @property

@@ -1,0 +1,116 @@
+"""When a kernel is loaded, and where its compilation is kept."""
+
+import os
+import sys
+import tempfile
+from collections import defaultdict
+
+import pytest
+
+from foldwise import kernels
+from foldwise.kernels import cache
+
+TOY = """from foldwise.kernels.jit import jit
+from foldwise.kernels.toy_part import increment
+
+
+@jit
+def add(number):
+    return number + increment()
+"""
+PART = """from foldwise.kernels.jit import step
+
+
+@step
+def increment():
+    return {}
+"""
+
+
+@pytest.fixture
+def new_process(tmp_path, monkeypatch):
+    """Installs a toy kernel. Calling the result forgets all that a process would."""
+    sources = tmp_path / "sources"
+    sources.mkdir()
+    (sources / "toy.py").write_text(TOY)
+    (sources / "toy_part.py").write_text(PART.format(1))
+    monkeypatch.setattr(kernels, "__path__", [*kernels.__path__, str(sources)])
+    monkeypatch.setattr(cache, "_SOURCES", sources)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for variable in ("FOLDWISE_KERNELS", "NUMBA_CACHE_DIR"):
+        monkeypatch.delenv(variable, raising=False)
+
+    def forget():
+        monkeypatch.setattr(kernels, "_loaded", {})
+        monkeypatch.setattr(kernels, "_forgone", defaultdict(float))
+        cache.cache_folder.cache_clear()
+        cache._digest.cache_clear()
+        for name in ("toy", "toy_part"):
+            sys.modules.pop(f"foldwise.kernels.{name}", None)
+
+    forget()
+    yield forget
+    forget()
+
+
+@pytest.fixture
+def nothing_writable(new_process, tmp_path, monkeypatch):
+    """A file where each folder should be stops even root."""
+    blocked = tmp_path / "sources" / "__pycache__"
+    blocked.touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
+    monkeypatch.setattr(tempfile, "tempdir", str(blocked))
+
+
+def test_savings_forgone_add_up(new_process):
+    answers = [kernels.load("toy", kernels.COMPILING_SECONDS / 5) for _ in range(5)]
+    assert answers[0] is None
+    assert answers[-1].add(1) == 2
+
+
+def test_compiling_is_announced_once_and_then_a_small_saving_suffices(new_process, capsys):
+    kernels.load("toy", 100).add(1)
+    assert capsys.readouterr().err.count("compiling") == 1
+    new_process()
+    toy = kernels.load("toy", 1)
+    assert toy.add(1) == 2
+    assert toy.add.stats.cache_hits
+    assert not capsys.readouterr().err
+
+
+def test_an_edit_in_a_callees_file_is_noticed(new_process, tmp_path):
+    kernels.load("toy", 100).add(1)
+    (tmp_path / "sources" / "toy_part.py").write_text(PART.format(10))
+    new_process()
+    assert kernels.load("toy", 100).add(1) == 11
+
+
+def test_the_environment_overrides_the_estimate(new_process, monkeypatch):
+    monkeypatch.setenv("FOLDWISE_KERNELS", "always")
+    assert kernels.load("toy", 0)
+    monkeypatch.setenv("FOLDWISE_KERNELS", "never")
+    assert kernels.load("toy", 100) is None
+    monkeypatch.setenv("FOLDWISE_KERNELS", "yes")
+    with pytest.raises(ValueError, match="FOLDWISE_KERNELS is 'yes'"):
+        kernels.load("toy", 0)
+
+
+def test_a_read_only_install_caches_in_the_users_folder(nothing_writable, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    kernels.load("toy", 100).add(1)
+    assert list((tmp_path / "home").rglob("*.nbi"))
+
+
+def test_with_nowhere_to_write_it_compiles_in_memory(nothing_writable, capsys):
+    assert kernels.load("toy", 100).add(1) == 2
+    assert "no cache folder is writable" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
+@pytest.mark.parametrize("mode, is_used", [(0o700, True), (0o777, False)])
+def test_a_temporary_folder_serves_only_if_private(mode, is_used, nothing_writable, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    folder = tmp_path / f"foldwise-{os.getuid()}"
+    folder.mkdir()
+    folder.chmod(mode)
+    assert (cache.cache_folder("toy") is not None) == is_used
