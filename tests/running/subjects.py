@@ -49,6 +49,7 @@ class Actor(RegressorMixin, BaseEstimator):
             with open(self.log, "a") as log:
                 print(os.getpid(), self.value, file=log)
         act(self.deed)
+        self.is_fitted_ = True
         return self
 
     def score(self, X, y):
@@ -61,6 +62,7 @@ class Prelude(TransformerMixin, BaseEstimator):
 
     def fit(self, X, y):
         act(self.deed)
+        self.is_fitted_ = True
         return self
 
     def transform(self, X):

@@ -24,6 +24,9 @@ _TOLERATED_EXCESS = 1.2  # of a worker's fair share
 _ROUNDS_IN_A_BUDGET = 8
 _GROWTH = 2  # of a unit's untried ladders, against those tried so far
 
+_Block = list[tuple[list[int], int]]
+"""Ladders, each with a guess at its cost."""
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -57,12 +60,12 @@ class Schedule:
     def __init__(self, plan: Plan, units: Sequence[Unit], pace: Pace) -> None:
         self._pace, self._start = pace, monotonic()
         blocks = _ordered_blocks(plan, pace)
-        self._ladders = [ladder for block in blocks for ladder in block]
+        self._ladders = [ladder for block in blocks for ladder, _ in block]
         self._block_of = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
         self._queues = {unit.fold: self._queue(unit, len(plan.candidates)) for unit in units if len(unit.candidates)}
         self._n_folds = max(len(self._queues), 1)
         self._posts: dict[Hashable, _Post] = {}
-        self._guesses = np.array([_guess_cost(plan, ladder) for ladder in self._ladders], dtype=float)
+        self._guesses = np.array([guess for block in blocks for _, guess in block], dtype=float)
         self._seconds = self._guesses.copy()  # in no unit of time until something has been tried
         self._seconds_alone = np.zeros(len(self._ladders))
         self._is_tried = np.zeros(len(self._ladders), dtype=bool)
@@ -197,20 +200,26 @@ def _nearest(totals: np.ndarray, goal: float) -> int:
     return int(np.abs(totals - goal).argmin()) + 1
 
 
-def _ordered_blocks(plan: Plan, pace: Pace) -> list[list[list[int]]]:
+def _ordered_blocks(plan: Plan, pace: Pace) -> list[_Block]:
     """Cheapest first against a time budget, longest first among workers, and otherwise as given."""
+    if pace.n_workers == 1 and pace.time_budget is None:
+        return _whole_blocks(plan)
+    runs = groupby(plan.ladders(), lambda ladder: _first_step(plan, ladder[0]))
+    blocks = [[(ladder, _guess_cost(plan, ladder)) for ladder in run] for _, run in runs]
+    return sorted(blocks, key=lambda block: sum(guess for _, guess in block), reverse=pace.time_budget is None)
 
-    def first_step(ladder: list[int]) -> Hashable:
-        step = plan.candidates[ladder[0]].route[0]
-        return step if step.rule is None else step.group
 
-    def cost(block: list[list[int]]) -> int:
-        return sum(_guess_cost(plan, ladder) for ladder in block)
+def _whole_blocks(plan: Plan) -> list[_Block]:
+    """Where no block will be cut, each is taken as one ladder. Finding the real ones is slow in a large grid."""
+    members: dict[Hashable, list[int]] = {}
+    for index in range(len(plan.candidates)):
+        members.setdefault(_first_step(plan, index), []).append(index)
+    return [[(block, len(block))] for block in members.values()]
 
-    blocks = [list(block) for _, block in groupby(plan.ladders(), first_step)]
-    if pace.time_budget is not None:
-        return sorted(blocks, key=cost)
-    return sorted(blocks, key=cost, reverse=True) if pace.n_workers > 1 else blocks
+
+def _first_step(plan: Plan, candidate: int) -> Hashable:
+    step = plan.candidates[candidate].route[0]
+    return step if step.rule is None else step.group
 
 
 def _guess_cost(plan: Plan, ladder: Sequence[int]) -> int:
