@@ -48,7 +48,7 @@ def trees_grown(monkeypatch):
         monkeypatch.setattr(owner, function, counting)
 
     count(kernels.load("trees.counted", 0), "grow_trees", "counted", lambda bench, weights, *_: len(weights))
-    count(kernels.load("trees.ordered", 0), "grow_tree", "ordered", lambda bench, *_: len(bench.keys))
+    count(kernels.load("trees.ordered", 0), "grow_tree", "ordered", lambda bench, *_: len(bench.sums.y))
     count(TreeBuilder, "build", "direct", lambda builder, limits, y, *_: len(y))
     return counts
 

@@ -3,13 +3,14 @@
 `counted` is for sums of whole numbers (class counts, bootstrap counts, integer targets). Their order
 cannot matter, so it sums into histograms, and candidates share one memo of split searches.
 
-    counted -> memo -> histogram -> cuts
+    counted -> histogram, cuts
+            -> memo
 
 `ordered` is for all other sums, whose last bit depends on the order of the rows. It keeps the rows in
 the order in which scikit-learn's unstable sort would leave them, but mispredicts few branches.
 
     ordered -> splitting -> sums, sorting
-            -> frontier
+            -> frontier, progress
 
 Both take features as `ranks`, pick them as in `drawing`, and judge splits by `impurity`.
 """

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.kernels.trees.compact import entry, step
-from foldwise.kernels.trees.drawing import NO_FEATURE, Deck, Hand, close, draw, new_deck, put_back, restart
+from foldwise.kernels.trees.drawing import NO_FEATURE, Hand, close, draw, put_back, restart
 from foldwise.kernels.trees.frontier import pop, push
 from foldwise.kernels.trees.impurity import EPSILON, improvement
+from foldwise.kernels.trees.progress import Progress, copy_progress, new_progress
 from foldwise.kernels.trees.ranks import Features
 from foldwise.kernels.trees.sorting import Sorter, new_sorter
 from foldwise.kernels.trees.splitting import Cut, Node, best_cut, divide, random_cut
@@ -34,6 +35,8 @@ class Settings(NamedTuple):
     max_leaf_nodes: int
     min_impurity_decrease: float
     min_leaf_weight: float
+    least_max_depth: int  # of the trees that will take up this one's start
+    greatest_min_samples_split: int
 
 
 class Tree(NamedTuple):
@@ -49,10 +52,9 @@ class Bench(NamedTuple):
     features: Features
     sums: Sums
     sorter: Sorter
-    deck: Deck
     tree: Tree
-    keys: np.ndarray  # the sample's rows, node by node
-    waiting: np.ndarray  # a stack of buds
+    progress: Progress
+    common_start: Progress
     frontier: np.ndarray
 
 
@@ -64,53 +66,76 @@ def new_bench(features: Features, n_classes: int, criterion: str, node_dtype: np
         features,
         new_sums(n_rows, n_classes, criterion),
         new_sorter(n_rows),
-        new_deck(n_features),
         Tree(np.zeros(n_nodes, node_dtype), values, np.zeros(2 * n_nodes + 1, _BUD), np.zeros(n_nodes)),
-        keys=np.zeros(n_rows, np.int64),
-        waiting=np.zeros(n_rows + 1, np.int64),
+        progress=new_progress(n_rows, n_features),
+        common_start=new_progress(n_rows, n_features),
         frontier=np.zeros(n_rows + 1, np.int64),
     )
 
 
 @entry
-def grow_tree(bench: Bench, settings: Settings, seed: int) -> tuple[int, int]:
-    """Grow `bench.tree` on the targets and weights in `bench.sums`. Return its node count and depth."""
-    tree, waiting = bench.tree, bench.waiting
-    restart(bench.deck, seed)
-    waiting[0] = _plant(bench.keys, bench.sums.weights, tree.buds)
-    n_waiting, n_nodes, depth, n_frontier, n_leaves = 1, 0, 0, 0, 1
-    while n_waiting:
-        n_waiting -= 1
-        bud, number = tree.buds[waiting[n_waiting]], n_nodes
+def grow_tree(bench: Bench, settings: Settings, seed: int, follows: bool) -> tuple[int, int]:
+    """Grow `bench.tree` on the targets and weights in `bench.sums`. Return its node count and depth.
+
+    A tree `follows` if it grows depth first, and differs from the last only in `max_depth` and
+    `min_samples_split`. It then takes up their common start.
+    """
+    progress, counts, start = bench.progress, bench.progress.counts[0], bench.common_start
+    if follows and start.counts[0].waiting:
+        copy_progress(start, progress)
+    else:
+        start.counts[0].waiting = 0
+        _plant(progress, bench.sums.weights, bench.tree.buds, seed)
+    n_frontier = 0
+    while counts.waiting:
+        bud, number = bench.tree.buds[progress.waiting[counts.waiting - 1]], counts.nodes
+        if start.counts[0].waiting == 0 and _may_part_ways(bud, settings):
+            copy_progress(progress, start)
         _open(bench, settings, bud, number)
-        n_nodes, depth = n_nodes + 1, max(depth, bud.depth)
+        counts.waiting, counts.nodes, counts.depth = counts.waiting - 1, number + 1, max(counts.depth, bud.depth)
         if settings.max_leaf_nodes != ANY_NUMBER_OF_LEAVES:
-            n_frontier = push(bench.frontier, n_frontier, tree.gains, number)
-            if n_waiting or n_leaves == settings.max_leaf_nodes:
+            n_frontier = push(bench.frontier, n_frontier, bench.tree.gains, number)
+            if counts.waiting or counts.leaves == settings.max_leaf_nodes:
                 continue
-            number, n_frontier = pop(bench.frontier, n_frontier, tree.gains)
-            while n_frontier and tree.nodes[number].feature == _UNDEFINED:
-                number, n_frontier = pop(bench.frontier, n_frontier, tree.gains)
-        if tree.nodes[number].feature != _UNDEFINED:
-            waiting[n_waiting], waiting[n_waiting + 1] = 2 * number + 1, 2 * number
-            n_waiting, n_leaves = n_waiting + 2, n_leaves + 1
-    return n_nodes, depth
+            number, n_frontier = _best_leaf(bench.tree, bench.frontier, n_frontier)
+        if bench.tree.nodes[number].feature != _UNDEFINED:
+            progress.waiting[counts.waiting], progress.waiting[counts.waiting + 1] = 2 * number + 1, 2 * number
+            counts.waiting, counts.leaves = counts.waiting + 2, counts.leaves + 1
+    return counts.nodes, counts.depth
 
 
 @step
-def _plant(keys: np.ndarray, weights: np.ndarray, buds: np.ndarray) -> int:
-    n_rows = 0
+def _plant(progress: Progress, weights: np.ndarray, buds: np.ndarray, seed: int) -> None:
+    n_rows, counts = 0, progress.counts[0]
     for row in range(len(weights)):
-        keys[n_rows] = row
+        progress.keys[n_rows] = row
         n_rows += weights[row] != 0.0
-    buds[-1].end = n_rows
-    return len(buds) - 1
+    buds[-1].end, buds[-1].impurity, progress.waiting[0] = n_rows, math.inf, len(buds) - 1
+    counts.waiting, counts.nodes, counts.leaves, counts.depth = 1, 0, 1, 0
+    restart(progress.deck, seed)
+
+
+@step
+def _may_part_ways(bud: Any, settings: Settings) -> bool:
+    """Whether some trees may search a node that others leave alone."""
+    n_rows = bud.end - bud.start
+    some_stop = bud.depth >= settings.least_max_depth or n_rows < settings.greatest_min_samples_split
+    return some_stop and n_rows >= 2 * settings.min_samples_leaf and not bud.impurity <= EPSILON
+
+
+@step
+def _best_leaf(tree: Tree, frontier: np.ndarray, size: int) -> tuple[int, int]:
+    """The leaf with the best split, or one without if none is left; and the frontier's new size."""
+    number, size = pop(frontier, size, tree.gains)
+    while size and tree.nodes[number].feature == _UNDEFINED:
+        number, size = pop(frontier, size, tree.gains)
+    return number, size
 
 
 @step
 def _open(bench: Bench, settings: Settings, bud: Any, number: int) -> None:
     """Make a bud into a leaf. If it can be split, give it a feature, a threshold and two buds."""
-    tree, sums, keys = bench.tree, bench.sums, bench.keys[bud.start : bud.end]
+    tree, sums, keys = bench.tree, bench.sums, bench.progress.keys[bud.start : bud.end]
     weight, squares = sum_whole(sums, keys), sum_squares(sums, keys)
     if number == 0:
         bud.impurity = impurity_of(sums.criterion, sums.whole, squares, weight)
@@ -162,7 +187,7 @@ def _add_buds(
 @step
 def _search(bench: Bench, settings: Settings, node: Node, constants: int) -> tuple[int, Cut, int]:
     """Divide a node by the best cut drawn. Return its feature, the cut, and how many features are constant."""
-    deck, features = bench.deck, bench.features
+    deck, features = bench.progress.deck, bench.features
     best, best_feature, feature = Cut(-math.inf, 0.0, False, 0), NO_FEATURE, NO_FEATURE
     hand = Hand(constants, 0, 0, len(deck.features))
     while True:

@@ -38,7 +38,7 @@ class Family:
     def criterion(self) -> str:
         return str(self.blueprint["criterion"])
 
-    @property
+    @cached_property
     def splitter(self) -> str:
         default = "random" if self.blueprint.cls.__name__.startswith("Extra") else "best"
         return str(self.blueprint.get("splitter", default))
@@ -58,6 +58,14 @@ class Family:
     def trees_by_limits(self) -> dict[Limits, int]:
         """How many trees the largest forest with each set of limits has."""
         return {member.limits: member.n_trees for member in sorted(self.members, key=lambda m: m.n_trees)}
+
+    @cached_property
+    def tightest(self) -> Limits:
+        """Limits that stop a branch wherever any member's depth or `min_samples_split` would."""
+        return self.members[0].limits._replace(
+            max_depth=min(limits.max_depth for limits in self.trees_by_limits),
+            min_samples_split=max(limits.min_samples_split for limits in self.trees_by_limits),
+        )
 
 
 def families_of(group: Sequence[Blueprint], table: Table) -> list[Family]:

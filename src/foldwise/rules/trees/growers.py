@@ -12,7 +12,7 @@ import numpy as np
 from foldwise._sklearn.trees import NODE_DTYPE, Drawn, Limits, TreeBuilder
 from foldwise.kernels.trees.ranks import as_columns, unranked_features
 from foldwise.rules.trees.family import Family
-from foldwise.rules.trees.reuse import predict_with_reuse
+from foldwise.rules.trees.reuse import predict_with_reuse, unshared
 from foldwise.rules.trees.samples import Sample
 from foldwise.rules.trees.table import dense
 
@@ -30,8 +30,7 @@ Grower = Callable[[Family, int], Grow]
 
 def sharing_order(limits: Limits) -> tuple[float, ...]:
     """Trees that may serve others go first: those with small leaves, and then those with loose limits."""
-    unshared = limits.min_samples_leaf, limits.max_features, limits.min_impurity_decrease
-    return *unshared, -(limits.max_leaf_nodes or 0), -limits.max_depth, limits.min_samples_split
+    return *unshared(limits), -(limits.max_leaf_nodes or 0), -limits.max_depth, limits.min_samples_split
 
 
 def counted(kernel: ModuleType, family: Family, memory: int) -> Grow:
@@ -58,27 +57,38 @@ def counted(kernel: ModuleType, family: Family, memory: int) -> Grow:
 
 def ordered(kernel: ModuleType, family: Family, memory: int) -> Grow:
     """Tree by tree, with the kernel that follows scikit-learn's order of rows."""
-    table, is_random, builder = family.table, family.splitter == "random", _builder(family)
-    features = unranked_features(table.X) if is_random else table.features
+    table, builder = family.table, _builder(family)
+    features = unranked_features(table.X) if family.splitter == "random" else table.features
     bench = kernel.new_bench(features, table.n_classes[0], family.criterion, NODE_DTYPE)
     bench.sums.y[:] = table.y[:, 0]
+    last_sample, last_kind = None, None
 
     def build(sample: Sample, limits: Limits) -> Any:
-        settings = kernel.Settings(
-            is_random=is_random,
-            max_depth=limits.max_depth,
-            min_samples_split=limits.min_samples_split,
-            min_samples_leaf=limits.min_samples_leaf,
-            max_features=limits.max_features,
-            max_leaf_nodes=int(limits.max_leaf_nodes or kernel.ANY_NUMBER_OF_LEAVES),
-            min_impurity_decrease=limits.min_impurity_decrease,
-            min_leaf_weight=limits.min_leaf_weight(len(table.y), sample.weights),
-        )
+        nonlocal last_sample, last_kind
+        kind = unshared(limits) if limits.max_leaf_nodes is None else None
+        follows = sample is last_sample and kind is not None and kind == last_kind
+        last_sample, last_kind = sample, kind
         bench.sums.weights[:] = sample.weights
-        n_nodes, depth = kernel.grow_tree(bench, settings, sample.seed)
+        settings = _ordered_settings(kernel, family, limits, limits.min_leaf_weight(len(table.y), sample.weights))
+        n_nodes, depth = kernel.grow_tree(bench, settings, sample.seed, follows)
         return builder.assemble(bench.tree.nodes[:n_nodes], bench.tree.values[:n_nodes], depth)
 
     return _one_by_one(family, builder, build)
+
+
+def _ordered_settings(kernel: ModuleType, family: Family, limits: Limits, min_leaf_weight: float) -> Any:
+    return kernel.Settings(
+        is_random=family.splitter == "random",
+        max_depth=limits.max_depth,
+        min_samples_split=limits.min_samples_split,
+        min_samples_leaf=limits.min_samples_leaf,
+        max_features=limits.max_features,
+        max_leaf_nodes=int(limits.max_leaf_nodes or kernel.ANY_NUMBER_OF_LEAVES),
+        min_impurity_decrease=limits.min_impurity_decrease,
+        min_leaf_weight=min_leaf_weight,
+        least_max_depth=family.tightest.max_depth,
+        greatest_min_samples_split=family.tightest.min_samples_split,
+    )
 
 
 def direct(family: Family, memory: int) -> Grow:

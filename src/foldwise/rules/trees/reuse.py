@@ -45,7 +45,7 @@ class _Source:
         """Whether the other limits would search the same nodes. Even a search that fails moves later draws."""
         own = self.limits
         return (
-            _unshared(own) == _unshared(other)
+            unshared(own) == unshared(other)
             and (own.max_depth == other.max_depth or self.tree.max_depth < other.max_depth < own.max_depth)
             and self._has_leaves_for(other)
             and (
@@ -86,5 +86,6 @@ class _Source:
         return int(sizes.min(where=may_have_been, initial=UNLIMITED))
 
 
-def _unshared(limits: Limits) -> tuple[float, ...]:
+def unshared(limits: Limits) -> tuple[float, ...]:
+    """The limits that can change the split of any node, the root included."""
     return limits.min_samples_leaf, limits.max_features, limits.min_impurity_decrease
