@@ -31,6 +31,7 @@ def check(estimator, grid, *data, **options):
     [
         (LGBMRegressor(num_leaves=6, learning_rate=0.1234567890123456), 0, {}),
         (LGBMRegressor(subsample=0.6, subsample_freq=2, colsample_bytree=0.4, reg_alpha=1e-05), 0, weights()),
+        (LGBMRegressor(subsample=0.98, subsample_freq=1), 0, {}),
         (LGBMClassifier(learning_rate=0.5, max_depth=3, scale_pos_weight=2.5), 2, {}),
         (LGBMClassifier(feature_fraction=0.8, min_split_gain=0.1, reg_lambda=2, random_state=7), 2, weights()),
     ],
@@ -61,10 +62,11 @@ def test_one_native_fit_serves_all_rounds(compiled, runs, estimator, n_classes, 
 
 
 @pytest.mark.parametrize("kernels", ["always", "never"])
-def test_rounds_without_a_split_still_count(monkeypatch, kernels):
+@pytest.mark.parametrize("sampling", [{"colsample_bytree": 0.2}, {"subsample": 0.5, "subsample_freq": 3}])
+def test_rounds_without_a_split_still_count(monkeypatch, kernels, sampling):
     monkeypatch.setenv("FOLDWISE_KERNELS", kernels)
-    model = LGBMRegressor(colsample_bytree=0.2, min_split_gain=15.0)
-    assert all_shared(check(model, {"n_estimators": [3, 8, 20]}, *table()))
+    model = LGBMRegressor(min_split_gain=15.0, **sampling)
+    assert all_shared(check(model, {"n_estimators": [3, 8, 40]}, *table()))
 
 
 @pytest.mark.parametrize("kernels", ["always", "never"])
@@ -74,6 +76,17 @@ def test_limits_never_reached_share_a_fit(monkeypatch, runs, kernels):
         check(LGBMRegressor(n_estimators=3), {"num_leaves": [31, 63], "max_depth": [1, 20, -1]}, *table())
     )
     assert len(runs) == 2 * 2
+
+
+@with_kernel
+def test_bundles_that_lose_values_are_left_to_the_library(compiled, monkeypatch):
+    random = np.random.default_rng(1)
+    rare = np.tile(random.normal(size=150) * (random.random(150) < 0.06), 2)
+    X = np.column_stack([rare, 1 - rare])
+    assert passes(rule.compiled._kernel_matches)
+    clashes = calls(monkeypatch, rule.bins.Bins, "lose_values")
+    assert all_shared(check(LGBMRegressor(), FEW_ROUNDS, X, rare + random.normal(size=300) / 10))
+    assert any(clashes)
 
 
 def test_candidates_share_bins(uncompiled, monkeypatch):

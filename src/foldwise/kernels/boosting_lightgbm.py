@@ -83,13 +83,15 @@ def boost(
 def _boost(
     work: _Work, targets: Any, scores: Any, sample: Any, settings: Settings, draws: Draws, ensemble: Any
 ) -> None:
-    n_rows = 0
+    n_rows = n_grown = 0
     for tree in range(len(ensemble.depths)):
         _differentiate(scores, targets, settings.is_logistic, work.derivatives)
-        if tree % settings.rounds_per_sample == 0:
+        # A round that finds no split does not count, and a sample that holds every row stays for good.
+        if n_grown % settings.rounds_per_sample == 0 and n_rows < len(sample):
             n_rows = _sample(sample, draws.row_generators, settings.subsample)
         _plant(work, sample[:n_rows], draws.features[tree])
         n_nodes, ensemble.depths[tree] = _grow(ensemble.nodes[ensemble.starts[tree] :], work, settings)
+        n_grown += n_nodes > 1
         ensemble.starts[tree + 1] = ensemble.starts[tree] + n_nodes
         add_trees(ensemble, tree, tree + 1, work.table.codes, scores)
 

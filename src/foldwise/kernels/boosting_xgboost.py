@@ -87,6 +87,12 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
     return result
 
 
+@jit
+def log_odds(probability: Any) -> Any:
+    """Compiled, since neither Python nor NumPy has the C library's logarithm in single precision."""
+    return -math.log(single(1) / probability - single(1))
+
+
 @step
 def _sigmoid(score: Any) -> Any:
     return single(1) / (math.exp(min(-score, single(88.7))) + single(1) + _TINY)

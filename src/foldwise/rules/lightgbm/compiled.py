@@ -70,7 +70,7 @@ def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: in
     replica = _boost(kernel, problem, blueprint, rounds, fold)
     if replica is None:
         return None
-    theirs = sample.predict(problem.data.checked_rows, num_threads=prepared.native_params["num_threads"])
+    theirs = sample.predict(problem.data.checked_rows, raw_score=True, num_threads=1)
     if not replica.reproduces(theirs, min(rounds, _ROUNDS_CHECKED)):
         prepared.memo["problem"] = None
         return None
@@ -123,17 +123,19 @@ def _pose(prepared: Prepared, fold: Fold) -> _Problem | None:
         return None
     mean = np.cumsum(labels * weights)[-1] / np.cumsum(weights)[-1]  # added one by one, as in the library
     is_logistic = prepared.native_params["objective"] == "binary"
-    edges, commonest = read_bins(dataset)
-    usable = np.flatnonzero([len(own) for own in edges])
+    bins = read_bins(dataset)
+    usable = np.flatnonzero([len(own) for own in bins.edges])
     if not len(usable) or (is_logistic and not 0 < mean < 1):
         return None
     targets = np.column_stack([labels, np.ones_like(labels), weights])
-    data = BinnedData.of([X.astype(np.float64) for X in matrices], edges, "left", commonest, targets)
-    if data is None:
+    data = BinnedData.of([X.astype(np.float64) for X in matrices], bins.edges, "left", bins.commonest, targets)
+    if data is None or bins.lose_values(data.table.codes):
         return None
     start = np.float64(math.log(mean / (1 - mean)) if is_logistic else mean)
     seeds = dict(re.findall(r"\[(\w+)_seed: (-?\d+)\]", prepared.model.booster_.model_to_string()))
-    return _Problem(data, np.array(commonest), usable, start, int(seeds["bagging"]), int(seeds["feature_fraction"]))
+    return _Problem(
+        data, np.array(bins.commonest), usable, start, int(seeds["bagging"]), int(seeds["feature_fraction"])
+    )
 
 
 def _boost(kernel: Any, problem: _Problem, blueprint: Blueprint, rounds: int, fold: Fold) -> Replica | None:

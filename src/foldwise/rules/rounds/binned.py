@@ -93,10 +93,9 @@ class Replica:
     """The score before any tree, in the library's precision."""
     probabilities: Callable[[np.ndarray], np.ndarray] | None
 
-    def reproduces(self, predictions: np.ndarray, rounds: int) -> bool:
-        """Whether the library's native predictions for the checked rows are this replica's."""
-        scores = self._scores(self.data.table.codes[:, : len(predictions)].copy()).after(rounds)
-        return np.array_equal(self.probabilities(scores) if self.probabilities else scores, predictions)
+    def reproduces(self, scores: np.ndarray, rounds: int) -> bool:
+        """Whether the library's raw scores for the checked rows are this replica's."""
+        return np.array_equal(self._scores(self.data.table.codes[:, : len(scores)].copy()).after(rounds), scores)
 
     def run(self, classes: Any) -> Run:
         scores = cache(lambda query: self._scores(self.data.query_codes[query]))

@@ -5,7 +5,6 @@ library's first rounds, or the library takes over.
 """
 
 import json
-import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from importlib import import_module
@@ -63,7 +62,7 @@ def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: in
     replica = _boost(kernel, data, json.loads(sample.save_config())["learner"], rounds, fold)
     if replica is None:
         return None
-    theirs = sample.inplace_predict(data.checked_rows, validate_features=False)
+    theirs = sample.inplace_predict(data.checked_rows, predict_type="margin", validate_features=False)
     if not replica.reproduces(theirs, min(rounds, _ROUNDS_CHECKED)):
         prepared.memo["data"] = None
         return None
@@ -121,7 +120,7 @@ def _boost(kernel: Any, data: BinnedData, config: dict[str, Any], rounds: int, f
     targets[targets[:, 0] == 1, 1] *= np.float32(config["objective"]["reg_loss_param"]["scale_pos_weight"])
     start = np.float32(*json.loads(config["learner_model_param"]["base_score"]))
     if is_logistic:
-        start = np.float32(-math.log(1 / start - 1))
+        start = np.float32(kernel.log_odds(start))
     seed, share = int(config["generic_param"]["seed"]) % 2**32, np.float32(tree["colsample_bytree"])
     draws = kernel.Draws(*_draws(seed, rounds, len(data.table.codes), share))
     scores = kernel.boost(data.table, targets, start, settings, draws, ensemble)
