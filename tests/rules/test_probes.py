@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import boosting_checks
 import pytest
 import sklearn.tree
-from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm
+from sklearn import ensemble, linear_model, model_selection, naive_bayes, neighbors, svm
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import accuracy_score, make_scorer
@@ -22,7 +22,7 @@ from foldwise import GridSearchCV
 from foldwise._sklearn.scorers import recipe_of
 from foldwise.rules import probes, registry, rule_for
 from foldwise.rules.ensembles import builders, gradient
-from foldwise.testing import check_rule
+from foldwise.testing import assert_same_results, check_rule
 
 compiled, fresh_probes = boosting_checks.compiled, boosting_checks.fresh_probes
 
@@ -137,9 +137,12 @@ def before_any_import():
         ("sklearn.neural_network._stochastic_optimizers", MLPRegressor(max_iter=2, random_state=0), ALPHAS),
     ],
 )
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_private_module_that_has_moved(monkeypatch, module, estimator, grid):
     monkeypatch.setitem(sys.modules, module, None)
-    assert not check(estimator, grid).shared
+    ours, theirs = (cls(estimator, grid, cv=2).fit(X, BINARY) for cls in (GridSearchCV, model_selection.GridSearchCV))
+    assert_same_results(ours.cv_results_, theirs.cv_results_)
+    assert not ours.record_["work"]["shared"]
 
 
 @pytest.mark.usefixtures("before_any_import")

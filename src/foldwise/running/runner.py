@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from foldwise._sklearn.callbacks import callback_metadata
 from foldwise.planning import Group, Job, Plan, grow_tree
 from foldwise.rules import Blueprint
 from foldwise.rules.fold import Workspace
@@ -215,7 +216,7 @@ class _Visit:
             return
         search, context = self.unit.callbacks[index]
         fold = self.data.fold
-        metadata = None if fold.sample_weight is None else {"sample_weight": fold.sample_weight}
+        metadata = callback_metadata(fold.sample_weight)
         try:
             with context.propagate_callback_context(estimator):
                 context.call_on_fit_task_begin(estimator=search, X=fold.X, y=fold.y, metadata=metadata)

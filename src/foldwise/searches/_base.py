@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from foldwise._sklearn.callbacks import callback_metadata
 from foldwise._sklearn.scorers import named_scorers
 from foldwise._sklearn.search import BaseSearchCV, Interval, StrOptions, fit_context
 from foldwise.running import Evaluator, Settings
@@ -307,6 +308,5 @@ class SharedSearch(BaseSearchCV):
 
 def _as_task(search: SharedSearch, inputs: Inputs) -> dict[str, Any]:
     """What scikit-learn's callbacks are told of a task on all rows."""
-    weights = inputs.params.get("sample_weight")
-    metadata = None if weights is None else {"sample_weight": weights}
+    metadata = callback_metadata(inputs.params.get("sample_weight"))
     return {"estimator": search, "X": inputs.job.X, "y": inputs.job.y, "metadata": metadata}
