@@ -66,7 +66,7 @@ def awkward_fold(rng, classifies, n_rows):
     X = np.column_stack([pick(rng, COLUMNS)(rng, n_rows + 30) for _ in range(rng.integers(1, 9))]).astype(float)
     signal = np.tanh(X[:n_rows, :2].sum(axis=1, keepdims=True)) + rng.normal(size=(n_rows, pick(rng, [1] * 9 + [2])))
     if classifies:
-        y = np.digitize(signal, np.quantile(signal, np.sort(rng.random(pick(rng, [1, 1, 2, 6])))), right=True)
+        y = np.digitize(signal, np.quantile(signal, np.sort(rng.random(pick(rng, [1, 1, 2, 6, 19])))), right=True)
     else:
         y = pick(rng, [signal, signal.round(1), signal + 1e6, (signal * 3).round(), (signal * 1e4).round()])
     layout = pick(rng, ["dense", "dense", "missing", "missing in queries", "sparse"])

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.kernels.trees.compact import step
-from foldwise.kernels.trees.histogram import Histogram, Targets, unpack
+from foldwise.kernels.trees.histogram import Histogram, Targets, new_class_weights, unpack
 from foldwise.kernels.trees.impurity import ENTROPY, GINI, are_apart, merit, threshold_between
-from foldwise.kernels.trees.machine import select, unsigned
+from foldwise.kernels.trees.machine import PACK, move_onto, select, squared_distance, unsigned
 
 _ROUNDING = 1e-10  # of a merit, relative to its size and the node's weight: far above the true error
 
@@ -21,7 +21,7 @@ class Cuts(NamedTuple):
     """The places where a threshold may fall, ascending. The item after the last cut holds the whole node."""
 
     tallies: np.ndarray  # of the rows to the left
-    class_weights: np.ndarray  # [cut, class], likewise
+    class_weights: np.ndarray  # [cut, number of a class], likewise. The last row stays zero
     places: np.ndarray  # how many occupied levels lie to the left
     rough_merits: np.ndarray
     left: np.ndarray
@@ -43,7 +43,7 @@ class SmallestLeaf(NamedTuple):
 def new_cuts(n_levels: int, n_classes: int) -> Cuts:
     return Cuts(
         tallies=np.zeros(n_levels + 1, np.int64),
-        class_weights=np.zeros((n_levels + 1 if n_classes > 2 else 0, n_classes), np.int32),
+        class_weights=new_class_weights(n_levels + 2, n_classes),
         places=np.zeros(n_levels + 1, np.uint32),
         rough_merits=np.zeros(n_levels + 1),
         left=np.zeros(n_classes),
@@ -97,15 +97,18 @@ def accumulate(cuts: Cuts, histogram: Histogram, levels: np.ndarray, occupied: n
 
 @step
 def _accumulate_classes(cuts: Cuts, class_weights: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
-    so_far, cut = cuts.class_weights[0], 0
-    for number in range(n_present):
-        so_far[number] = 0
+    so_far, cut = cuts.class_weights[-1], 0
     for place in range(len(occupied)):
-        at_level, left = class_weights[occupied[place]], cuts.class_weights[unsigned(cut)]
-        for number in range(n_present):
-            left[number], at_level[number] = so_far[number] + at_level[number], 0
+        left = cuts.class_weights[unsigned(cut)]
+        for pack in range(_packs(n_present)):
+            move_onto(left, so_far, class_weights[occupied[place]], pack)
         so_far = left
         cut += cuts.places[unsigned(cut)] == place + 1
+
+
+@step
+def _packs(n_classes: int) -> int:
+    return (n_classes + PACK - 1) // PACK
 
 
 @step
@@ -171,9 +174,9 @@ def _rate_classes(
     left, both, x_log_x = class_weights[unsigned(cut)], class_weights[unsigned(scan.whole)], targets.x_log_x
     if targets.criterion == GINI:
         left_squares = right_squares = 0
-        for label in range(scan.n_present):
-            left_squares += left[label] * left[label]
-            right_squares += (both[label] - left[label]) * (both[label] - left[label])
+        for pack in range(_packs(scan.n_present)):
+            left_squares += squared_distance(left, class_weights[-1], pack)
+            right_squares += squared_distance(left, both, pack)
         return _add_ratios(float(left_squares), left_weight, float(right_squares), right_weight)
     rough = -x_log_x[unsigned(left_weight)] - x_log_x[unsigned(right_weight)]
     for label in range(scan.n_present):

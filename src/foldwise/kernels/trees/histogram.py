@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.kernels.trees.compact import step
-from foldwise.kernels.trees.machine import BLOCK, lowest_bit, select, take_marks, unsigned
+from foldwise.kernels.trees.machine import BLOCK, PACK, lowest_bit, select, take_marks, unsigned
 
 
 class Targets(NamedTuple):
@@ -41,13 +41,18 @@ def new_histogram(n_levels: int, n_classes: int) -> Histogram:
     n_blocks = math.ceil(n_levels / BLOCK**2) * BLOCK
     return Histogram(
         tallies=np.zeros(n_levels + 1, np.int64),
-        class_weights=np.zeros((n_levels if n_classes > 2 else 0, n_classes), np.int32),
+        class_weights=new_class_weights(n_levels, n_classes),
         level_marks=np.zeros(n_blocks * BLOCK, np.uint8),
         block_marks=np.zeros(n_blocks, np.uint8),
         words=np.zeros(n_blocks + 1, np.int64),
         word_starts=np.zeros(n_blocks + 1, np.int64),
         occupied=np.zeros(n_levels + 1, np.uint32),
     )
+
+
+def new_class_weights(n_rows: int, n_classes: int) -> np.ndarray:
+    """Rows of whole packs; none where tallies say it all."""
+    return np.zeros((n_rows if n_classes > 2 else 0, math.ceil(n_classes / PACK) * PACK), np.int32)
 
 
 @step

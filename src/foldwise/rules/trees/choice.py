@@ -60,7 +60,8 @@ def _can_count(family: Family, memory: int) -> bool:
     if sparse.issparse(table.X) and table.X.nnz < _LEAST_DENSITY * n_rows * n_features:
         return False
     columns = 4 * n_features * (2 * n_rows + table.queries.shape[0])
-    return columns + 8 * n_rows * table.n_classes[0] <= _room(family, memory)
+    class_weights = 8 * n_rows * (table.n_classes[0] + 7)  # two arrays of int32, padded
+    return columns + class_weights <= _room(family, memory)
 
 
 def _room(family: Family, memory: int) -> int:
