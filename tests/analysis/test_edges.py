@@ -176,6 +176,21 @@ def test_no_alarm_for_a_sample_inside_or_near_a_natural_limit(name, distribution
     assert find_edges(sampled({name: distribution}, lambda p: mean_of(p[name]), estimator=ElasticNet())) == []
 
 
+def test_no_alarm_for_the_outermost_sample_if_the_range_goes_much_further():
+    def edges_from(lowest):
+        values = np.geomspace(lowest, 900, 12)
+        params, space = [{"C": value} for value in values], {"C": loguniform(0.001, 1000)}
+        return find_edges(table_of(params, 0.8 - 0.02 * np.log10(values), spaces=space, method="random"))
+
+    assert edges_from(0.043) == []
+    assert [edge.side for edge in edges_from(0.002)] == ["low"]
+
+
+def test_no_alarm_until_another_value_has_been_judged():
+    assert find_edges(line_table("C", [0.1, 1, 10], [0.9, np.nan, np.nan], unfinished=[1, 2])) == []
+    assert len(find_edges(line_table("C", [0.1, 1, 10], [0.9, 0.7, np.nan], unfinished=[2]))) == 1
+
+
 def test_no_alarm_for_a_listed_value_that_was_merely_not_sampled():
     table = table_of([{"C": 1}, {"C": 10}], [0.7, 0.9], spaces={"C": [1, 10, 100]}, method="random")
     assert find_edges(table) == []

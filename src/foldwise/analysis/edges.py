@@ -15,6 +15,7 @@ from foldwise.basics.identity import value_key
 
 _FEW_INTEGERS = 12  # a discrete distribution with no more values is as good as a list
 _OUTER_SHARE = 0.05
+_OUTER_PROBABILITY = 0.15
 _TREND_Z = 1.645
 _NEGLIGIBLE = 0.01  # of a standard error
 _SHRINKING = 0.9
@@ -52,7 +53,7 @@ def find_edges(table: ScoreTable) -> list[Edge]:
 
     There is no edge where the winner ignores the parameter, where the end is a natural limit, or
     where a value further in scores the same. A sample from a distribution is at its end if it is
-    among the outer 5% and the scores rise towards that side.
+    among the outer 5% of the samples and 15% of the distribution, and the scores rise towards that side.
     """
     if table.winner is None:
         return []
@@ -120,6 +121,8 @@ def _edge(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Edge | Non
     side = _listed_side(line) if line.distribution is None else _sampled_side(table, winner, axis, line)
     if side is None or (side == "high" and line.unlimited) or _is_choice_of_norm(line):
         return None
+    if _awaits_rivals(table, winner, axis):
+        return None
     grid = line.values if line.distribution is None else _as_grid(line)
     suggestion = next_values(line.name, grid, side, line.valid)
     if not suggestion or _levels_off(table, winner, axis, line, side):
@@ -127,6 +130,12 @@ def _edge(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Edge | Non
     if is_ignored(table, winner, line.name, suggestion[0]):
         return None
     return Edge(line.name, line.value, side, suggestion)
+
+
+def _awaits_rivals(table: ScoreTable, winner: int, axis: Axis) -> bool:
+    """Whether the search stopped before it had judged any other value."""
+    judged = table.relatives(winner, np.flatnonzero(table.status != "unfinished"))
+    return len(table.unfinished) > 0 and not axis.varies(judged)
 
 
 def _is_choice_of_norm(line: _Line) -> bool:
@@ -145,9 +154,19 @@ def _sampled_side(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Si
     rows = rows[np.isfinite(axis.numbers[rows])]
     numbers = axis.numbers[rows]
     trend = _rank_correlation(numbers, table.means[rows]) * math.sqrt(max(len(rows) - 1, 0))
-    if trend > _TREND_Z and np.mean(numbers > line.value) <= _OUTER_SHARE:
-        return "high"
-    return "low" if trend < -_TREND_Z and np.mean(numbers < line.value) <= _OUTER_SHARE else None
+    if abs(trend) <= _TREND_Z:
+        return None
+    side: Side = "high" if trend > 0 else "low"
+    is_outermost = np.mean((numbers - line.value) * trend > 0) <= _OUTER_SHARE
+    return side if is_outermost and _probability_beyond(line, side) <= _OUTER_PROBABILITY else None
+
+
+def _probability_beyond(line: _Line, side: Side) -> float:
+    """The outermost of a few samples can lie far inside the range. 0 if the distribution does not tell."""
+    if not hasattr(line.distribution, "cdf"):
+        return 0.0
+    at_most = float(line.distribution.cdf(line.value))
+    return at_most if side == "low" else 1 - at_most
 
 
 def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
