@@ -178,3 +178,18 @@ def test_wrong_arguments_are_explained():
         Report.from_search(TREE)
     with pytest.raises(TypeError, match=r"Report.from_search\(search\)"):
         Report(foldwise.GridSearchCV(TREE, DEPTHS))
+
+
+def _first(results):
+    return 0
+
+
+@pytest.mark.parametrize(
+    "refit", [_first, foldwise.simplest_within("max_depth", prefer="low", tolerance=0.5, metric="f1_macro"), "f1_macro"]
+)
+def test_a_stored_search_gets_the_report_of_the_live_one(refit, tmp_path):
+    store = tmp_path / "store.db"
+    search = foldwise.GridSearchCV(TREE, DEPTHS, scoring=["accuracy", "f1_macro"], refit=refit, store=store)
+    live, stored = search.fit(*IRIS).report(), foldwise.load_search(store, TREE).report()
+    assert (stored.scores.metric, stored.findings) == (live.scores.metric, live.findings)
+    assert (stored.corrected_score is None) == callable(refit)

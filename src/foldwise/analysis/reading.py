@@ -27,6 +27,7 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
     main = _main_key(search, list(metrics))
     key = main if metric is None else _checked_key(metric, list(metrics))
     record = getattr(search, "record_", None) or _record_of(search)
+    has_chosen = key == main and hasattr(search, "best_index_")
     return ScoreTable(
         params=results["params"],
         scores=_real_scores(search, key, metrics[key]),
@@ -35,8 +36,8 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
         estimator=search.estimator,
         spaces=getattr(search, "param_grid", None) or getattr(search, "param_distributions", ()),
         method=record.get("method", "grid"),
-        chosen=int(search.best_index_) if key == main and hasattr(search, "best_index_") else None,
-        chosen_by_rule=key == main and callable(search.refit) and "iter" not in results,
+        chosen=int(search.best_index_) if has_chosen else None,
+        chosen_by_rule=has_chosen and callable(search.refit) and "iter" not in results,
         widened=record.get("widened", 0),
         halving=_halving_of(search),
         dropped=record.get("dropped", ()),

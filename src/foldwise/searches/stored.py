@@ -1,6 +1,8 @@
 """Read a search from its store, while it runs or after it has stopped."""
 
 import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,20 @@ class StoredSearch(SharedSearch):
         self._keep_arguments(locals())
 
 
+@dataclass(frozen=True, repr=False)
+class _RecordedRule:
+    """Stands in for a callable `refit`, of which the store has only the text."""
+
+    text: str
+    metric: str | None
+
+    def __call__(self, results: Mapping[str, Any]) -> int:
+        raise TypeError(f"A store keeps no code, so the refit rule {self.text} cannot run. See `best_index_`.")
+
+    def __repr__(self) -> str:
+        return self.text
+
+
 def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearch:
     """The search that last began in a store, with all the scores that it has so far.
 
@@ -46,7 +62,7 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
         ledger = _read_ledger(store, batches, record["metrics"])
         splits = store.splits(batches[-1].splits)
     ledger.dropped = set(record.get("dropped", ()))
-    search = StoredSearch(estimator, record["scoring"], record["refit"], record["train_scores"])
+    search = StoredSearch(estimator, record["scoring"], _refit_of(record), record["train_scores"])
     with warnings.catch_warnings(action="ignore"):  # of the scores that are still missing
         search._show(ledger, ledger.cv_results(search))
     search.record_ = record | {"n_candidates": len(ledger.rows), "unfinished": ledger.unfinished}
@@ -55,6 +71,14 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
     if choice := record["choice"]:
         search.best_index_, search.best_params_ = choice["index"], choice["params"]
     return search
+
+
+def _refit_of(record: Mapping[str, Any]) -> Any:
+    refit, metrics, choice = record["refit"], record["metrics"], record["choice"]
+    is_rule = choice["rule"] == refit if choice else isinstance(refit, str) and refit not in metrics
+    if not is_rule:
+        return refit
+    return _RecordedRule(refit, next((name for name in metrics if f"metric={name!r}" in refit), None))
 
 
 def _read_ledger(store: Store, batches: list[StoredBatch], metrics: list[str]) -> Ledger:
