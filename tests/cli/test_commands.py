@@ -1,5 +1,6 @@
 """The commands, from a file to predictions."""
 
+import inspect
 import io
 import json
 import re
@@ -17,11 +18,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
+from foldwise.analysis import policy
 from foldwise.cli.design import Design, draw_up
 from foldwise.cli.folder import RunFolder, read_rows, replacing
 from foldwise.cli.options import Question, Reading, Resources, Strategy
+from foldwise.cli.phrases import PHRASES
 from foldwise.cli.problem import pose
 from foldwise.cli.saving import TRUSTED
+from foldwise.reporting import findings
 
 DOCS = Path(__file__).parents[2] / "docs" / "command-line.md"
 TUNE = ("tune", "churn.csv", "--target", "churn", "--cv", "3", "--out", "run")
@@ -79,8 +83,8 @@ def load_model():
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "foldwise", "tune", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "target" in done.stdout
-    assert not re.search(r"\| +(numpy|pandas|sklearn)$", done.stderr, re.MULTILINE)
+    assert re.search(r"The data:\n +--target", done.stdout)
+    assert not re.search(r"\| +(numpy|pandas|sklearn|rich.markdown)$", done.stderr, re.MULTILINE)
 
 
 def test_demo_reproduces_the_tutorial(foldwise):
@@ -267,6 +271,24 @@ def test_nested_keeps_groups_apart_and_leaves_the_report_alone(foldwise, churn):
     nested = result["nested"]
     assert nested["optimism"] == pytest.approx(nested["tuning_score"] - nested["mean"])
     assert foldwise.json("report", "run") == result
+
+
+def test_advice_names_options_and_the_nested_score_reaches_the_page(foldwise, churn):
+    halving = (*TUNE, "--model", "linear", "--method", "halving")
+    assert "Add --nested" in foldwise(*halving).stdout
+    assert "nested_cv" not in Path("run/report.html").read_text("utf-8")
+    mean = foldwise.json(*halving, "--nested")["nested"]["mean"]
+    page = Path("run/report.html").read_text("utf-8")
+    assert f"Nested cross-validation gives ROC AUC {mean:.4f}" in page and "--nested" not in page
+
+
+def test_every_phrase_that_is_replaced_is_one_that_the_report_uses():
+    advice = inspect.getsource(findings) + inspect.getsource(policy)
+    assert [phrase for phrase in PHRASES if phrase not in advice and not phrase.startswith("Drop")] == []
+
+
+def test_predictions_are_never_csv_under_another_formats_name(foldwise, tuned):
+    assert "--out new.csv" in foldwise.error("predict", "run", "churn.csv", "--out", "new.xlsx")
 
 
 def test_search_in_which_every_fit_fails_is_a_user_error(foldwise, churn):

@@ -126,7 +126,9 @@ def test_points_out_a_column_that_gives_the_target_away(churn):
         (["--target", "Churn", "--scoring", "acuracy"], "Did you mean 'accuracy'?"),
         (["--target", "Churn", "--scoring", "rmse"], "does not measure classification"),
         (["--target", "plan", "--scoring", "f1"], "Use --scoring f1_macro"),
-        (["--target", "Churn", "--task", "regression"], "cannot be read as a number"),
+        (["--target", "Churn", "--task", "regression"], "Regression needs numbers"),
+        (["--target", "Churn", "--trials", "5"], "Use --method random"),
+        (["--target", "Churn", "--drop", "age,plan"], "repeat the option"),
         (["--target", "Churn", "--time", "plan"], "--time needs dates or numbers"),
         (["--target", "Churn", "--time", "balance"], "but is empty in"),
         (["--target", "Churn", "--groups", "plan"], "3 different values, too few for 5 folds"),
@@ -149,3 +151,22 @@ def test_user_errors_exit_2_and_leave_nothing(foldwise, churn, options, message)
 def test_too_few_classes_or_rows_of_one(churn, labels, message):
     with pytest.raises(UserError, match=message):
         posed(churn.assign(Churn=labels))
+
+
+def test_a_repeating_number_that_acts_as_an_id_gets_a_warning_and_a_quantity_does_not():
+    rng = np.random.default_rng(0)
+    number, noise = np.repeat(np.arange(1000, 1120, 3), 6), rng.normal(0, 0.6, 240)
+    frame = pd.DataFrame({"animal": number, "dose": rng.random(240)})
+    by_animal = frame.assign(y=np.repeat(rng.normal(size=40), 6) + noise)
+    (warning,) = posed(by_animal, "y").warnings
+    assert "--groups animal" in warning
+    assert posed(by_animal, "y", groups="animal").warnings == []
+    assert posed(frame.assign(y=np.sin(number / 15) + noise), "y").warnings == []
+    assert posed(frame.assign(y=noise), "y").warnings == []
+
+
+def test_copied_rows_get_a_warning_unless_chance_explains_them(churn):
+    features = churn.drop(columns="customerID")
+    (warning,) = posed(pd.concat([features, features])).warnings
+    assert "100% of the rows have an exact copy" in warning
+    assert posed(features[["plan", "Churn"]]).warnings == []

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import loguniform
 from score_tables import grid_table, line_table, numbered, table_of
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import ParameterGrid
@@ -56,6 +57,24 @@ def test_a_curve_has_the_fold_scores_as_positive_errors():
     (curve,) = make_curves(judge(table))
     assert (curve.labels, curve.joined, curve.winner) == (["1", "10", "auto"], 2, 1)
     assert np.array_equal(curve.scores, -table.scores[[2, 0, 1]])
+
+
+def test_a_few_samples_are_drawn_on_a_scale_and_not_as_labels():
+    values = np.geomspace(0.01, 100, 12)
+    table = table_of([{"C": C} for C in values], 0.8 + np.sin(values) / 10, spaces={"C": loguniform(0.01, 100)})
+    (curve,) = make_curves(judge(table))
+    assert curve.labels is None and curve.is_logarithmic and len(curve.others[0]) == 12
+
+
+def test_a_page_for_several_models_compares_them_and_has_one_column_of_settings():
+    grids = [{"model": ["a"], "u": [1, 2], "v": [3, 4]}, {"model": ["b"], "w": [5, 6], "x": [7, 8]}]
+    page = Report(grid_table(grids, lambda p: 0.9 if p["model"] == "b" else 0.8, baseline=0.5)).to_html()
+    assert re.findall(r"<dt>(\w+)</dt><dd>(0\.\d+)</dd>", page) == [
+        ("b", "0.9000"),
+        ("a", "0.8000"),
+        ("dummy", "0.5000"),
+    ]
+    assert '<td class="text">w=5, x=7</td>' in page
 
 
 def test_plot_gives_figures_that_draw(cancer_search):

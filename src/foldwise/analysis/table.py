@@ -44,6 +44,14 @@ class Halving:
     resource: str = "n_samples"
 
 
+@dataclass(frozen=True)
+class Nested:
+    """The mean score on the outer folds of nested cross-validation, and that of the inner searches' winners."""
+
+    mean: float
+    tuning_score: float
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreTable:
     """A search's scores, and what is known about the search. Only the first two are required.
@@ -80,6 +88,10 @@ class ScoreTable:
         Mean scores by further metrics.
     n_features : mapping of str to int
         How many features a step sees, by its name ("" for the estimator itself).
+    baseline : float, optional
+        The mean score, on the same folds, of a dummy that ignores the features.
+    nested : Nested, optional
+        What nested cross-validation of the same search gave.
     record : dict
         Shown with the report. Its "cautions", dicts with a "kind" and a "message", become findings.
     """
@@ -103,6 +115,8 @@ class ScoreTable:
     fit_seconds: np.ndarray | None = None
     other_metrics: Mapping[Metric, np.ndarray] = field(default_factory=dict)
     n_features: Mapping[str, int] = field(default_factory=dict)
+    baseline: float | None = None
+    nested: Nested | None = None
     record: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -214,6 +228,11 @@ class ScoreTable:
         """A code for each candidate, equal for those that set the same parameters on the same branch."""
         columns = [axis.codes != ABSENT for axis in self.axes] + [axis.codes for axis in self.branches]
         return combine(columns, len(self))
+
+    def best_of_each(self, kinds: np.ndarray) -> np.ndarray:
+        """Given a kind for each candidate, the highest ranked of each kind that has a score, best first."""
+        scored = self.ranking[np.isfinite(self.means[self.ranking])]
+        return scored[np.sort(np.unique(kinds[scored], return_index=True)[1])]
 
     def relatives(self, candidate: int, among: np.ndarray) -> np.ndarray:
         """Those of `among` that are in the candidate's family."""

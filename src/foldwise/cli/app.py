@@ -7,19 +7,49 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from foldwise import __version__
 from foldwise.cli.messages import UserError, say, show_library_warning
-from foldwise.cli.options import DateOrder, DecimalMark, Method, Question, Reading, Resources, Strategy, Task
+from foldwise.cli.options import (
+    DEFAULT_TRIALS,
+    DateOrder,
+    DecimalMark,
+    Method,
+    Question,
+    Reading,
+    Resources,
+    Strategy,
+    Task,
+)
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Help is plain text: importing what Typer's boxes need takes a third of the time of --help.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 _Options = TypeVar("_Options", Reading, Question, Strategy, Resources)
 _DATA, _SEARCH, _RUN, _FILE = "The data", "The search", "The run", "Ambiguous files"
+
+
+class _InSections(TyperCommand):
+    """Lists the options under their panels' titles, which Typer's plain help leaves out."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for param in self.get_params(ctx):
+            if record := param.get_help_record(ctx):
+                title = "Arguments" if param.param_type_name == "argument" else getattr(param, "rich_help_panel", None)
+                sections.setdefault(title or _RUN, []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+_command = partial(app.command, cls=_InSections)
 
 
 def _option(panel: str, help: str, metavar: str, **settings: Any) -> Any:
@@ -57,11 +87,13 @@ def _root(
     """From a table to a tuned model, a report and predictions. Start with: foldwise tune --demo"""
 
 
-@app.command("plan", help="Show what `tune` would fit, what it would share and how long it would take.")
-@app.command("tune", help="Seal a test set, compare models on the other rows, and save the best with a report.")
+@_command("plan", help="Show what `tune` would fit and share, and how long it would take.")
+@_command("tune", help="Seal a test set, compare models, and save the best with a report.")
 def _search(
     context: typer.Context,
-    file: Annotated[Path | None, typer.Argument(help="CSV, TSV, gzip, Parquet or xlsx; - for standard input.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="CSV, TSV, gzip, Parquet or xlsx; - for standard input.")
+    ] = None,
     target: Annotated[str | None, _option(_DATA, "The column to predict.", "COLUMN")] = None,
     demo: Annotated[bool, _flag(_DATA, "Tune an SVM on the bundled breast cancer data.", "--demo")] = False,
     task: Annotated[Task | None, _option(_DATA, "classification or regression. Default: inferred.", "KIND")] = None,
@@ -91,8 +123,9 @@ def _search(
         _option(_SEARCH, "grid, random, halving or bayes. Default: grid, or random for distributions.", "NAME"),
     ] = None,
     trials: Annotated[
-        int, _option(_SEARCH, "How many candidates to draw, if sampling.", "N", min=1, max=100_000)
-    ] = Strategy.trials,
+        int | None,
+        _option(_SEARCH, f"How many candidates to draw. Default: {DEFAULT_TRIALS}.", "N", min=1, max=100_000),
+    ] = None,
     race: Annotated[bool, _flag(_SEARCH, "Drop hopeless candidates between folds.", "--race")] = False,
     widen: Annotated[int, _option(_SEARCH, "Rounds of extending a grid past a winner on its edge.", "N", min=0)] = 0,
     nested: Annotated[bool, _flag(_SEARCH, "Also measure optimism by nested cross-validation.", "--nested")] = False,
@@ -115,21 +148,21 @@ def _search(
     with _plain_messages():
         from foldwise.cli.commands import plan, tune
 
-        command = plan if context.info_name == "plan" else tune
+        chosen = plan if context.info_name == "plan" else tune
         options = _pick(Question, given), _pick(Reading, given), _pick(Strategy, given), _pick(Resources, given)
-        _show(lambda: command.run(*options), as_json)
+        _show(lambda: chosen.run(*options), as_json)
 
 
-@app.command()
+@_command()
 def report(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
-    """Rebuild a run's report from its store, even while it runs or after it was interrupted."""
+    """Rebuild a run's report. It works while a run goes on, and after it was interrupted."""
     with _plain_messages():
         from foldwise.cli.commands.report import run
 
         _show(lambda: run(folder, trust or ()), as_json)
 
 
-@app.command()
+@_command()
 def assess(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
     """Score the tuned model on the sealed rows. Every look is counted."""
     with _plain_messages():
@@ -138,10 +171,10 @@ def assess(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None
         _show(lambda: run(folder, trust or ()), as_json)
 
 
-@app.command()
+@_command()
 def predict(
     folder: Folder,
-    file: Annotated[Path, typer.Argument(help="The rows to predict; - for standard input.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to predict; - for standard input.")],
     out: Annotated[Path | None, _option(_RUN, "The CSV file to write. Default: standard output.", "FILE")] = None,
     keep: Annotated[Names, _option(_RUN, "Copy a column, such as an ID, to the output.", "COLUMN")] = None,
     probabilities: Annotated[bool, _flag(_RUN, "Add each class's probability.", "--probabilities")] = False,

@@ -12,7 +12,7 @@ import foldwise
 from foldwise.analysis.metrics import Metric
 from foldwise.cli import models, sealing
 from foldwise.cli.messages import UserError, quoted
-from foldwise.cli.options import Method, Resources, Strategy, Task
+from foldwise.cli.options import DEFAULT_TRIALS, Method, Resources, Strategy, Task
 from foldwise.cli.preparation import preparer
 from foldwise.cli.problem import Problem
 from foldwise.cli.recipes import Recipe, Span, build, plain, revive
@@ -134,7 +134,7 @@ def draw_up(problem: Problem, strategy: Strategy) -> Design:
         question.cv,
         question.seed,
         _method(strategy, recipes),
-        strategy.trials,
+        strategy.trials or DEFAULT_TRIALS,
         strategy.race,
         strategy.widen,
     )
@@ -157,6 +157,8 @@ def _method(strategy: Strategy, recipes: Sequence[Recipe]) -> Method:
         raise UserError(
             f"A grid cannot list the distribution of {quoted(sampled[0])}. Use --method random, or a range."
         )
+    if strategy.trials and not sampled and method in (Method.GRID, Method.HALVING):
+        raise UserError(f"--trials does nothing here, since {method} tries every combination. Use --method random.")
     if strategy.widen and method is not Method.GRID:
         raise UserError(f"--widen extends a grid, so it does not go with the {method} method.")
     if strategy.race and method not in (Method.GRID, Method.RANDOM):

@@ -82,9 +82,10 @@ class RunFolder:
             return None
         record = self.read_record()
         if differences := [name for name, value in data.items() if record["data"].get(name) != value]:
+            # The table is known by its rows that have a target, so another target can make it seem another table.
+            what = "target" if "target" in differences else " and ".join(differences).replace("_", " ")
             raise UserError(
-                f"{self.path} holds another search, with a different {' and '.join(differences).replace('_', ' ')}. "
-                "Choose another folder with --out."
+                f"{self.path} holds another search, with a different {what}. Choose another folder with --out."
             )
         return record
 

@@ -111,6 +111,8 @@ def nearest(wrong: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
 
 def suggestion(wrong: str, valid: Collection[str]) -> str:
     """Name the valid choice nearest to a wrong one or, with none near, list the choices."""
+    if "," in wrong and all(nearest(part.strip(), valid, cutoff=1) for part in wrong.split(",")):
+        return "Give one name at a time, and repeat the option for more."
     if match := nearest(wrong, valid):
         return f"Did you mean {quoted(match)}?"
     return f"Choose from {listed(valid, limit=20)}."

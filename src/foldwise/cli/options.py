@@ -7,6 +7,8 @@ from pathlib import Path
 
 from foldwise.cli.messages import UserError
 
+DEFAULT_TRIALS = 40
+
 
 class Task(StrEnum):
     CLASSIFICATION = "classification"
@@ -70,7 +72,7 @@ class Strategy:
     search: Path | None = None
     scoring: str | None = None
     method: Method | None = None
-    trials: int = 40
+    trials: int | None = None
     race: bool = False
     widen: int = 0
     nested: bool = False

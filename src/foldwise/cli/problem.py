@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.cli import screening, sealing
+from foldwise.cli import repeats, screening, sealing
 from foldwise.cli.messages import UserError, counted, listed, quoted, say
 from foldwise.cli.options import Question, Reading, Task
 from foldwise.cli.sealing import Rows
@@ -43,8 +43,12 @@ class Problem:
     @cached_property
     def warnings(self) -> list[str]:
         rows = self.development
-        warnings = screening.giveaways(rows.X, self.target.encode(rows.y), self.target.task)
-        if rows.groups is None and (time := screening.time_order(self.rows.X)):
+        y = self.target.encode(rows.y)
+        warnings = screening.giveaways(rows.X, y, self.target.task)
+        if rows.groups is not None:
+            return warnings
+        warnings += repeats.copied_rows(self.rows.X) or repeats.hidden_subjects(rows.X, y, self.target.task)
+        if time := screening.time_order(self.rows.X):
             warnings.append(
                 f"The rows are in order of {quoted(time)}, but the folds mix past and future. "
                 "If the model is to predict later rows, name the column that orders them with --time."

@@ -25,6 +25,10 @@ class Span:
     log: bool = False
     whole: bool = False
 
+    def __str__(self) -> str:
+        steps = f" in {self.count} values" if self.count else ""
+        return f"{self.low:g} to {self.high:g}{steps}{', log scale' if self.log else ''}"
+
     def values(self) -> list[Any]:
         points = (np.geomspace if self.log else np.linspace)(self.low, self.high, self.count or 0)
         return list(dict.fromkeys(round(point) if self.whole else float(f"{point:.12g}") for point in points))
@@ -50,6 +54,10 @@ class Recipe:
     def from_json(cls, saved: Mapping[str, Any]) -> "Recipe":
         space = {name: Span(**axis) if isinstance(axis, dict) else axis for name, axis in saved["space"].items()}
         return cls(saved["name"], saved["estimator"], Preparation(saved["preparation"]), saved["fixed"], space)
+
+    def __str__(self) -> str:
+        settings = (f"{name} = {values}" for name, values in {**self.space, **self.fixed}.items())
+        return "; ".join([self.estimator, f"{self.preparation} preparation", *settings])
 
     @property
     def sampled(self) -> list[str]:

@@ -70,9 +70,8 @@ def seal(rows: Rows, question: Question, target: Target) -> tuple[np.ndarray, np
         return _seal_latest(np.asarray(rows.groups), question.test_size)
     if question.test_size == 0:
         # The demo keeps its order, which reproduces the published scores.
-        return positions if question.demo else np.random.default_rng(question.seed).permutation(positions), positions[
-            :0
-        ]
+        order = positions if question.demo else np.random.default_rng(question.seed).permutation(positions)
+        return order, positions[:0]
     try:
         if question.groups:
             splitter = GroupShuffleSplit(1, test_size=question.test_size, random_state=question.seed)
@@ -82,7 +81,10 @@ def seal(rows: Rows, question: Question, target: Target) -> tuple[np.ndarray, np
             train_test_split(positions, test_size=question.test_size, random_state=question.seed, stratify=strata)
         )
     except ValueError as error:
-        raise UserError(f"Cannot seal {question.test_size:.0%} of the rows: {error} Change --test-size.") from error
+        raise UserError(
+            f"--test-size {question.test_size:g} leaves too few of the {len(rows):,} rows on one side: "
+            f"{str(error).rstrip('.')}. Change --test-size."
+        ) from error
 
 
 def _seal_latest(times: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:

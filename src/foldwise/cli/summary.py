@@ -12,11 +12,14 @@ from foldwise.cli.design import MODEL, Design
 from foldwise.cli.folder import RunFolder, replacing
 from foldwise.cli.messages import show, show_facts, show_table
 from foldwise.cli.options import Method
+from foldwise.cli.phrases import AFTER_NESTING, PHRASES
 from foldwise.cli.recipes import plain
 from foldwise.cli.tables.writing import to_csv
-from foldwise.reporting import Report, ScoreTable, words
+from foldwise.reporting import Nested, Report, ScoreTable, words
+from foldwise.reporting.verdict import qualified_score
 
 DUMMY = "dummy"
+_PYTHON_ONLY = ("estimator", "choice", "refit", "scoring", "train_scores")
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,11 @@ class Summary:
 
     @cached_property
     def report(self) -> Report:
-        """The library's report, with what only the command line knows added to its cautions and record."""
-        searched = {name: item for name, item in self.scores.record.items() if name not in ("estimator", "choice")}
-        record = {
-            "best of each model": {entry["model"]: self._score_of(entry) for entry in self._comparison},
-            **searched,
-            "space": {recipe["name"]: recipe for recipe in self.record["design"]["recipes"]},
-            "cautions": [*self._cautions(), *searched.get("cautions", ())],
-            **{name: self.record["problem"][name] for name in ("columns", "identifiers", "sealed_rows")},
-            **({"nested": self.record["nested"]} if "nested" in self.record else {}),
-        }
-        return Report(replace(self.scores, record=record))
+        """The library's report, with what only the command line knows, and advice in its terms."""
+        saved = self.record.get("nested")
+        nested = Nested(saved["mean"], saved["tuning_score"]) if saved else None
+        scores = replace(self.scores, baseline=self._baseline, nested=nested, record=self._shown_record())
+        return Report(scores, phrases=AFTER_NESTING if nested else PHRASES)
 
     def write(self) -> None:
         with replacing(self.folder.results) as path:
@@ -51,6 +48,7 @@ class Summary:
     def to_json(self) -> dict[str, Any]:
         report = self.report
         best = {} if report.best_index is None else self._entry(report.best_index)
+        dummy = {"model": DUMMY, "score": self._baseline, "params": {}, "complete": True}
         return {
             **self.record["problem"],
             "n_candidates": len(self.scores),
@@ -62,13 +60,18 @@ class Summary:
             "interval": report.interval,
             "baseline_score": self._baseline,
             "nested": self.record.get("nested"),
-            "models": self._comparison,
+            "models": [*map(self._entry, self._leaders), dummy],
             "findings": report.findings,
         }
 
     def show(self) -> None:
-        rows = [(each["model"], self._score_of(each), _settings(each["params"])) for each in self._comparison]
-        show_table(("model", self.design.metric.label, "best settings"), rows)
+        rows = [
+            (self._model_of(index), qualified_score(self.scores, index), _settings(self._entry(index)["params"]))
+            for index in self._leaders
+        ]
+        show_table(
+            ("model", self.design.metric.label, "best settings"), [*rows, (DUMMY, self._score(self._baseline), "")]
+        )
         show_facts(self._facts())
         for finding in self.report.findings:
             is_alarm = finding in self.report.alarms
@@ -89,9 +92,7 @@ class Summary:
             interval = f", 95% interval {words.interval(report.interval, metric)}" if report.interval else ""
             facts["Corrected"] = self._score(report.corrected_score) + interval
         if nested := self.record.get("nested"):
-            facts["Nested"] = (
-                f"{self._score(nested['mean'])}, where tuning promised {self._score(nested['tuning_score'])}"
-            )
+            facts["Nested"] = self._score(nested["mean"])
         return facts
 
     def _next_steps(self) -> dict[str, str]:
@@ -101,35 +102,31 @@ class Summary:
         elif self.report.edges and self.design.method is Method.GRID:
             steps["Widen"] = f"add --widen {self.design.widen + 2} to search past the edge"
         if "winner" in self.record:
-            if self.report.corrected_score is None and "nested" not in self.record:
-                steps["Optimism"] = "add --nested to measure it"
-            if self.record["problem"]["sealed_rows"]:
+            # A look at the sealed rows is wasted on a winner that may yet change.
+            if self.record["problem"]["sealed_rows"] and not self.scores.unfinished:
                 steps["Assess"] = f"foldwise assess {self.folder.argument}"
             steps["Predict"] = f"foldwise predict {self.folder.argument} FILE"
         return steps
 
-    def _cautions(self) -> list[dict[str, str]]:
-        messages = list(self.record["problem"]["warnings"])
-        table = self.scores
-        if table.winner is not None and table.means[table.winner] - table.standard_error <= self._baseline:
-            messages.append(
-                "The winner is not clearly better than a dummy that ignores the columns "
-                f"({self._score(self._baseline)}). Look for more telling columns, or more rows."
-            )
-        return [{"kind": f"data_{number}", "message": message} for number, message in enumerate(messages)]
+    def _shown_record(self) -> dict[str, Any]:
+        searched = {name: item for name, item in self.scores.record.items() if name not in _PYTHON_ONLY}
+        warnings = self.record["problem"]["warnings"]
+        cautions = [{"kind": f"data_{number}", "message": message} for number, message in enumerate(warnings)]
+        return searched | {
+            "space": {recipe.name: str(recipe) for recipe in self.design.recipes},
+            "seed": self.design.seed,
+            "cautions": [*cautions, *searched.get("cautions", ())],
+            **{name: self.record["problem"][name] for name in ("columns", "identifiers", "sealed_rows")},
+        }
 
     @property
     def _baseline(self) -> float:
         return float(np.mean(self.record["baseline"]))
 
     @cached_property
-    def _comparison(self) -> list[dict[str, Any]]:
-        """Each model's best candidate so far, best first, and then the dummy."""
-        leaders: dict[str, int] = {}
-        for index in self.scores.ranking[np.isfinite(self.scores.means[self.scores.ranking])]:
-            leaders.setdefault(self._model_of(index), index)
-        dummy = {"model": DUMMY, "score": self._baseline, "params": {}, "complete": True}
-        return [*map(self._entry, leaders.values()), dummy]
+    def _leaders(self) -> np.ndarray:
+        """Each model's best candidate so far, best first."""
+        return self.scores.best_of_each(np.array([self._model_of(index) for index in range(len(self.scores))]))
 
     def _model_of(self, index: int) -> str:
         return self.design.recipes[0].name if len(self.design.recipes) == 1 else self.scores.params[index][MODEL]
@@ -151,9 +148,6 @@ class Summary:
         return pd.DataFrame(
             [{name: "None" if cell is None else cell for name, cell in row.items()} for row in rows], dtype=object
         )
-
-    def _score_of(self, entry: Mapping[str, Any]) -> str:
-        return ("" if entry["complete"] else "(partial) ") + self._score(entry["score"])
 
     def _score(self, score: float) -> str:
         return words.score(score, self.design.metric)

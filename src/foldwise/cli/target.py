@@ -70,6 +70,9 @@ def has_target(reader: ColumnReader, cells: pd.Series) -> np.ndarray:
 def read_target(reader: ColumnReader, name: str, task: Task | None) -> tuple[Target, pd.Series]:
     """Read the target's values, as numbers or as labels, and infer the task unless it is given."""
     if (task or _infer_task(reader, name)) is Task.REGRESSION:
+        if not reader.filled(name).str.contains(r"\d").any():
+            examples = listed(reader.filled(name).unique(), 3)
+            raise UserError(f"Regression needs numbers, and {quoted(name)} holds {examples}. Leave out --task.")
         values = reader.read(Column(name, Kind.NUMBER))
         if values.nunique() < 2:
             raise UserError(f"The target {quoted(name)} is {values.iloc[0]:g} in every row: nothing to predict.")

@@ -18,6 +18,8 @@ from foldwise.reporting import words
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_SPARSE_COLUMNS = 3
+
 
 @dataclass(frozen=True)
 class Column:
@@ -62,6 +64,20 @@ def make_columns(judgement: Judgement) -> list[Column]:
 def with_content(columns: list[Column], rows: np.ndarray) -> list[Column]:
     """The columns that have something to show for these candidates."""
     return [column for column in columns if any(map(column.text, rows))]
+
+
+def with_merged_settings(columns: list[Column], table: ScoreTable, rows: np.ndarray) -> list[Column]:
+    """One column for the parameters that only some grids of a union have, if they would leave a table of gaps."""
+    sparse = [column for column in columns if column.axis and any(map(column.is_missing, rows))]
+    if len(sparse) <= _MOST_SPARSE_COLUMNS:
+        return columns
+
+    def write(row: int) -> str:
+        return ", ".join(f"{column.title}={column.text(row)}" for column in sparse if not column.is_missing(row))
+
+    merged = Column("settings", "settings", np.arange(len(table), dtype=object), write)
+    names = {column.name for column in sparse[:-1]}
+    return [merged if column is sparse[-1] else column for column in columns if column.name not in names]
 
 
 def _ranks(table: ScoreTable) -> np.ndarray:

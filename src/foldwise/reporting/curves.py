@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.analysis.axes import ABSENT, Axis
+from foldwise.analysis.axes import ABSENT, Axis, is_distribution
 from foldwise.analysis.judgement import Judgement
 from foldwise.analysis.scales import is_logarithmic
 from foldwise.analysis.table import ScoreTable
@@ -14,6 +14,7 @@ from foldwise.reporting.heatmaps import by_importance
 _MOST_CURVES = 12
 _MOST_LABELS = 12
 _POINTS_FOR_SAMPLES = 8
+_FEW_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,10 @@ def make_curves(judgement: Judgement) -> list[Curve]:
 
 def _curve(table: ScoreTable, winner: int, axis: Axis, rows: np.ndarray) -> Curve:
     codes = np.unique(axis.codes[rows])
-    is_numeric = len(codes) > _MOST_LABELS and codes[-1] < axis.n_numbers
-    is_sampled = len(codes) > _MOST_LABELS and (len(codes) > len(rows) // 2 or not is_numeric)
-    bins = axis.bins(rows, _POINTS_FOR_SAMPLES if is_sampled else 5 * _MOST_LABELS)
+    has_many = len(codes) > (_FEW_SAMPLES if _is_drawn(table, axis) else _MOST_LABELS)
+    is_numeric = has_many and codes[-1] < axis.n_numbers
+    is_sampled = has_many and (len(codes) > len(rows) // 2 or not is_numeric)
+    bins = axis.bins(rows, min(_POINTS_FOR_SAMPLES, len(codes) // 2) if is_sampled else 5 * _MOST_LABELS)
     best = np.array([_best(table, rows[bins == each]) for each in np.unique(bins)])
     best_codes = axis.codes[best]
     same_value = np.flatnonzero(axis.codes[rows] == axis.codes[winner])
@@ -64,6 +66,10 @@ def _curve(table: ScoreTable, winner: int, axis: Axis, rows: np.ndarray) -> Curv
         winner=int(np.searchsorted(np.unique(bins), bins[same_value[0]])) if len(same_value) else None,
         others=(axis.numbers[rows], table.metric.shown(table.means[rows])) if is_numeric else None,
     )
+
+
+def _is_drawn(table: ScoreTable, axis: Axis) -> bool:
+    return any(is_distribution(space[axis.name]) for space in table.spaces if axis.name in space)
 
 
 def _best(table: ScoreTable, rows: np.ndarray) -> int:

@@ -1,7 +1,7 @@
 """A judgement in plain sentences, most important first, each with what to do next."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from foldwise.analysis.causes import Cause
 from foldwise.analysis.edges import Edge
@@ -30,14 +30,20 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.statement} {self.advice}".rstrip()
 
+    def rephrased(self, phrases: Mapping[str, str]) -> "Finding":
+        advice = self.advice
+        for phrase, replacement in phrases.items():
+            advice = advice.replace(phrase, replacement)
+        return replace(self, advice=advice)
+
 
 Sentences = Iterator[tuple[str, str]]
 
 
 def write_findings(judgement: Judgement) -> list[Finding]:
     """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
-    alarms = (_no_winner, _grave_cautions, _unfinished, _failures, _unconverged_winner, _edges, _odd_fold)
-    reading = (_choice_by_rule, _optimism, _train_gap, _lead, _spike)
+    alarms = (_no_winner, _grave_cautions, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
+    reading = (_choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
     housekeeping = (_linear_scale, _flat, _unconverged_others, _mild_cautions)
     return [
         Finding(statement, advice, is_alarm=write in alarms)
@@ -103,6 +109,18 @@ def _quoted(cause: Cause) -> str:
     return f'"{words.one_line(cause.message, _LONGEST_MESSAGE)}" ' if cause.message else ""
 
 
+def _no_skill(judgement: Judgement) -> Sentences:
+    table = judgement.table
+    if table.winner is None or table.baseline is None:
+        return
+    if table.means[table.winner] - table.standard_error <= table.baseline:
+        yield (
+            "The winner is not clearly better than a dummy that ignores the columns "
+            f"({words.score(table.baseline, table.metric)}).",
+            "Look for more telling columns, or more rows.",
+        )
+
+
 def _unconverged_winner(judgement: Judgement) -> Sentences:
     causes = [cause for cause in judgement.convergence if judgement.table.winner in cause.candidates]
     for cause in causes[:1]:
@@ -166,6 +184,16 @@ def _optimism(judgement: Judgement) -> Sentences:
     else:
         advice = f"Quote it with its interval, {words.interval(correction.interval, table.metric)}."
         yield statement, " ".join([advice, *correction.caveats])
+
+
+def _nested(judgement: Judgement) -> Sentences:
+    if nested := judgement.table.nested:
+        metric = judgement.table.metric
+        yield (
+            f"Nested cross-validation gives {metric.label} {words.score(nested.mean, metric)}.",
+            "That is the whole search, judged on rows that it never saw. Its inner searches, which had fewer "
+            f"rows than this one, promised {words.score(nested.tuning_score, metric)}.",
+        )
 
 
 def _train_gap(judgement: Judgement) -> Sentences:

@@ -12,7 +12,7 @@ from foldwise.analysis.axes import Axis
 from foldwise.analysis.judgement import Judgement
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
-from foldwise.reporting.columns import make_columns, with_content
+from foldwise.reporting.columns import make_columns, with_content, with_merged_settings
 from foldwise.reporting.findings import Finding
 from foldwise.reporting.heatmaps import make_heatmaps
 from foldwise.reporting.text import SHORT_TABLE, short_columns
@@ -27,7 +27,7 @@ def write_page(judgement: Judgement, findings: list[Finding], title: str) -> str
     from foldwise.reporting import svg  # a notebook's summary has no need of matplotlib
 
     rows = judgement.table.ranking[:_MOST_ROWS]
-    columns = with_content(make_columns(judgement), rows)
+    columns = with_merged_settings(with_content(make_columns(judgement), rows), judgement.table, rows)
     details = [column for column in columns if column.is_detail]
     return _render(
         "page.html",

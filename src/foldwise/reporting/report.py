@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -32,6 +33,9 @@ class Report:
     ----------
     scores : ScoreTable
         The scores, and what is known about the search.
+    phrases : mapping of str to str, optional
+        Replacements, made in order, for phrases of the findings' advice. They are for a front end
+        whose users have other controls than Python's.
 
     Examples
     --------
@@ -41,7 +45,7 @@ class Report:
     [Edge(parameter='C', value=10.0, side='high', suggestion=[100.0, 1000.0])]
     """
 
-    def __init__(self, scores: ScoreTable) -> None:
+    def __init__(self, scores: ScoreTable, *, phrases: Mapping[str, str] | None = None) -> None:
         if not isinstance(scores, ScoreTable):
             raise TypeError(
                 f"Report takes a ScoreTable, got a {type(scores).__name__}. "
@@ -49,7 +53,7 @@ class Report:
             )
         self.scores = scores
         self._judgement = judge(scores)
-        self._findings = write_findings(self._judgement)
+        self._findings = [finding.rephrased(phrases or {}) for finding in write_findings(self._judgement)]
 
     @classmethod
     def from_search(cls, search: Any, *, metric: str | None = None, n_samples: int | None = None) -> Self:

@@ -20,6 +20,7 @@ from foldwise.cli.tables.writing import to_csv
 from foldwise.cli.target import Target
 
 _ROWS_PER_BATCH = 50_000
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".tsv", ".gz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def run(path: Path, file: Path, reading: Reading, output: Output, trust: Sequenc
 def _check_destination(path: Path | None, precious: Sequence[Path]) -> None:
     if path and path.resolve() in [other.resolve() for other in precious]:
         raise UserError(f"--out would overwrite {path}, which is the input or part of the run. Name another file.")
+    if path and path.suffix.lower() in _OTHER_FORMATS:
+        raise UserError(f"Predictions are written as CSV, not as {path.suffix}. Give --out {path.with_suffix('.csv')}.")
 
 
 def _as_in_tuning(reading: Reading, earlier: dict[str, list[str]]) -> Reading:

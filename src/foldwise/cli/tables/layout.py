@@ -69,7 +69,8 @@ def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> 
     if names is not None and source.names is None:
         grid = _without_total(_without_repeated_headers(grid, names))
     if not _filled(grid).any(axis=None):
-        raise UserError("The file has no rows of data.")
+        hint = " If its only line is data, give --header 0." if source.names is None else ""
+        raise UserError(f"The file has no rows of data.{hint}")
     if source.delimiter is not None:
         _check_lengths(grid, names)
     return Table(_named(grid.fillna(""), names), source.delimiter, has_header=names is not None)
