@@ -114,7 +114,7 @@ def peak_bytes(command):
         with suppress(psutil.Error):
             family = [member.memory_full_info() for member in (process, *process.children(recursive=True))]
             peak = max(peak, sum(getattr(member, "pss", member.rss) for member in family))
-        time.sleep(0.02)
+        time.sleep(0.05)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return peak

@@ -99,9 +99,10 @@ def test_a_lost_workers_units_run_again(client, tmp_path):
     assert len(signatures(tmp_path / "log")) > 18
 
 
-def test_a_candidate_that_kills_workers_is_failed_by_name(client):
+def test_a_candidate_that_kills_workers_is_failed_by_name(client, tmp_path):
     split = [(np.arange(8), np.arange(8, 12))]
-    search = GridSearchCV(Actor(), grid(0.1, "segfault", 0.1), cv=split).fit(X, y)
+    search = GridSearchCV(Actor(log=tmp_path / "log"), grid(None, "segfault", None), cv=split).fit(X, y)
     assert [(failure.candidate, failure.stage) for failure in search.failures_] == [(1, "crash")]
     assert "SIGSEGV" in search.failures_[0].message
     assert search.best_index_ == 2
+    assert sum(value == 1 for _, value in signatures(tmp_path / "log")) <= 3, "two Dask workers, then a child"

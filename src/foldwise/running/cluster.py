@@ -111,7 +111,7 @@ class ClusterCrew:
         if batch is not self._batch:
             self._batch, self._cargo["batch"] = batch, Cargo.of(batch)
             self._scattered.pop("batch", None)
-        self._is_thread_safe = traits.is_thread_safe
+        self._traits = traits
         yield
 
     def close(self, is_clean: bool) -> None:
@@ -135,7 +135,8 @@ class ClusterCrew:
         ticket, (address, place) = next(self._tickets), seat.name
         self._seats[ticket] = seat
         is_guarded = self._fit_timeout is not None or task.strikes >= _STRIKES_TO_GUARD
-        errand = Errand(task, self._topic, ticket, place, self._is_thread_safe, is_guarded, self._fit_timeout)
+        traits = self._traits.is_thread_safe, self._traits.has_user_code
+        errand = Errand(task, self._topic, ticket, place, *traits, is_guarded, self._fit_timeout)
         options = self._options | {"key": (self._topic, ticket), "workers": [address], "allow_other_workers": False}
         return self._client.submit(
             run_errand, self._ship("job"), self._ship("batch"), cloudpickle.dumps(errand), **options

@@ -14,7 +14,7 @@ import numpy as np
 
 from foldwise.running.crew import LocalCrew
 from foldwise.running.dispatch import Dispatcher
-from foldwise.running.events import Began, Died, Done, Event, Outbox, Reporter, Task, perform, portable
+from foldwise.running.events import Began, Died, Done, Event, Outbox, Reporter, Started, Task, perform, portable
 from foldwise.running.hosted import hosted
 from foldwise.running.outcomes import Work
 from foldwise.running.parcels import pack, unpack
@@ -63,6 +63,7 @@ class Errand(NamedTuple):
     ticket: int
     seat: int
     is_thread_safe: bool
+    has_user_code: bool
     is_guarded: bool
     """Whether to fit in a child process, which can die or be killed with no harm to the cluster."""
     fit_timeout: float | None
@@ -122,9 +123,10 @@ def _memory_for_one_thread() -> int:
 @contextmanager
 def _reporting(errand: Errand, events: list[Event]) -> Iterator[Callable[[Event], None]]:
     """A function that keeps events, while a thread streams them to the client."""
-    worker = distributed.get_worker()
-    outbox = Outbox(lambda message: worker.log_event(errand.topic, [errand.ticket, message]))
-    is_wanted = distributed.Event(errand.topic, client=distributed.get_client())
+    # The client's `log_event` waits for the scheduler. The worker's does not, so a crash would lose the event.
+    client = distributed.get_client()
+    outbox = Outbox(lambda message: client.log_event(errand.topic, [errand.ticket, message]))
+    is_wanted = distributed.Event(errand.topic, client=client)
     over, unwanted = threading.Event(), threading.Event()
 
     def stream() -> None:
@@ -139,6 +141,8 @@ def _reporting(errand: Errand, events: list[Event]) -> Iterator[Callable[[Event]
             raise _Unwanted
         events.append(event)
         outbox.add(event)
+        if errand.has_user_code and isinstance(event, Started):  # it may be the last word
+            outbox.flush()
 
     threading.Thread(target=stream, name="foldwise-reporter", daemon=True).start()
     try:
