@@ -15,6 +15,7 @@ PHRASES = {
     "Drop it from the search": "Leave it out of a --search spec",
     "Drop them from the search": "Leave them out of a --search spec",
     "Search a finer grid around it": "Give --search a finer grid around it",
+    ", outliers, or sorted rows that need shuffling": ", or outliers",
     "use 5 or more.": "use --cv 5 or more.",
     "confirm it on the latest rows.": "confirm it on the latest rows, with `foldwise assess`.",
 }

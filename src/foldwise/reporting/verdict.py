@@ -44,8 +44,8 @@ def qualified_score(table: ScoreTable, candidate: int) -> str:
 
 
 def _rivals(table: ScoreTable) -> list[tuple[str, str]]:
-    leaders = table.best_of_each(table.families)[:_MOST_RIVALS] if table.branches else []
-    rivals = [(_branch_name(table, row), qualified_score(table, row)) for row in leaders]
+    leaders = table.best_of_each(table.families)[:_MOST_RIVALS]
+    rivals = [(_branch_name(table, row), qualified_score(table, row)) for row in leaders if table.branches]
     return rivals if table.baseline is None else [*rivals, ("dummy", words.score(table.baseline, table.metric))]
 
 

@@ -67,7 +67,7 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
         search._show(ledger, ledger.cv_results(search))
     search.record_ = record | {"n_candidates": len(ledger.rows), "unfinished": ledger.unfinished}
     search.resource = record.get("resource")
-    search.splits_, search.seed_, search.n_splits_ = splits, record["seed"], ledger.n_splits
+    search.splits_, search.seed_, search.n_splits_ = list(splits), record["seed"], ledger.n_splits
     if choice := record["choice"]:
         search.best_index_, search.best_params_ = choice["index"], choice["params"]
     return search
