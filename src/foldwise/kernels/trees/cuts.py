@@ -89,21 +89,33 @@ def accumulate(cuts: Cuts, histogram: Histogram, levels: np.ndarray, occupied: n
         below = levels[level]
         left += histogram.tallies[level]
         histogram.tallies[level] = 0
-        cuts.tallies[unsigned(n_cuts)], cuts.places[unsigned(n_cuts)] = left, place + 1
+        cuts.tallies[place], cuts.places[place] = left, place + 1
     if n_present:
-        _accumulate_classes(cuts, histogram.class_weights, occupied, n_present)
+        _accumulate_classes(cuts.class_weights, histogram.class_weights, occupied, n_present)
+    if n_cuts < len(occupied) - 1:
+        _drop_narrow_cuts(cuts, levels, occupied, n_present)
     return n_cuts
 
 
 @step
-def _accumulate_classes(cuts: Cuts, class_weights: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
-    so_far, cut = cuts.class_weights[-1], 0
+def _accumulate_classes(to_left: np.ndarray, at_level: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
+    for pack in range(_packs(n_present)):
+        so_far = to_left[-1]
+        for place in range(len(occupied)):
+            move_onto(to_left[place], so_far, at_level[occupied[place]], pack)
+            so_far = to_left[place]
+
+
+@step
+def _drop_narrow_cuts(cuts: Cuts, levels: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
+    """Those between values too close to part. They are rare, so the loops above do not wait to find out."""
+    cut = 0
     for place in range(len(occupied)):
-        left = cuts.class_weights[unsigned(cut)]
-        for pack in range(_packs(n_present)):
-            move_onto(left, so_far, class_weights[occupied[place]], pack)
-        so_far = left
-        cut += cuts.places[unsigned(cut)] == place + 1
+        if place:
+            cut += are_apart(levels[occupied[place - 1]], levels[occupied[place]])
+        cuts.tallies[cut], cuts.places[cut] = cuts.tallies[place], place + 1
+        for number in range(_packs(n_present) * PACK):
+            cuts.class_weights[cut, number] = cuts.class_weights[place, number]
 
 
 @step
