@@ -18,7 +18,8 @@ SPLIT = np.dtype([("feature", "u4"), ("bin", "u4"), ("child", "u4"), ("value", "
 # A leaf of a growing tree, with its rows, its sums and its best split. `slot` says which histogram is its.
 LEAF = np.dtype(
     [(name, "i8") for name in ("node", "start", "stop", "depth", "slot", "feature", "bin")]
-    + [(name, "f8") for name in ("gradient", "hessian", "gain", "left_gradient", "left_hessian")]
+    + [(name, "f8") for name in ("gradient", "hessian", "gain")]
+    + [(name, "f8") for name in ("left_gradient", "left_hessian", "right_gradient", "right_hessian")]
 )
 
 

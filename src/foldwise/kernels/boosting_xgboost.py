@@ -161,7 +161,7 @@ def _branch(bud: Any, left: Any, first_child: int, middle: int) -> None:
     left.node, left.start, left.stop, left.depth = first_child, bud.start, middle, bud.depth + 1
     left.gradient, left.hessian = bud.left_gradient, bud.left_hessian
     bud.node, bud.start, bud.depth = first_child + 1, middle, bud.depth + 1
-    bud.gradient, bud.hessian = bud.gradient - left.gradient, bud.hessian - left.hessian
+    bud.gradient, bud.hessian = bud.right_gradient, bud.right_hessian
 
 
 @step
@@ -177,30 +177,41 @@ def _share_histogram(right: Any, left: Any, pool: Any, table: Table, rows: Any, 
 @step
 def _search(bud: Any, histogram: np.ndarray, starts: np.ndarray, features: Any, settings: Settings) -> bool:
     """Note the best split in `bud`, and say whether it is worth making. Of equals, the first found wins."""
+    if bud.hessian < 2 * settings.min_child_weight * _WELL_BELOW:
+        return False
+    bud.gain = 0.0
+    for feature in features:
+        bins = histogram[starts[feature] : starts[feature + 1]]
+        # The library takes any gap between the bins' sums and the node's, rounding too, for missing values.
+        if _scan(bud, bins, feature, settings, False) != (bud.gradient, bud.hessian):
+            _scan(bud, bins, feature, settings, True)
+    return bool(bud.gain > _LEAST_GAIN and bud.gain >= settings.min_gain)
+
+
+@step
+def _scan(bud: Any, bins: np.ndarray, feature: int, settings: Settings, from_top: bool) -> tuple[float, float]:
+    """Try each cut of one feature, adding up its bins from one end. Returns their sums."""
     least, l1, l2 = settings.min_child_weight, settings.l1, settings.l2
     total_gradient, total_hessian = bud.gradient, bud.hessian
-    if total_hessian < 2 * least * _WELL_BELOW:
-        return False
-    unsplit, best = _score(total_gradient, total_hessian, settings), single(0)
-    bar = np.float64(unsplit) * _WELL_BELOW
-    for feature in features:
-        gradient = hessian = 0.0
-        for slot in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
-            gradient, hessian = gradient + histogram[slot, 0], hessian + histogram[slot, 1]
-            if hessian < least:
-                continue
-            rest, rest_hessian = total_gradient - gradient, total_hessian - hessian
-            if rest_hessian < least:
-                break
-            near, far = (shrunk(gradient, l1), shrunk(rest, l1)) if l1 else (gradient, rest)
-            if falls_short((near, hessian + l2), (far, rest_hessian + l2), bar):
-                continue
-            gain = _score(gradient, hessian, settings) + _score(rest, rest_hessian, settings) - unsplit
-            if best < gain < np.inf:
-                best, bar = gain, (np.float64(gain) + unsplit) * _WELL_BELOW
-                bud.feature, bud.bin = feature, signed(slot) - starts[feature]
-                bud.left_gradient, bud.left_hessian = gradient, hessian
-    return bool(best > _LEAST_GAIN and best >= settings.min_gain)
+    unsplit = _score(total_gradient, total_hessian, settings)
+    bar = (bud.gain + unsplit) * _WELL_BELOW
+    gradient = hessian = 0.0
+    for n_passed in range(len(bins)):
+        code = unsigned(len(bins) - 1 - n_passed if from_top else n_passed)
+        gradient, hessian = gradient + bins[code, 0], hessian + bins[code, 1]
+        rest, rest_hessian = total_gradient - gradient, total_hessian - hessian
+        if hessian < least or rest_hessian < least:
+            continue
+        near, far = (shrunk(gradient, l1), shrunk(rest, l1)) if l1 else (gradient, rest)
+        if falls_short((near, hessian + l2), (far, rest_hessian + l2), bar):
+            continue
+        gain = _score(gradient, hessian, settings) + _score(rest, rest_hessian, settings) - unsplit
+        if bud.gain < gain < np.inf:
+            bud.gain, bar = gain, (np.float64(gain) + unsplit) * _WELL_BELOW
+            bud.feature, bud.bin = feature, signed(code) - from_top
+            bud.left_gradient, bud.left_hessian = (rest, rest_hessian) if from_top else (gradient, hessian)
+            bud.right_gradient, bud.right_hessian = (gradient, hessian) if from_top else (rest, rest_hessian)
+    return gradient, hessian
 
 
 @step
