@@ -1,5 +1,6 @@
 """How long a batch would take, from sample fits."""
 
+import sys
 import warnings
 from dataclasses import replace
 from time import perf_counter
@@ -46,6 +47,7 @@ def _spread(total: int, length: int) -> list[int]:
 
 
 def _time(runner: Runner, batch: Batch, unit: Unit) -> float:
-    start = perf_counter()
+    """A run that imports something, such as a kernel, has paid what a search pays only once: so it is repeated."""
+    n_modules, start = len(sys.modules), perf_counter()
     runner.run(batch, unit, Collector())
-    return perf_counter() - start
+    return perf_counter() - start if len(sys.modules) == n_modules else _time(runner, batch, unit)
