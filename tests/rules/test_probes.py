@@ -7,6 +7,7 @@ import sys
 from types import SimpleNamespace
 
 import boosting_checks
+import numpy as np
 import pytest
 import sklearn.tree
 from sklearn import ensemble, linear_model, model_selection, naive_bayes, neighbors, svm
@@ -22,6 +23,7 @@ from foldwise import GridSearchCV
 from foldwise._sklearn.scorers import recipe_of
 from foldwise.rules import probes, registry, rule_for
 from foldwise.rules.ensembles import builders, gradient
+from foldwise.rules.linear.log_loss import LogLoss
 from foldwise.testing import assert_same_results, check_rule
 
 compiled, fresh_probes = boosting_checks.compiled, boosting_checks.fresh_probes
@@ -101,6 +103,13 @@ def test_a_boosting_fit_that_fails_its_probe_does_without_the_kernel(compiled, f
     grown = boosting_checks.calls(monkeypatch, builders.RoundBuilder, "_by_kernel")
     assert check(BOOSTER, TREES).shared
     assert not grown
+
+
+def test_a_log_loss_that_is_off_in_its_last_bit_is_noticed(fresh_probes, monkeypatch):
+    assert check(linear_model.LogisticRegression(), {"tol": [0.01, 0.1]}).shared
+    probes.passes.cache_clear()
+    monkeypatch.setattr(LogLoss, "_norm", lambda _, coefs: np.nextafter(coefs @ coefs, np.inf))
+    assert not check(linear_model.LogisticRegression(), {"tol": [0.01, 0.1]}).shared
 
 
 def test_a_probe_that_raises_has_failed():

@@ -72,6 +72,15 @@ def pointwise_log_loss(n_classes: int) -> Callable[..., None]:
     return (CyHalfBinomialLoss if n_classes == 2 else CyHalfMultinomialLoss)().loss_gradient
 
 
+def multinomial_objective(X: np.ndarray, codes: np.ndarray, strength: float, point: np.ndarray) -> float:
+    """What LogisticRegression minimises for several classes, with an intercept and no weights."""
+    from sklearn._loss import HalfMultinomialLoss
+    from sklearn.linear_model._linear_loss import LinearModelLoss
+
+    loss = LinearModelLoss(HalfMultinomialLoss(n_classes=int(codes.max()) + 1), fit_intercept=True)
+    return float(loss.loss_gradient(point, X, codes.astype(X.dtype), l2_reg_strength=strength)[0])
+
+
 def warn_unconverged(status: int, message: str, n_iter: int, max_iter: int) -> None:
     """Raise LogisticRegression's own ConvergenceWarning."""
     from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG

@@ -98,7 +98,7 @@ class _Chain:
 
     def __init__(self, router: Router, pipeline: Any, slot: Slot, why_whole: str | None) -> None:
         self._router, self._pipeline, self._slot = router, pipeline, slot
-        self._why_whole = why_whole or _flaw_in(pipeline, slot)
+        self._why_whole = why_whole or _flaw_in(pipeline)
         self._steps = {} if self._why_whole else dict(pipeline.steps)
         self._layouts: dict[Hashable, tuple[dict[str, Callable[[Changes], Route]], Changes]] = {}
         self._places: dict[Hashable, Callable[[Changes], Route]] = {}
@@ -167,6 +167,9 @@ class _Chain:
                 routed[head][keyword] = source
         if any(routed.get(name) for name, role in roles.items() if role is Role.RESAMPLE):
             raise Opaque("a sampler takes fit parameters")
+        transformed = set(self._pipeline.transform_input or ())  # by default X_val, from scikit-learn 1.10 on
+        if any(transformed & keywords.keys() for keywords in routed.values()):
+            raise Opaque("it transforms its fit parameters")
         return routed
 
     def _route_by_request(
@@ -184,7 +187,7 @@ class _Chain:
         return {name: dict(routed[name][callees[role]]) for name, role in roles.items()}
 
 
-def _flaw_in(pipeline: Any, slot: Slot) -> str | None:
+def _flaw_in(pipeline: Any) -> str | None:
     """Why the pipeline's own `fit` has to see it, if only to raise its error."""
     steps = pipeline.steps
     if not isinstance(steps, (list, tuple)) or not steps or any(len(step) != 2 for step in steps):
@@ -193,16 +196,6 @@ def _flaw_in(pipeline: Any, slot: Slot) -> str | None:
     reserved = pipeline.get_params(deep=False)
     if len(set(names)) < len(names) or any("__" in name or name in reserved for name in names):
         return "the names of its steps are invalid"
-    if _transforms_fit_params(pipeline, slot):
+    if pipeline.transform_input not in (None, signature(type(pipeline)).parameters["transform_input"].default):
         return "it transforms its fit parameters"
     return None if Blueprint.of(pipeline).is_valid else "a parameter's value is invalid"
-
-
-def _transforms_fit_params(pipeline: Any, slot: Slot) -> bool:
-    """From scikit-learn 1.10 on, every pipeline transforms an `X_val` if it is given one."""
-    if pipeline.transform_input is None:
-        return False
-    if pipeline.transform_input != signature(type(pipeline)).parameters["transform_input"].default:
-        return True
-    is_routed = get_config()["enable_metadata_routing"]  # any name may then be an alias
-    return any(is_routed or name.rpartition("__")[2] in pipeline.transform_input for name, _ in slot.fit_params)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.extmath import squared_norm
 
 from foldwise._sklearn.linear import pointwise_log_loss
 from foldwise._sklearn.release import SINCE_1_10
@@ -49,7 +50,13 @@ class LogLoss:
         gradient[: self._n_coefs] = (pull + strength * coefs).astype(self.dtype, copy=False)
         if self._fit_intercept:
             gradient[self._n_coefs :] = np.add.reduce(slopes)
-        return float(np.add.reduce(self._losses) / self._total_weight) + float(0.5 * strength * (coefs @ coefs))
+        return float(np.add.reduce(self._losses) / self._total_weight) + float(0.5 * strength * self._norm(coefs))
+
+    def _norm(self, coefs: np.ndarray) -> Any:
+        """The sum of squares. From 1.10 on scikit-learn adds them up class by class."""
+        if SINCE_1_10 and self._per_feature:
+            return squared_norm(coefs.reshape(-1, self._width).T)
+        return coefs @ coefs
 
     def model(self, point: np.ndarray) -> tuple[np.ndarray, Any]:
         """`coef_` and `intercept_` at a point, laid out in memory as the estimator's are."""

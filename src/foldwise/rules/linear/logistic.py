@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from foldwise._sklearn.linear import checked_weights, warn_unconverged
+from foldwise._sklearn.linear import checked_weights, multinomial_objective, warn_unconverged
 from foldwise._sklearn.release import SINCE_1_10
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
@@ -149,10 +149,21 @@ def _warn_of_settings(blueprint: Blueprint) -> None:
         blueprint.build(class_weight=None).fit(np.zeros((2, 1)), [0, 1])
 
 
+def _objective_matches() -> bool:
+    """The value's last bit seldom shows in a short fit, but in a long one it turns the line search."""
+    fold = small_fold(3)
+    loss = LogLoss(fold.X, fold.y, 3, None, True)
+    points = np.sin(np.arange(8.0 * loss.size) ** 2).reshape(8, -1)
+    return all(
+        loss.evaluate(2.0, point, np.empty(loss.size)) == multinomial_objective(fold.X, fold.y, 2.0, point)
+        for point in points
+    )
+
+
 def _lbfgs_matches() -> bool:
     binary = LogisticRegression(C=30.0, class_weight="balanced")
     multinomial = LogisticRegression(max_iter=6, **{"alpha" if SINCE_1_10 else "C": 30.0})
-    return all(
+    return _objective_matches() and all(
         mirrors(_fit_by_lbfgs, estimator, small_fold(n_classes), ("predict", "predict_proba"))
         for estimator, n_classes in ((binary, 2), (multinomial, 3))
     )
