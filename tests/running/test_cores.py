@@ -26,7 +26,7 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_info
 
 from foldwise import GridSearchCV
-from foldwise.running import crew, parcels, pool, staffing
+from foldwise.running.workers import crew, parcels, pool, staffing
 
 DATA = make_classification(200, 8, flip_y=0.2, random_state=0)
 SEARCHES = {

@@ -9,8 +9,9 @@ import pytest
 from sklearn.dummy import DummyRegressor
 
 from foldwise import GridSearchCV
-from foldwise.running import parcels, resources
+from foldwise.running import resources
 from foldwise.running.notices import collecting_notices
+from foldwise.running.workers import parcels
 
 
 @pytest.mark.parametrize(("text", "size"), [("0", 0), ("1234", 1234), ("500MB", 500 * 2**20), ("1.5 GiB", 3 * 2**29)])

@@ -16,11 +16,11 @@ from foldwise.running.outcomes import Work
 from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Listener, Runner, Unit
 from foldwise.running.schedule import Pace, Schedule
-from foldwise.running.staffing import Staffing
 from foldwise.running.traits import Traits
+from foldwise.running.workers.staffing import Staffing
 
 if TYPE_CHECKING:
-    from foldwise.running.events import Crew
+    from foldwise.running.workers.events import Crew
 
 _SHORTEST_STINT = 0.2
 _SHORTEST_STINT_WITH_RULES = 2.0  # they keep tables of their fold from one group to the next
@@ -103,7 +103,7 @@ class Evaluator:
             self._dispatch(batch, schedule, traits, listener)
 
     def _dispatch(self, batch: Batch, schedule: Schedule, traits: Traits, listener: Listener) -> None:
-        from foldwise.running.dispatch import Dispatcher
+        from foldwise.running.workers.dispatch import Dispatcher
 
         crew = self._crew = self._crew or self._make_crew()
         dispatcher = Dispatcher(self.job, batch, schedule, crew, listener, self.work, self._settings.fit_timeout)
@@ -115,18 +115,18 @@ class Evaluator:
             raise
 
     def _run_on_joblib(self, batch: Batch, schedule: Schedule, listener: Listener) -> None:
-        from foldwise.running.hosted import make_parallel, run_on_joblib
+        from foldwise.running.workers.hosted import make_parallel, run_on_joblib
 
         parallel = make_parallel(self._settings.n_jobs, self._settings.pre_dispatch)
         run_on_joblib(self.job, batch, schedule, parallel, listener, self.work)
 
     def _make_crew(self) -> "Crew":
         if self._is_on_cluster:
-            from foldwise.running.cluster import ClusterCrew
+            from foldwise.running.workers.cluster import ClusterCrew
 
             return ClusterCrew(self.job, self._backend, self._settings.fit_timeout)
-        from foldwise.running.crew import LocalCrew
-        from foldwise.running.habits import Habits
+        from foldwise.running.workers.crew import LocalCrew
+        from foldwise.running.workers.habits import Habits
 
         return LocalCrew(self.job, Habits.of_caller(), self._staffing)
 

@@ -1,10 +1,10 @@
 """A search's scorers, and their use on one set of rows."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -22,7 +22,7 @@ from foldwise.basics.copies import is_library_code, lend, lend_params
 from foldwise.basics.identity import content_digest
 from foldwise.rules import Needs
 from foldwise.scoring.callables import only_predicts
-from foldwise.scoring.metrics import quick_version
+from foldwise.scoring.metrics import Metric, quick_version
 from foldwise.scoring.stand_in import AsksForMore, Model, NeedsRealEstimator, StandIn
 from foldwise.scoring.truth import Truth, Unusual, expect
 
@@ -67,6 +67,12 @@ class Scoring:
         return Needs(None) if self.uses_own_score and scorer_behind_score(cls) is None else self.needs
 
 
+class _Shortcut(NamedTuple):
+    recipe: Recipe
+    metric: Metric
+    classifies: bool
+
+
 class Exam:
     """One scorer on one set of rows, put to candidate after candidate."""
 
@@ -78,7 +84,7 @@ class Exam:
         self._recipe = recipe_of(scorer)
         self._is_known = _is_known(scorer)
         self._truth = Truth(y, params.get("sample_weight"))
-        self._quick_scorers: dict[type, Callable[[Model], float] | None] = {}
+        self._shortcuts: dict[type, _Shortcut | None] = {}
 
     def score(self, model: Model) -> float | dict[str, float]:
         """The score, by the cheapest way that is sure to give the scorer's own."""
@@ -94,13 +100,14 @@ class Exam:
 
     def _score_predictions(self, model: Model) -> float | dict[str, float]:
         cls = model.blueprint.cls
-        if cls not in self._quick_scorers:
-            self._quick_scorers[cls] = self._quick_scorer(model)
-        quick = self._quick_scorers[cls]
-        if quick is None:
+        if cls not in self._shortcuts:
+            self._shortcuts[cls] = self._shortcut_for(model)
+        if (shortcut := self._shortcuts[cls]) is None:
             return self._ask_stand_in(model)
+        recipe, metric, classifies = shortcut
         try:
-            score = quick(model)
+            response = (self._class_response if classifies else self._plain_response)(model, recipe)
+            score = recipe.sign * metric(self._truth, response)
         except Unusual:
             return self._ask_stand_in(model)
         # Our metric is used only after it has matched scikit-learn's on this search's own data.
@@ -109,14 +116,13 @@ class Exam:
             self._proofs[proof] = score == self._ask_stand_in(model)
         return score if self._proofs[proof] else self._ask_stand_in(model)
 
-    def _quick_scorer(self, model: Model) -> Callable[[Model], float] | None:
+    def _shortcut_for(self, model: Model) -> _Shortcut | None:
         own = calls_own_score(self._scorer)
         recipe = recipe_of(scorer_behind_score(model.blueprint.cls)) if own else self._recipe
         metric = recipe and quick_version(recipe.metric, recipe.options)
         if recipe is None or metric is None or self._params.keys() - {"sample_weight"}:
             return None
-        response = self._class_response if is_classifier(model.appearance) else self._plain_response
-        return lambda model: recipe.sign * metric(self._truth, response(model, recipe))
+        return _Shortcut(recipe, metric, is_classifier(model.appearance))
 
     def _plain_response(self, model: Model, recipe: Recipe) -> np.ndarray:
         expect(recipe.methods == ("predict",))

@@ -5,17 +5,16 @@ imports. An installed library's counts by its name and the library's version.
 """
 
 import dis
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
+
+from foldwise.basics.libraries import is_installed
 
 CODE_TYPES = (type, FunctionType, ModuleType, CodeType, BuiltinFunctionType)
 _CLASS_BOOKKEEPING = frozenset(
@@ -69,7 +68,7 @@ def _imported(instructions: list[dis.Instruction], package: str | None) -> Itera
             with suppress(Exception):  # the function will meet the error itself
                 name = resolve_name("." * level.argval + statement.argval, package)
                 top = name.partition(".")[0]
-                if not is_users(top) or not (spec := find_spec(top)) or _is_installed(spec.origin):
+                if not is_users(top) or not (spec := find_spec(top)) or is_installed(spec.origin):
                     continue
                 yield from (__import__(name, fromlist=wanted.argval), import_module(name))
 
@@ -89,21 +88,10 @@ def _source_of(module: ModuleType) -> bytes | None:
     return None
 
 
-@cache
-def _library_folders() -> tuple[str, ...]:
-    folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    return (*folders, str(Path(__file__).parents[1]))
-
-
-def _is_installed(path: str | None) -> bool:
-    """Layered environments reach other installations' folders, which `site` does not list."""
-    return path is not None and (path.startswith(_library_folders()) or "site-packages" in Path(path).parts)
-
-
 def is_users(module_name: str) -> bool:
     if module_name.partition(".")[0] in sys.stdlib_module_names:
         return False
-    return module_name == "__main__" or not _is_installed(getattr(sys.modules.get(module_name), "__file__", None))
+    return module_name == "__main__" or not is_installed(getattr(sys.modules.get(module_name), "__file__", None))
 
 
 def _version(module_name: str) -> Any:

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from foldwise.running.events import Done, Event, Inbox, Raised, Task, perform
 from foldwise.running.notices import rely_on_host
 from foldwise.running.runner import Batch, Runner
+from foldwise.running.workers.events import Done, Event, Inbox, Raised, Task, perform
 
 
 class _Stopped(BaseException):

@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import psutil
 
-from foldwise.running.events import TICK_SECONDS, Done, Outbox, perform, portable
-from foldwise.running.habits import Habits
-from foldwise.running.parcels import Parcel
 from foldwise.running.runner import Batch, Runner, Unit
+from foldwise.running.workers.events import TICK_SECONDS, Done, Outbox, perform, portable
+from foldwise.running.workers.habits import Habits
+from foldwise.running.workers.parcels import Parcel
 
 _PR_SET_PDEATHSIG = 1
 

@@ -12,17 +12,17 @@ import cloudpickle
 import distributed
 import numpy as np
 
-from foldwise.running.crew import LocalCrew
-from foldwise.running.dispatch import Dispatcher
-from foldwise.running.events import Began, Died, Done, Event, Outbox, Reporter, Started, Task, perform, portable
-from foldwise.running.hosted import hosted
 from foldwise.running.outcomes import Work
-from foldwise.running.parcels import pack, unpack
 from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Runner
 from foldwise.running.schedule import Pace, Schedule
-from foldwise.running.staffing import Staffing
 from foldwise.running.traits import Traits
+from foldwise.running.workers.crew import LocalCrew
+from foldwise.running.workers.dispatch import Dispatcher
+from foldwise.running.workers.events import Began, Died, Done, Event, Outbox, Reporter, Started, Task, perform, portable
+from foldwise.running.workers.hosted import hosted
+from foldwise.running.workers.parcels import pack, unpack
+from foldwise.running.workers.staffing import Staffing
 
 _REPORT_SECONDS = 0.1
 _SHARE_OF_LIMIT = 0.25

@@ -10,17 +10,17 @@ from functools import cached_property, partial
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from foldwise.planning import Job
-from foldwise.running import pool
-from foldwise.running.events import Inbox, Task, Worker
-from foldwise.running.habits import Habits
 from foldwise.running.notices import listening
-from foldwise.running.parcels import Parcel, wrap
 from foldwise.running.resources import Threads, memory_budget, threads_for_one_of
 from foldwise.running.runner import Batch, Runner
-from foldwise.running.service import Briefing, Order
-from foldwise.running.staffing import Staffing
-from foldwise.running.threads import ThreadWorker
 from foldwise.running.traits import Traits
+from foldwise.running.workers import pool
+from foldwise.running.workers.events import Inbox, Task, Worker
+from foldwise.running.workers.habits import Habits
+from foldwise.running.workers.parcels import Parcel, wrap
+from foldwise.running.workers.service import Briefing, Order
+from foldwise.running.workers.staffing import Staffing
+from foldwise.running.workers.threads import ThreadWorker
 
 _MOST_FAILED_BOOTS = 3
 _SECONDS_TO_UNWIND = 0.2

@@ -19,11 +19,11 @@ import cloudpickle
 import distributed
 
 from foldwise.planning import Job
-from foldwise.running.cluster_tasks import Cargo, Errand, run_errand
-from foldwise.running.events import Died, Event, Inbox, Raised, Task, Worker
-from foldwise.running.habits import Habits
 from foldwise.running.runner import Batch
 from foldwise.running.traits import Traits
+from foldwise.running.workers.cluster_tasks import Cargo, Errand, run_errand
+from foldwise.running.workers.events import Died, Event, Inbox, Raised, Task, Worker
+from foldwise.running.workers.habits import Habits
 
 _ROLL_CALL_SECONDS = 0.5
 _SECONDS_WITHOUT_WORKERS = 120.0

@@ -8,13 +8,13 @@ import joblib
 from joblib.parallel import get_active_backend
 
 from foldwise.planning import Job
-from foldwise.running.habits import Habits
 from foldwise.running.notices import listening
 from foldwise.running.outcomes import Outcome, Work
 from foldwise.running.resources import memory_budget, threads_for_one_of
 from foldwise.running.runner import Batch, Collector, Listener, Runner, Unit
 from foldwise.running.schedule import Schedule
 from foldwise.running.traits import Traits
+from foldwise.running.workers.habits import Habits
 
 _UNITS_FOR_EACH_WORKER = 4
 

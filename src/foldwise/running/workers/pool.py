@@ -10,24 +10,22 @@ import os
 import pickle
 import signal
 import sys
-import sysconfig
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import psutil
 from joblib.externals.loky.backend.process import LokyProcess
 
-from foldwise.running.events import Died, Event, portable
-from foldwise.running.service import Booted, Dismissal, serve
+from foldwise.basics.libraries import is_installed
+from foldwise.running.workers.events import Died, Event, portable
+from foldwise.running.workers.service import Booted, Dismissal, serve
 
 KEEP_WARM_SECONDS = 30.0
 _POLL_SECONDS = 0.25
-_NOT_USERS = (*{sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")}, str(Path(__file__).parents[1]))
 
 _lock = threading.RLock()  # for the idle list, and for multiprocessing's own list of children
 _idle: list["Process"] = []
@@ -177,7 +175,7 @@ def _edit_times() -> Iterator[float]:
     """Of the user's own modules. A worker that is older may hold code that has since been reloaded."""
     for name, module in list(sys.modules.items()):
         path = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(path, str) and name != "__main__" and not path.startswith(_NOT_USERS):
+        if isinstance(path, str) and name != "__main__" and not is_installed(path):
             with suppress(OSError):
                 if (edited := os.stat(path).st_mtime) <= time.time():
                     yield edited

@@ -18,10 +18,10 @@ from time import monotonic
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from foldwise.planning import Job
-from foldwise.running.events import Began, Crew, Died, Done, Event, Finished, Raised, Started, Task, Worker
 from foldwise.running.outcomes import Fault, Outcome, Stage, Work
 from foldwise.running.runner import Batch, Listener, Unit
 from foldwise.running.schedule import Schedule
+from foldwise.running.workers.events import Began, Crew, Died, Done, Event, Finished, Raised, Started, Task, Worker
 
 _RETRIED = "a worker was lost or overran `fit_timeout`, so the candidate was tried alone"
 _MOST_FALSE_STARTS = 3
