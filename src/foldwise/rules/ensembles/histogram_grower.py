@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from foldwise._sklearn.ensembles import fit_histogram_booster, histogram_predictor, openmp_threads
+from foldwise._sklearn.release import SINCE_1_10
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.fold import Fold
 from foldwise.rules.rounds import kernel_for
@@ -23,6 +24,8 @@ _MOST_ROWS = 2**24  # scikit-learn counts the rows of a root in single precision
 
 def grower_for(blueprint: Blueprint, fold: Fold) -> "Grower | None":
     """The compiled grower, where it applies and is the faster one."""
+    if SINCE_1_10:  # it adds up histograms and scans missing values in another order, which a probe seldom sees
+        return None
     constraints = blueprint["monotonic_cst"], blueprint["interaction_cst"]
     if blueprint["verbose"] or blueprint["max_features"] < 1 or any(c is not None for c in constraints):
         return None

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.extmath import weighted_mode
 
 from foldwise._sklearn.neighbours import training_targets
+from foldwise._sklearn.release import SINCE_1_10
 from foldwise.rules.base import Decline
 from foldwise.rules.neighbours.ranking import Ranking
 from foldwise.rules.neighbours.second_look import Neighbours
@@ -64,7 +65,10 @@ class Poll:
             rows = np.union1d(rows, reordered)
         distances, indices = self._neighbours(rows)
         columns = targets.reshape(len(targets), -1)
-        if self.weights == "distance":
+        if self.weights == "distance" and SINCE_1_10:
+            weights = self._weigh(distances)
+            means = np.einsum("rkt,rk->rt", columns[indices], weights) / weights.sum(axis=1, keepdims=True)
+        elif self.weights == "distance":
             weights = self._weigh(distances)
             sums = np.column_stack([(column[indices] * weights).sum(axis=1) for column in columns.T])
             means = (sums / weights.sum(axis=1, keepdims=True)).astype(np.float64)
