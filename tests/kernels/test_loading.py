@@ -63,7 +63,7 @@ def nothing_writable(new_process, tmp_path, monkeypatch):
 
 
 def test_savings_forgone_add_up(new_process):
-    answers = [kernels.load("toy", kernels.COMPILING_SECONDS / 5) for _ in range(5)]
+    answers = [kernels.load("toy", kernels.STARTING_SECONDS / 4) for _ in range(5)]
     assert answers[0] is None
     assert answers[-1].add(1) == 2
 

@@ -13,8 +13,6 @@ from foldwise.kernels.cache import cache_folder, is_cached
 STARTING_SECONDS = 0.4  # importing numba and preparing its compiler, once in a process
 READING_SECONDS = 0.03  # reading one kernel from the disk cache
 COMPILING_SECONDS = 6.0
-# A cached compilation serves every later search, so the present one has to repay only part of it.
-SHARE_OF_COMPILING = 0.5
 
 _loaded: dict[str, ModuleType] = {}
 _forgone: defaultdict[str, float] = defaultdict(float)
@@ -25,8 +23,8 @@ def load(name: str, seconds_saved: float) -> ModuleType | None:
     """The module `foldwise.kernels.<name>`, or None where the caller is better off without it.
 
     `seconds_saved` is the caller's estimate for the whole search. Savings forgone add up, so that a
-    run of small searches loads the kernel in the end. Ask once for each search (keep the answer in
-    `Workspace.memo`), or the same saving counts several times.
+    run of small searches loads the kernel in the end. Rules ask through `Workspace.kernel`, which
+    counts each saving once.
 
     The environment variable FOLDWISE_KERNELS, set to "always" or "never", overrides the estimate.
     """
@@ -51,10 +49,9 @@ def policy() -> str:
 
 
 def _seconds_to_load(name: str) -> float:
+    """A compilation that can be kept serves every later search, so it is not charged to the present one."""
     starting = 0.0 if _loaded else STARTING_SECONDS
-    if is_cached(name):
-        return starting + READING_SECONDS
-    return starting + COMPILING_SECONDS * (SHARE_OF_COMPILING if cache_folder(name) else 1.0)
+    return starting + (READING_SECONDS if cache_folder(name) else COMPILING_SECONDS)
 
 
 def _import(name: str) -> None:

@@ -73,10 +73,8 @@ def _refuse(method: str, query: int) -> Any:
 
 
 def _load(n_candidates: int, fold: Fold) -> ModuleType:
-    workspace, key = fold.workspace, ("density: saving counted", n_candidates)
-    n_pairs = count_rows(fold.X) * sum(map(count_rows, fold.queries)) * n_candidates * workspace.n_folds
-    compiled = kernels.load("density", 0.0 if key in workspace.memo else n_pairs * _SECONDS_SAVED_PER_PAIR)
-    workspace.memo[key] = True
+    n_pairs = count_rows(fold.X) * sum(map(count_rows, fold.queries)) * n_candidates
+    compiled = fold.workspace.kernel("density", n_candidates, n_pairs * _SECONDS_SAVED_PER_PAIR)
     if compiled is None:
         raise Decline("the search is too small to repay loading compiled code")
     return compiled

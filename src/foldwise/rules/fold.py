@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from foldwise import kernels
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import lend, lend_params
 from foldwise.rules.base import Fit, Needs
@@ -35,6 +38,17 @@ class Workspace:
     """Fits unfitted transformers or pipelines of them on a fold, sharing all that rules can."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
     """For what serves every fold. Nothing in it may carry what a test row taught into training."""
+
+    def kernel(self, name: str, task: Hashable, seconds_saved: float) -> ModuleType | None:
+        """A compiled kernel, if the tasks met so far would repay loading it.
+
+        `seconds_saved` is for this task on one fold. A task comes again in every fold, so its first
+        visit speaks for all of them.
+        """
+        visits = self.memo.setdefault(("kernel visits", name), Counter())
+        is_first = visits[task] % self.n_folds == 0
+        visits[task] += 1
+        return kernels.load(name, seconds_saved * self.n_folds if is_first else 0.0)
 
 
 @dataclass(frozen=True)

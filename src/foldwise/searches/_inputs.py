@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
+from foldwise import kernels
 from foldwise._sklearn.estimators import has_callbacks
 from foldwise._sklearn.search import InvalidParameterError, take_params
 from foldwise.basics.identity import walk
@@ -45,6 +46,7 @@ class Inputs:
 
 
 def read_inputs(search: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Inputs:
+    kernels.policy()  # a rule would take its error for a reason to decline
     scorer, _ = search._get_scorers()
     X, y = indexable(X, y)
     params = take_params(X, params)

@@ -1,6 +1,5 @@
 """SGDClassifier and SGDRegressor: four candidates at a time in a kernel, or their own fits."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -68,10 +67,7 @@ def _kernel(teams: list[list[Member]], data: CheckedFold, fold: Fold) -> ModuleT
         return None
     per_value = [_SECONDS_PER_VALUE_WITH_L1 if has_l1(b) else _SECONDS_PER_VALUE for team in teams for _, b in team]
     saving = sum(per_value) * X.size + len(per_value) * _SECONDS_PER_FIT
-    # The same candidates come again in every fold, so their first visit speaks for all the folds.
-    visits, key = workspace.memo.setdefault(__name__, Counter()), teams[0][0][1].key
-    kernel = kernels.load("sgd", 0.0 if visits[key] % workspace.n_folds else saving * workspace.n_folds)
-    visits[key] += 1
+    kernel = workspace.kernel("sgd", teams[0][0][1].key, saving)
     return kernel if kernel and passes(_kernel_matches) else None
 
 

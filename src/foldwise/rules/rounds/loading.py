@@ -8,7 +8,6 @@ from types import ModuleType
 
 import numpy as np
 
-from foldwise import kernels
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.fold import Fold
 from foldwise.rules.mirrors import small_fold
@@ -28,9 +27,7 @@ def kernel_for(
 ) -> ModuleType | None:
     """A kernel that passes its probes, once the runs met so far, which recur in every fold, would repay it."""
     start, memo = perf_counter(), fold.workspace.memo
-    counted = memo.setdefault((__name__, name), set())
-    kernel = kernels.load(name, 0.0 if leader.key in counted else seconds_saved * fold.workspace.n_folds)
-    counted.add(leader.key)
+    kernel = fold.workspace.kernel(name, leader.key, seconds_saved)
     is_sound = kernel is not None and all(map(passes, probes))
     memo[__name__, get_ident()] = loading_seconds(fold) + perf_counter() - start
     return kernel if is_sound else None

@@ -32,6 +32,7 @@ class RoundsRule(Rule):
 
     rounds = "n_estimators"
     free: tuple[str, ...] = ("n_estimators",)
+    thread_safe = True
     limits: tuple[str, ...] = ()
     """Parameters that cap the size of a tree."""
 

@@ -1,7 +1,6 @@
 """Which growers can serve a family exactly, and whether a kernel is worth loading."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial
 from types import ModuleType
@@ -94,12 +93,8 @@ def _levels(limits: Limits, n_rows: int) -> float:
 
 
 def _load(name: str, seconds_saved: float, family: Family, workspace: Workspace) -> ModuleType | None:
-    """Each fold asks, but only one in each round of folds claims the saving, and for all of them."""
     if family.splitter == "best":
         seconds_saved -= _SECONDS_PER_RANK * math.prod(family.table.X.shape)
     if seconds_saved <= 0 and kernels.policy() == "auto":
         return None
-    asked, key = workspace.memo.setdefault(__name__, Counter()), (name, family.blueprint.key_without("random_state"))
-    claims = asked[key] % workspace.n_folds == 0
-    asked[key] += 1
-    return kernels.load(f"trees.{name}", seconds_saved * workspace.n_folds if claims else 0.0)
+    return workspace.kernel(f"trees.{name}", family.blueprint.key_without("random_state"), seconds_saved)
