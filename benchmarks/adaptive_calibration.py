@@ -1,6 +1,6 @@
 """Measure the corrected score under searches that choose candidates by their scores.
 
-    python benchmarks/adaptive_calibration.py --data DIR [--draws 10]
+    python benchmarks/adaptive_calibration.py --data DIR [--draws 10] [NAME_PART ...]
 
 Each draw searches 150 rows of a table in each way. The correction is forced where the report
 declines it, and the truth is the refitted winner's accuracy on other rows.
@@ -41,6 +41,9 @@ SEARCHES = {
     "`race=True`, 10 folds": lambda model, seed: GridSearchCV(*MODELS[model], race=True, cv=10),
     "`widen=3`": lambda model, seed: GridSearchCV(MODELS[model][0], NARROW[model], widen=3),
     "halving": lambda model, seed: HalvingGridSearchCV(*MODELS[model], random_state=seed, return_train_score=False),
+    "halving up to all rows": lambda model, seed: HalvingGridSearchCV(
+        *MODELS[model], min_resources=ROWS // 3, aggressive_elimination=True, random_state=seed
+    ),
     "Bayesian": lambda model, seed: BayesSearchCV(MODELS[model][0], RANGES[model], n_iter=40, random_state=seed),
 }
 
@@ -64,6 +67,7 @@ def draw(make_search, table, model, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
     parser.add_argument("--data", required=True, help="the folder with the public tables")
     parser.add_argument("--draws", type=int, default=10, help="for each table and model")
     args = parser.parse_args()
@@ -74,6 +78,8 @@ def main():
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     cases = list(enumerate(product(TABLES, RANGES, range(args.draws))))
     for name, make_search in SEARCHES.items():
+        if args.names and not any(part in name for part in args.names):
+            continue
         results = np.array([draw(make_search, table, model, seed) for seed, (table, model, _) in cases])
         steered = results[results[:, 0] == results[:, 0].max()]  # a race that drops nothing is a grid search
         print(summarise(name, "accuracy", 100 * steered[:, 1:]), flush=True)

@@ -80,10 +80,9 @@ def test_candidates_with_a_missing_fold_are_left_out_aloud():
         ({"folds": Folds("kfold", leaks=True)}, "also training rows"),
         ({"record": {"cautions": [{"kind": "groups_ignored", "message": ""}]}}, "ignore the groups"),
         ({"chosen_by_rule": True}, "refit rule"),
-        ({"widened": 1}, "nested_cv"),
         ({"method": "bayes"}, "nested_cv"),
         ({"dropped": [3]}, "nested_cv"),
-        ({"halving": Halving([0] * 9 + [1] * 3, [1] * 12)}, "nested_cv"),
+        ({"halving": Halving([0] * 9 + [1] * 3, [1] * 12, "n_estimators")}, "nested_cv"),
         ({"metric": Metric("r2"), "folds": Folds("kfold", test_rows=100)}, "R²"),
         ({"metric": Metric("r2")}, "n_samples"),
         ({"unfinished": range(12)}, "No candidate"),
@@ -104,6 +103,8 @@ def test_it_declines_on_one_split():
     [
         (NOISE[:, :3], {}, "very wide"),
         (NOISE, {"folds": Folds("time")}, "approximate"),
+        (NOISE, {"widened": 1}, "Widening"),
+        (NOISE, {"halving": Halving([0] * 9 + [1] * 3, [1] * 12)}, "last round"),
         (NOISE, {"metric": Metric("r2"), "folds": Folds("kfold", test_rows=1000)}, "low side"),
     ],
 )

@@ -274,10 +274,10 @@ def test_nested_keeps_groups_apart_and_leaves_the_report_alone(foldwise, churn):
 
 
 def test_advice_names_options_and_the_nested_score_reaches_the_page(foldwise, churn):
-    halving = (*TUNE, "--model", "linear", "--method", "halving")
-    assert "Add --nested" in foldwise(*halving).stdout
+    steered = (*TUNE, "--model", "linear", "--method", "bayes", "--trials", "4")
+    assert "Add --nested" in foldwise(*steered).stdout
     assert "nested_cv" not in Path("run/report.html").read_text("utf-8")
-    mean = foldwise.json(*halving, "--nested")["nested"]["mean"]
+    mean = foldwise.json(*steered, "--nested")["nested"]["mean"]
     page = Path("run/report.html").read_text("utf-8")
     assert f"Nested cross-validation gives ROC AUC {mean:.4f}" in page and "--nested" not in page
 

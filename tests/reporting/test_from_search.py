@@ -163,7 +163,7 @@ def test_halving_keeps_its_rounds_apart():
     assert report.table.index[0] == report.best_index == search.best_index_
     assert report.table["round"].is_monotonic_decreasing
     assert set(report.table.loc[report.ties, "round"]) == {search.n_iterations_ - 1}
-    assert "nested_cv" in report.correction_reason
+    assert report.corrected_score <= report.best_score
 
 
 def test_a_report_can_be_pickled(cancer_search):

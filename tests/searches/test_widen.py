@@ -53,7 +53,7 @@ def test_it_stops_once_the_winner_is_inside():
     assert len(FITS) == 2 * len(set(FITS)) == 14
     assert search.param_grid == grid == {"C": [0.1, 1.0, 10.0]}
     assert search.report().edges == []
-    assert search.report().corrected_score is None
+    assert search.report().corrected_score is not None
 
 
 def test_when_the_rounds_run_out_the_report_shows_the_new_edge():

@@ -41,10 +41,9 @@ def test_search_suite(tmp_path):
 def test_halving_suite(tmp_path):
     passed, failed = run_suite("sklearn.model_selection.tests.test_successive_halving", tmp_path)
     # It takes every second call of `set_params` and `fit` for a new candidate, and ours go fold by fold.
-    assert failed.keys() == {f"test_base_estimator_inputs[Halving{kind}SearchCV]" for kind in ("Grid", "Random")}, (
-        failed
-    )
-    assert len(passed) >= 80
+    differences = {f"test_base_estimator_inputs[Halving{kind}SearchCV]" for kind in ("Grid", "Random")}
+    assert failed.keys() == differences, failed
+    assert len(passed) >= 96
 
 
 @pytest.mark.filterwarnings("ignore")

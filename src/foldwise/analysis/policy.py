@@ -41,10 +41,9 @@ _DECLINED: tuple[tuple[Condition, str], ...] = (
         "list, or use foldwise's search, which keeps them.",
     ),
     (lambda table: table.chosen_by_rule, f"A refit rule, not the best score, chose the winner. {_NEST}"),
-    (lambda table: table.widened > 0, f"Widening chose further candidates by these same scores. {_NEST}"),
     (
-        lambda table: table.method == "halving" or table.halving is not None,
-        f"Halving chose the finalists by their scores on these same folds. {_NEST}",
+        lambda table: table.halving is not None and table.halving.resource != "n_samples",
+        f"Halving chose the finalists by their scores on these same rows. {_NEST}",
     ),
     (lambda table: len(table.dropped) > 0, f"Racing dropped candidates by these same scores. {_NEST}"),
     (
@@ -73,8 +72,13 @@ _CAVEATS: tuple[tuple[Condition, str], ...] = (
         "For a time series it is approximate, and can stay too hopeful: confirm it on the latest rows.",
     ),
     (lambda table: table.metric.is_explained_share, "For R² it errs on the low side."),
+    (lambda table: table.widened > 0, "Widening followed these same scores, so a little optimism may remain."),
     (
-        lambda table: len(table.finalists) < len(table),
+        lambda table: table.halving is not None,
+        "It rests on halving's last round, and errs on the low side if that had only some of the rows.",
+    ),
+    (
+        lambda table: bool((table.status != "complete").any()),
         "Candidates without a score on every fold are left out.",
     ),
 )
