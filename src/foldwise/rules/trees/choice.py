@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise import kernels
+from foldwise._sklearn.release import SINCE_1_10
 from foldwise._sklearn.trees import Limits
 from foldwise.rules.fold import Workspace
 from foldwise.rules.trees import growers
@@ -43,6 +44,8 @@ def _with_kernel(name: str, kernel: ModuleType) -> Grower:
 
 def _suits_kernels(family: Family) -> bool:
     table = family.table
+    if SINCE_1_10 and family.splitter == "random" and np.isnan(table.X.sum()):
+        return False  # it draws the side for missing values before the threshold
     has_one_target = len(table.n_classes) == 1 and (table.classes is None or table.n_classes[0] > 1)
     return has_one_target and family.criterion in _KERNEL_CRITERIA and len(table.y) < _MOST_ROWS
 
