@@ -37,7 +37,7 @@ class Adviser:
 
     def ask(self) -> Point:
         trial = self._study.ask()
-        branch = trial.suggest_categorical(_BRANCH, self._branch.choices)
+        branch = _suggest(trial, _BRANCH, self._branch)
         distributions = self._distributions[branch]
         point = Point(branch, {name: _suggest(trial, f"{branch}/{name}", each) for name, each in distributions.items()})
         self._waiting.append((point, trial))
@@ -69,7 +69,7 @@ class Adviser:
     def _forget(self) -> None:
         """Keep the best and the latest trials, so that a long search takes time in proportion to its length."""
         trials = self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
-        best = np.sort(np.argsort([-trial.value for trial in trials[:-_LATEST_KEPT]], kind="stable")[:_BEST_KEPT])
+        best = np.sort(np.argsort([-trial.values[0] for trial in trials[:-_LATEST_KEPT]], kind="stable")[:_BEST_KEPT])
         self._study, self._n_told = self._new_study(), _BEST_KEPT + _LATEST_KEPT
         self._study.add_trials([*(trials[place] for place in best), *trials[-_LATEST_KEPT:]])
 
@@ -88,7 +88,7 @@ def _distribution(dimension: Dimension) -> Any:
     return optuna.distributions.CategoricalDistribution(range(len(dimension.values)))
 
 
-def _suggest(trial: optuna.Trial, name: str, distribution: Any) -> float:
+def _suggest(trial: optuna.Trial, name: str, distribution: Any) -> Any:
     if isinstance(distribution, optuna.distributions.CategoricalDistribution):
         return trial.suggest_categorical(name, distribution.choices)
     is_whole = isinstance(distribution, optuna.distributions.IntDistribution)

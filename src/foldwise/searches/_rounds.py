@@ -19,7 +19,7 @@ from foldwise.searches._preview import SearchPlan
 from foldwise.searches._splits import keeping_global_generator, list_splits
 
 Params = Mapping[str, Any]
-Columns = Mapping[str, Sequence[Any]]
+Columns = Mapping[str, Any]
 
 
 class Round(NamedTuple):

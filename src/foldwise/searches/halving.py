@@ -39,7 +39,8 @@ class _Halving(SharedSearch):
         understudy._check_input_parameters(inputs.job.X, inputs.job.y, inputs.split_params)
         rounds = rehearse(understudy, understudy._count_candidates())
         with keeping_global_generator():
-            return HalvingPlan.of(understudy, inputs).in_rounds(rounds, self.resource, inputs)
+            first_round = HalvingPlan.of_proposals(understudy, inputs, *understudy._proposals())
+            return first_round.in_rounds(rounds, self.resource, inputs)
 
     def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
         return self._count_candidates(), list(islice(self._generate_candidate_params(), MAX_LISTED))
