@@ -1,6 +1,7 @@
 """polars, skrub, early stopping, and libraries that are laid out or behave in unusual ways."""
 
 import sys
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import lightgbm
@@ -86,7 +87,7 @@ def test_tensors_count_by_their_values(monkeypatch):
 
 def test_a_library_in_another_environment_counts_by_its_version(monkeypatch):
     library = ModuleType("layered")
-    library.__file__, library.__version__ = "/elsewhere/site-packages/layered.py", "1"
+    library.__file__, library.__version__ = str(Path("elsewhere", "site-packages", "layered.py")), "1"
     monkeypatch.setitem(sys.modules, "layered", library)
     before = fingerprint(library)
     library.__version__ = "2"

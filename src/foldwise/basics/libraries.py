@@ -1,5 +1,6 @@
 """Which code is an installed library's, and so changes only with its version."""
 
+import os
 import site
 import sysconfig
 from functools import cache
@@ -8,7 +9,8 @@ from pathlib import Path
 
 def is_installed(path: str | None) -> bool:
     """Whether a module's file belongs to Python, to an installed package or to foldwise."""
-    return path is not None and path.startswith(_library_folders())
+    # Layered environments reach other installations' folders, which `site` does not list.
+    return path is not None and (path.startswith(_library_folders()) or f"{os.sep}site-packages{os.sep}" in path)
 
 
 @cache
