@@ -34,10 +34,10 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from foldwise import GridSearchCV
+from foldwise.collecting.inputs import read_inputs
 from foldwise.planning import make_plan
 from foldwise.running import Batch, Split, Unit, pool, schedule
 from foldwise.running.runner import Collector, Runner
-from foldwise.searches._inputs import read_inputs
 
 FOREST = RandomForestClassifier(random_state=0)
 SEARCHES = {

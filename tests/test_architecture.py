@@ -10,7 +10,7 @@ import foldwise
 PACKAGE = Path(foldwise.__file__).parent
 LAYERS = [
     *("_sklearn", "basics", "kernels", "rules", "scoring", "planning", "store", "running"),
-    *("analysis", "reporting", "searches", "testing", "cli", "__main__", "__init__"),
+    *("analysis", "reporting", "collecting", "assessing", "searches", "testing", "cli", "__main__", "__init__"),
 ]
 
 

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from foldwise.collecting.simplest import simplest_within as simplest_within
     from foldwise.reporting import Report as Report
-    from foldwise.searches.bayes import BayesSearchCV as BayesSearchCV
+    from foldwise.searches.bayes.search import BayesSearchCV as BayesSearchCV
     from foldwise.searches.grid import GridSearchCV as GridSearchCV
     from foldwise.searches.halving import HalvingGridSearchCV as HalvingGridSearchCV
     from foldwise.searches.halving import HalvingRandomSearchCV as HalvingRandomSearchCV
     from foldwise.searches.nested import nested_cv as nested_cv
     from foldwise.searches.randomized import RandomizedSearchCV as RandomizedSearchCV
-    from foldwise.searches.simplest import simplest_within as simplest_within
     from foldwise.searches.splitters import holdout as holdout
     from foldwise.searches.stored import load_search as load_search
     from foldwise.store import StoreError as StoreError
@@ -20,7 +20,7 @@ __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `foldwise --help` need not wait for scikit-learn.
 _HOMES = {
-    "BayesSearchCV": "searches.bayes",
+    "BayesSearchCV": "searches.bayes.search",
     "GridSearchCV": "searches.grid",
     "HalvingGridSearchCV": "searches.halving",
     "HalvingRandomSearchCV": "searches.halving",
@@ -30,7 +30,7 @@ _HOMES = {
     "holdout": "searches.splitters",
     "load_search": "searches.stored",
     "nested_cv": "searches.nested",
-    "simplest_within": "searches.simplest",
+    "simplest_within": "collecting.simplest",
 }
 __all__ = list(_HOMES)
 

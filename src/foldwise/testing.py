@@ -13,9 +13,9 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer, make_scorer
 
 from foldwise._sklearn.scorers import recipe_of
+from foldwise.collecting.splits import keeping_global_generator
 from foldwise.planning.steps import CRASH
 from foldwise.running import Work
-from foldwise.searches._splits import keeping_global_generator
 from foldwise.searches.grid import GridSearchCV
 
 _RESPONSES = (("predict",), ("predict_proba", "predict"), ("decision_function", "predict"))
@@ -54,7 +54,7 @@ def check_rule(
     our_error = _fit(ours, X, y, fit_params)
     record = getattr(ours, "record_", {})
     if any(caution["kind"] == "unseeded" for caution in record.get("cautions", ())):
-        theirs = GridSearchCV(estimator, param_grid, **options | {"share": False})
+        theirs = GridSearchCV(estimator, param_grid, **options).set_params(share=False)
     else:
         common = {name: options[name] for name in options.keys() & signature(model_selection.GridSearchCV).parameters}
         theirs = model_selection.GridSearchCV(estimator, param_grid, **common | {"n_jobs": 1})

@@ -13,10 +13,10 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from foldwise import GridSearchCV
+from foldwise.collecting.inputs import read_inputs
 from foldwise.planning import make_plan
 from foldwise.running import Unit, schedule
 from foldwise.running.schedule import Pace, Schedule
-from foldwise.searches._inputs import read_inputs
 
 PIPELINE = Pipeline([("prelude", Prelude()), ("actor", Actor())])
 

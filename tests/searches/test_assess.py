@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from foldwise import GridSearchCV, holdout
-from foldwise.searches._row_hashes import hash_rows
+from foldwise.assessing.row_hashes import hash_rows
 
 X, X_test, y, y_test = train_test_split(*load_breast_cancer(return_X_y=True), random_state=0)
 QUICK = {"n_resamples": 10}

@@ -20,8 +20,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
 from foldwise import BayesSearchCV, nested_cv
-from foldwise.searches import _adviser
-from foldwise.searches._space import Point, Space
+from foldwise.searches.bayes import adviser as advising
+from foldwise.searches.bayes.space import Point, Space
 
 X, y = load_wine(return_X_y=True)
 UNIT = {"value": stats.uniform()}
@@ -166,9 +166,9 @@ def test_a_sampler_of_the_users_is_copied():
 
 def test_a_long_search_keeps_a_bounded_history_with_its_best(monkeypatch):
     for name, value in {"_LONGEST_MEMORY": 20, "_BEST_KEPT": 4, "_LATEST_KEPT": 8}.items():
-        monkeypatch.setattr(_adviser, name, value)
+        monkeypatch.setattr(advising, name, value)
     generator = np.random.RandomState(0)
-    adviser = _adviser.Adviser(Space(UNIT, generator), None, generator)
+    adviser = advising.Adviser(Space(UNIT, generator), None, generator)
     for score in range(0, -50, -1):
         adviser.tell(adviser.ask(), score)
     assert len(adviser._study.trials) <= 20 and adviser._study.best_value == 0
@@ -206,6 +206,6 @@ def test_bad_input_is_explained(options, error, message):
 
 def test_without_optuna_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    monkeypatch.delitem(sys.modules, "foldwise.searches._adviser")
+    monkeypatch.delitem(sys.modules, "foldwise.searches.bayes.adviser")
     with pytest.raises(ImportError, match=r'pip install "\.\[bayes\]"'):
         search()

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 from foldwise import GridSearchCV, load_search, simplest_within
-from foldwise.searches import _inputs
+from foldwise.searches import widening
 
 X, y = load_iris(return_X_y=True)
 FITS = []
@@ -101,7 +101,7 @@ def test_a_round_in_which_all_fail_does_not_fail_the_search():
 
 
 def test_it_stops_at_the_limit_on_candidates(monkeypatch):
-    monkeypatch.setattr(_inputs, "MAX_CANDIDATES", 5)
+    monkeypatch.setattr(widening, "MAX_CANDIDATES", 5)
     with pytest.warns(UserWarning, match="would make 6 candidates"):
         assert widened({"C": [0.1, 1.0]}, 3).record_["widened"] == 1
 

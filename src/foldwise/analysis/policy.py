@@ -72,6 +72,7 @@ _CAVEATS: tuple[tuple[Condition, str], ...] = (
         "For a time series it is approximate, and can stay too hopeful: confirm it on the latest rows.",
     ),
     (lambda table: table.metric.is_explained_share, "For R² it errs on the low side."),
+    (lambda table: table.metric.name.startswith("roc_auc"), "For AUC on small samples it errs on the low side."),
     (lambda table: table.widened > 0, "Widening followed these same scores, so a little optimism may remain."),
     (
         lambda table: table.halving is not None,

@@ -17,7 +17,7 @@ class _Template:
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
         self.params: dict[str, Any] = estimator.get_params(deep=False)
-        self.defaults = default_keys(type(estimator))
+        self.defaults = default_keys(estimator)
         self.kind = kind_key(estimator)
         self._verdicts: dict[tuple[str, Hashable], bool] = {}
 

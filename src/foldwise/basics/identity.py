@@ -1,7 +1,7 @@
 """When two parameter values, or two unfitted estimators, are the same."""
 
 import hashlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from inspect import signature
 from types import BuiltinFunctionType, FunctionType
@@ -35,7 +35,7 @@ def is_estimator(value: object) -> bool:
 
 def value_key(value: Any) -> Hashable:
     """A key that is equal only for values that fit alike. 1, 1.0 and True all differ."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _EQUAL_BY_VALUE:
         return kind, value
     if kind is float:
@@ -72,16 +72,20 @@ def kind_key(estimator: Any) -> Hashable:
     return _ByIdentity(estimator) if rest is estimator else frozenset([value_key(rest)])
 
 
+def default_keys(estimator: Any) -> dict[str, Hashable]:
+    """The keys of the default values in an estimator's constructor."""
+    return _default_keys(type(estimator).__init__)
+
+
 @lru_cache(maxsize=1024)
-def default_keys(cls: type) -> dict[str, Hashable]:
-    """The keys of the default values in a class's constructor."""
-    parameters = signature(cls.__init__).parameters.values()  # type: ignore[misc]
+def _default_keys(constructor: Callable[..., None]) -> dict[str, Hashable]:
+    parameters = signature(constructor).parameters.values()
     return {each.name: value_key(each.default) for each in parameters if each.default is not each.empty}
 
 
 def _content_key(value: object) -> Hashable:
     try:
-        return type(value), content_digest(value)
+        return _ByIdentity(type(value)), content_digest(value)
     except Exception:  # whatever its `__reduce__` raises
         return _ByIdentity(value)
 

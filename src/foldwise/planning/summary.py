@@ -12,7 +12,7 @@ from foldwise.rules import Decline
 def shared_steps(plan: Plan, job: Job) -> Iterator[str]:
     users: Counter[str] = Counter()
     branches = defaultdict(set)
-    phrases = {}
+    phrases: dict[str, None] = {}
     for _, route in plan.candidates:
         for depth, step in enumerate(route[:-1], start=1):
             label = _label(step)

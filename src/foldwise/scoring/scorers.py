@@ -119,7 +119,7 @@ class Exam:
     def _shortcut_for(self, model: Model) -> _Shortcut | None:
         own = calls_own_score(self._scorer)
         recipe = recipe_of(scorer_behind_score(model.blueprint.cls)) if own else self._recipe
-        metric = recipe and quick_version(recipe.metric, recipe.options)
+        metric = quick_version(recipe.metric, recipe.options) if recipe else None
         if recipe is None or metric is None or self._params.keys() - {"sample_weight"}:
             return None
         return _Shortcut(recipe, metric, is_classifier(model.appearance))

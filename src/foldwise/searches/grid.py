@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from foldwise.searches._base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
-from foldwise.searches._docstrings import documented
-from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._inputs import check_size
-from foldwise.searches._preview import MAX_LISTED, SAMPLE_SIZE
+from foldwise.collecting.evaluation import Evaluation
+from foldwise.collecting.inputs import check_size
+from foldwise.searches.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
+from foldwise.searches.docstrings import documented
+from foldwise.searches.preview import MAX_LISTED, SAMPLE_SIZE
 
 
 @documented
@@ -83,7 +83,7 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
 
     def _widen(self, evaluation: Evaluation) -> None:
         from foldwise.analysis.reading import read_search
-        from foldwise.searches._widening import Widening
+        from foldwise.searches.widening import Widening
 
         def read_scores() -> Any:
             self._publish(evaluation)

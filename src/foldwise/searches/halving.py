@@ -11,13 +11,13 @@ from scipy.stats import rankdata
 from foldwise._sklearn import halving as originals
 from foldwise._sklearn.release import SINCE_1_10
 from foldwise._sklearn.search import count_rows
-from foldwise.searches._base import OPTION_CONSTRAINTS, SharedSearch
-from foldwise.searches._docstrings import documented
-from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._inputs import check_size
-from foldwise.searches._preview import MAX_LISTED
-from foldwise.searches._rounds import HalvingPlan, Referee, rehearse, understudy_of
-from foldwise.searches._splits import NO_FITS, keeping_global_generator
+from foldwise.collecting.evaluation import Evaluation
+from foldwise.collecting.inputs import check_size
+from foldwise.collecting.splits import NO_FITS, keeping_global_generator
+from foldwise.searches.base import OPTION_CONSTRAINTS, SharedSearch
+from foldwise.searches.docstrings import documented
+from foldwise.searches.halving_rounds import HalvingPlan, Referee, rehearse, understudy_of
+from foldwise.searches.preview import MAX_LISTED
 
 
 class _Halving(SharedSearch):

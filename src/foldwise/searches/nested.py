@@ -15,18 +15,18 @@ from sklearn.utils.multiclass import type_of_target
 
 from foldwise._sklearn.search import BaseSearchCV, count_rows, take_params
 from foldwise.analysis.metrics import Metric
+from foldwise.assessing.plain_fits import configured
+from foldwise.collecting.deciding import Decider, deciding_metric
+from foldwise.collecting.inputs import Inputs
+from foldwise.collecting.journal import journal_of
+from foldwise.collecting.mlflow import unlogged
+from foldwise.collecting.splits import list_splits
 from foldwise.planning import Job
 from foldwise.reporting import words
 from foldwise.running import Split
 from foldwise.running.slicing import may_be_pairwise, pairwise_part, rows_of
 from foldwise.scoring import SINGLE
-from foldwise.searches._base import SharedSearch
-from foldwise.searches._deciding import Decider, deciding_metric
-from foldwise.searches._inner_journal import inner_journal_of
-from foldwise.searches._inputs import Inputs
-from foldwise.searches._mlflow import unlogged
-from foldwise.searches._parts import configured
-from foldwise.searches._splits import list_splits
+from foldwise.searches.base import SharedSearch
 from foldwise.searches.grid import GridSearchCV
 
 _WINNERS_SHOWN = 3
@@ -191,7 +191,7 @@ def _with_groups(search: Any, params: Mapping[str, Any], groups: Any) -> dict[st
 
 
 def _outer_splits(outer: GridSearchCV, inputs: Inputs) -> list[Split]:
-    with inner_journal_of(outer, inputs) as journal:
+    with journal_of(outer, inputs, is_listed=False) as journal:
         return journal.settle_splits(inputs.cv, lambda: list_splits(inputs)) if journal else list_splits(inputs)
 
 

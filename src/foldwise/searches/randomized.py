@@ -10,10 +10,10 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
-from foldwise.searches._base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, SharedSearch
-from foldwise.searches._docstrings import documented
-from foldwise.searches._inputs import check_size
-from foldwise.searches._preview import MAX_LISTED, SAMPLE_SIZE
+from foldwise.collecting.inputs import check_size
+from foldwise.searches.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, SharedSearch
+from foldwise.searches.docstrings import documented
+from foldwise.searches.preview import MAX_LISTED, SAMPLE_SIZE
 
 
 @documented

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.searches._base import SharedSearch
-from foldwise.searches._ledger import Ledger
-from foldwise.searches._stored_outcomes import from_json
+from foldwise.collecting.ledger import Ledger
+from foldwise.collecting.stored_outcomes import from_json
+from foldwise.searches.base import SharedSearch
 from foldwise.store import Store, StoredBatch, StoreError
 
 

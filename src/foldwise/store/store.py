@@ -52,7 +52,7 @@ class Store:
 
     def save_splits(self, splits: Iterable[Rows]) -> list[str]:
         """Keep splits of row positions, and return their keys."""
-        packed = [(fingerprint(*split), *map(_pack, split)) for split in splits]
+        packed = [(fingerprint(train, test), _pack(train), _pack(test)) for train, test in splits]
         with self._database.writing() as sql:
             sql.executemany("INSERT OR IGNORE INTO splits VALUES (?, ?, ?)", packed)
         return [key for key, *_ in packed]

@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 
 from foldwise import GridSearchCV
+from foldwise.assessing.assessment import Assessment
 from foldwise.cli.briefing import dummy
 from foldwise.cli.design import Design
 from foldwise.cli.folder import RunFolder, read_rows
@@ -18,7 +19,6 @@ from foldwise.cli.messages import UserError, explaining, show, warn
 from foldwise.cli.saving import load_model
 from foldwise.cli.sealing import Folding, Rows
 from foldwise.reporting import words
-from foldwise.searches.assessment import Assessment
 from foldwise.store import Store, fingerprint
 
 _BLOCKS_OF_TIME = 20

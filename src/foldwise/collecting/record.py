@@ -11,8 +11,8 @@ import numpy as np
 from foldwise._sklearn.scorers import calls_own_score
 from foldwise._sklearn.search import count_rows
 from foldwise.basics.identity import default_keys, is_estimator, value_key, walk
+from foldwise.collecting.inputs import Inputs
 from foldwise.running import Split
-from foldwise.searches._inputs import Inputs
 from foldwise.store import fingerprint
 
 _LONGEST_LIST = 10_000
@@ -78,7 +78,7 @@ def _as_text(value: Any) -> str:
     if isinstance(value, (Mapping, list, tuple, set, frozenset)) and len(value) > _LONGEST_TEXT:
         return f"<{type(value).__name__} of {len(value):,} items>"
     if is_estimator(value):
-        defaults = default_keys(type(value))
+        defaults = default_keys(value)
         params = sorted(value.get_params(deep=False).items())
         changed = {name: item for name, item in params if value_key(item) != defaults.get(name, value_key(None))}
         return _as_call(type(value).__name__, (), changed)

@@ -9,9 +9,9 @@ from sklearn import metrics, model_selection
 from foldwise._sklearn.patches import unpatched
 from foldwise._sklearn.scorers import calls_own_score, recipe_of, scorer_behind_score
 from foldwise._sklearn.search import count_rows
+from foldwise.collecting.inputs import Inputs
 from foldwise.planning import Plan
 from foldwise.running import Split
-from foldwise.searches._inputs import Inputs
 
 _NEED_EVERY_CLASS = tuple(map(unpatched, (metrics.log_loss, metrics.roc_auc_score, metrics.d2_log_loss_score)))
 _BLIND_TO_GROUPS = (

@@ -8,13 +8,13 @@ from scipy import sparse
 from sklearn.utils.parallel import Parallel, delayed
 
 from foldwise._sklearn.search import count_rows, take_params
+from foldwise.assessing.own_rows import OwnRows
+from foldwise.assessing.plain_fits import configured, fit_safely
+from foldwise.collecting.mlflow import unlogged
 from foldwise.planning import Job
 from foldwise.running import Split
 from foldwise.running.slicing import pairwise_part, rows_of
 from foldwise.scoring.stand_in import RESPONSE_METHODS
-from foldwise.searches._mlflow import unlogged
-from foldwise.searches._own_rows import OwnRows
-from foldwise.searches._parts import configured, fit_safely
 
 _FOR_AN_UNSEEN_CLASS = {"predict_proba": 0.0, "predict_log_proba": -np.inf}
 

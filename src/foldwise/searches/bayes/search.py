@@ -13,19 +13,19 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
+from foldwise.collecting.deciding import deciding_metric
+from foldwise.collecting.evaluation import Evaluation
+from foldwise.collecting.inputs import check_size
+from foldwise.collecting.ledger import Ledger
 from foldwise.scoring import SINGLE
-from foldwise.searches._base import OPTION_CONSTRAINTS, SharedSearch
-from foldwise.searches._deciding import deciding_metric
-from foldwise.searches._docstrings import documented
-from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._inputs import check_size
-from foldwise.searches._ledger import Ledger
-from foldwise.searches._preview import SAMPLE_SIZE, SearchPlan
-from foldwise.searches._proposals import Proposal, Proposer
-from foldwise.searches._space import Space
+from foldwise.searches.base import OPTION_CONSTRAINTS, SharedSearch
+from foldwise.searches.bayes.proposals import Proposal, Proposer
+from foldwise.searches.bayes.space import Space
+from foldwise.searches.docstrings import documented
+from foldwise.searches.preview import SAMPLE_SIZE, SearchPlan
 
 if TYPE_CHECKING:
-    from foldwise.searches._adviser import Adviser
+    from foldwise.searches.bayes.adviser import Adviser
 
 _AT_FIRST, _AT_ONCE = 10, 5
 """Proposals in a batch, where they share work and fill the workers. A sampler's first ten are random anyway.
@@ -129,7 +129,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
         return self.param_distributions
 
     def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
-        from foldwise.searches._adviser import Adviser
+        from foldwise.searches.bayes.adviser import Adviser
 
         check_size(self.n_iter)
         evaluation, job = evaluate_candidates, evaluate_candidates.inputs.job

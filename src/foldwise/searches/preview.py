@@ -6,14 +6,14 @@ from typing import Any, Self
 
 from joblib import effective_n_jobs
 
+from foldwise.collecting.cautions import find_cautions
+from foldwise.collecting.inputs import MAX_CANDIDATES, Inputs
+from foldwise.collecting.mlflow import unlogged
+from foldwise.collecting.splits import keeping_global_generator, list_splits
 from foldwise.planning import Job, Plan, make_plan
 from foldwise.planning.summary import declined_steps, shared_steps
 from foldwise.running import Batch
 from foldwise.running.estimate import estimate_seconds
-from foldwise.searches._cautions import find_cautions
-from foldwise.searches._inputs import MAX_CANDIDATES, Inputs
-from foldwise.searches._mlflow import unlogged
-from foldwise.searches._splits import keeping_global_generator, list_splits
 
 MAX_LISTED = 100_000
 SAMPLE_SIZE = 1000

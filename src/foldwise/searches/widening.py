@@ -13,11 +13,11 @@ from foldwise.analysis.axes import last_part, unboxed
 from foldwise.analysis.edges import Edge, find_edges
 from foldwise.analysis.ranges import owner_of
 from foldwise.analysis.table import ScoreTable
+from foldwise.assessing.plain_fits import configured, fit_safely
 from foldwise.basics.identity import value_key
+from foldwise.collecting.evaluation import Evaluation
+from foldwise.collecting.inputs import MAX_CANDIDATES
 from foldwise.running.slicing import pairwise_part, rows_of
-from foldwise.searches import _inputs
-from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._parts import configured, fit_safely
 
 _LIMITED_BY_FEATURES = ("max_features", "k", "n_features_to_select", "n_components")
 
@@ -91,10 +91,10 @@ class Widening:
         position, grid = next((position, grid) for position, grid in enumerate(self._grids) if winner in grid)
         wider = grid.past(edges)
         n_candidates = len(self._evaluation.ledger.rows) + len(wider) - len(grid)
-        if n_candidates > _inputs.MAX_CANDIDATES:
+        if n_candidates > MAX_CANDIDATES:
             warnings.warn(
                 f"Widening stopped: the next round would make {n_candidates:,} candidates, and the limit is "
-                f"{_inputs.MAX_CANDIDATES:,}. Search again with a smaller grid around the winner.",
+                f"{MAX_CANDIDATES:,}. Search again with a smaller grid around the winner.",
                 stacklevel=2,
             )
             return []

@@ -9,9 +9,9 @@ from typing import Any
 from joblib.logger import short_format_time
 
 from foldwise._sklearn.search import announce_fit_failures
+from foldwise.collecting.ledger import Ledger
 from foldwise.running import Outcome
 from foldwise.scoring import SINGLE
-from foldwise.searches._ledger import Ledger
 
 _WIDTH = 80
 

@@ -15,7 +15,7 @@ _PARTS = {
             How many cores to use. None means one, and -1 means all. The scores do not depend on it.
         refit : bool, str or callable, default=True
             Whether to fit the winner on all rows. With several metrics, the name of the one that
-            decides. A callable picks the winner's index from `cv_results_`.
+            decides. A callable picks the winner's index from `cv_results_`, as `simplest_within` does.
         cv : int, splitter or iterable of splits, default=None
             As in scikit-learn: five folds by default, stratified for a classifier.
         verbose : int, default=0

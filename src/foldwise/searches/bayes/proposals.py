@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from foldwise.basics.identity import value_key
 from foldwise.planning import Job, make_plan
 from foldwise.planning.steps import fit_params_of
-from foldwise.searches._space import Listed, Point, Space
+from foldwise.searches.bayes.space import Listed, Point, Space
 
 if TYPE_CHECKING:
-    from foldwise.searches._adviser import Adviser
+    from foldwise.searches.bayes.adviser import Adviser
 
 _MOST_RUNGS = 12
 _ASKS = 2

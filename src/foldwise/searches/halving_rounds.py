@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from foldwise._sklearn.halving import best_of_round
+from foldwise.collecting.evaluation import Evaluation
+from foldwise.collecting.inputs import Inputs
+from foldwise.collecting.splits import keeping_global_generator, list_splits
 from foldwise.planning import make_plan
 from foldwise.running import Batch, Split
 from foldwise.scoring import SINGLE
-from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._inputs import Inputs
-from foldwise.searches._preview import SearchPlan
-from foldwise.searches._splits import keeping_global_generator, list_splits
+from foldwise.searches.preview import SearchPlan
 
 Params = Mapping[str, Any]
 Columns = Mapping[str, Any]

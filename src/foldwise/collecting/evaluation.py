@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from foldwise._sklearn.estimators import has_callbacks
+from foldwise.collecting.cautions import Caution, find_cautions
+from foldwise.collecting.inputs import Inputs
+from foldwise.collecting.journal import Journal, Page
+from foldwise.collecting.ledger import Ledger
+from foldwise.collecting.messages import Narrator, announce_failures, announce_time_out, repeat_warnings
+from foldwise.collecting.record import describe_search, describe_splits
+from foldwise.collecting.splits import NO_FITS, list_splits
 from foldwise.planning import make_plan
 from foldwise.running import Batch, Evaluator, Outcome, Split, Unit
 from foldwise.running.progress import Progress
-from foldwise.searches._cautions import Caution, find_cautions
-from foldwise.searches._inputs import Inputs
-from foldwise.searches._journal import Journal, Page
-from foldwise.searches._ledger import Ledger
-from foldwise.searches._messages import Narrator, announce_failures, announce_time_out, repeat_warnings
-from foldwise.searches._record import describe_search, describe_splits
-from foldwise.searches._splits import NO_FITS, list_splits
 
 
 class Evaluation:
@@ -138,7 +138,7 @@ class Evaluation:
         return Sitting(batch, rows, self.ledger, narrator, self._progress, page, callbacks)
 
     def _race(self, sitting: "Sitting") -> None:
-        from foldwise.searches._racing import OutOfTime, Race
+        from foldwise.collecting.racing import OutOfTime, Race
 
         def run(folds: Sequence[int], rows: Sequence[int]) -> None:
             self._run(sitting, folds, [row - sitting.rows.start for row in rows])

@@ -14,13 +14,13 @@ from sklearn.utils import check_consistent_length, indexable
 from foldwise.analysis import bootstrap
 from foldwise.analysis.metrics import Metric
 from foldwise.analysis.overlap import leaked_share
+from foldwise.assessing.looks import count_look
+from foldwise.assessing.own_rows import OwnRows
+from foldwise.assessing.plain_fits import fit_safely
+from foldwise.assessing.rescoring import HeldOut, Rescorer
+from foldwise.collecting.deciding import Decider
+from foldwise.collecting.mlflow import unlogged
 from foldwise.reporting import words
-from foldwise.searches._deciding import Decider
-from foldwise.searches._looks import count_look
-from foldwise.searches._mlflow import unlogged
-from foldwise.searches._own_rows import OwnRows
-from foldwise.searches._parts import fit_safely
-from foldwise.searches._rescoring import HeldOut, Rescorer
 from foldwise.store import fingerprint
 
 _LARGELY = 0.5

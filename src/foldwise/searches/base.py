@@ -16,26 +16,25 @@ from sklearn.utils.validation import check_is_fitted
 from foldwise._sklearn.callbacks import callback_metadata
 from foldwise._sklearn.scorers import named_scorers
 from foldwise._sklearn.search import BaseSearchCV, Interval, StrOptions, fit_context
+from foldwise.assessing.own_rows import OwnRows
+from foldwise.assessing.plain_fits import configured, fit_safely
+from foldwise.collecting.choice import check_refit_rule, choose
+from foldwise.collecting.deciding import Decider, metric_named_by
+from foldwise.collecting.evaluation import Evaluation
+from foldwise.collecting.inputs import Inputs, check_scorer_names, read_inputs
+from foldwise.collecting.journal import Journal, journal_of
+from foldwise.collecting.ledger import Ledger
+from foldwise.collecting.mlflow import autologged, unlogged
+from foldwise.collecting.record import describe_choice
 from foldwise.running import Evaluator, Settings
 from foldwise.running.progress import Progress
 from foldwise.running.slicing import pairwise_part
 from foldwise.scoring import SINGLE
-from foldwise.searches._choice import check_refit_rule, choose
-from foldwise.searches._deciding import Decider, metric_named_by
-from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._inner_journal import inner_journal_of
-from foldwise.searches._inputs import Inputs, check_scorer_names, read_inputs
-from foldwise.searches._journal import Journal, journal_of
-from foldwise.searches._ledger import Ledger
-from foldwise.searches._mlflow import autologged, unlogged
-from foldwise.searches._own_rows import OwnRows
-from foldwise.searches._parts import configured, fit_safely
-from foldwise.searches._preview import SearchPlan
-from foldwise.searches._record import describe_choice
+from foldwise.searches.preview import SearchPlan
 
 if TYPE_CHECKING:
+    from foldwise.assessing.assessment import Assessment
     from foldwise.reporting import Report
-    from foldwise.searches.assessment import Assessment
 
 _SECONDS = [Interval(Real, 0, None, closed="neither"), None]
 OPTION_CONSTRAINTS = {
@@ -108,7 +107,7 @@ class SharedSearch(BaseSearchCV):
         self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
         self.n_splits_ = inputs.n_splits
         check_refit_rule(self, inputs)
-        with (inner_journal_of if self._is_inner else journal_of)(self, inputs) as journal:
+        with journal_of(self, inputs, is_listed=not self._is_inner) as journal:
             self._choose(self._search(inputs, journal, context))
         if self.refit:
             self._refit(inputs, context)
@@ -171,7 +170,7 @@ class SharedSearch(BaseSearchCV):
         -------
         assessment : Assessment
         """
-        from foldwise.searches.assessment import assess
+        from foldwise.assessing.assessment import assess
 
         return assess(self, X, y, train, sample_weight, groups, n_resamples, random_state)
 
@@ -191,7 +190,7 @@ class SharedSearch(BaseSearchCV):
         predictions : ndarray
             In the order of `X`. A row that no split tests has NaN or, among text labels, None.
         """
-        from foldwise.searches._out_of_fold import predict_out_of_fold
+        from foldwise.assessing.out_of_fold import predict_out_of_fold
 
         if not hasattr(self, "best_params_"):
             raise NotFittedError("There is no winner to predict with yet. Call `fit` first.")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from foldwise._sklearn.search import count_rows
+from foldwise.collecting.inputs import Inputs
 from foldwise.running import Split
-from foldwise.searches._inputs import Inputs
 
 NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"  # as callers match it
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.searches._space import Dimension, Point, Quantiles, Space
+from foldwise.searches.bayes.space import Dimension, Point, Quantiles, Space
 
 try:
     import optuna

@@ -16,12 +16,12 @@ from sklearn import get_config
 
 from foldwise._sklearn.scorers import calls_own_score
 from foldwise._sklearn.search import count_rows
+from foldwise.collecting.inputs import Inputs
+from foldwise.collecting.record import core_versions, plain
+from foldwise.collecting.splits import keeping_global_generator
+from foldwise.collecting.stored_outcomes import from_json, is_reusable, to_json
 from foldwise.planning import Step
 from foldwise.running import Batch, Outcome, Split
-from foldwise.searches._inputs import Inputs
-from foldwise.searches._record import core_versions, plain
-from foldwise.searches._splits import keeping_global_generator
-from foldwise.searches._stored_outcomes import from_json, is_reusable, to_json
 from foldwise.store import Fingerprinter, Store, StoredBatch, StoreError
 
 _COMMIT_SECONDS = 0.02
@@ -35,10 +35,11 @@ class Journal:
     draws, which is what lets one reuse the other's scores.
     """
 
-    def __init__(self, store: Store, inputs: Inputs, fit_timeout: float | None) -> None:
+    def __init__(self, store: Store, inputs: Inputs, fit_timeout: float | None, is_listed: bool) -> None:
         if inputs.data_hash is None:
             raise StoreError("The data's objects are nested too deeply to hash, so a store cannot tell if they change.")
         self._store, self._job, self._fit_timeout = store, inputs.job, fit_timeout
+        self._is_listed = is_listed
         self._fingerprint = Fingerprinter()
         self._study = self._fingerprint(inputs.data_hash, inputs.cv, inputs.split_params)
         scoring = inputs.job.scoring
@@ -94,7 +95,8 @@ class Journal:
             folds=[self._fingerprint(self._context, key, fold, batch.seed) for fold, key in enumerate(splits)],
             splits=splits,
         )
-        self._store.save_batch(self._number, stored)
+        if self._is_listed:
+            self._store.save_batch(self._number, stored)
         return Page(self._store, self._number, stored, self._fit_timeout, self._job.raise_errors)
 
     def close(self, record: Any) -> None:
@@ -116,7 +118,7 @@ class Journal:
 
         sees_parameters = self._job.scoring.needs.preferences is None
         return [
-            self._fingerprint(*map(step_key, route), (batch.plan.base.params | params) if sees_parameters else None)
+            self._fingerprint(*map(step_key, route), {**batch.plan.base.params, **params} if sees_parameters else None)
             for params, route in batch.plan.candidates
         ]
 
@@ -192,13 +194,14 @@ class Page:
 
 
 @contextmanager
-def journal_of(search: Any, inputs: Inputs) -> Iterator[Journal | None]:
+def journal_of(search: Any, inputs: Inputs, *, is_listed: bool) -> Iterator[Journal | None]:
+    """An unlisted search, such as one inside `nested_cv`, keeps its scores, but `load_search` passes over it."""
     if search.store is None:
         yield None
         return
     earlier_record = getattr(search, "record_", None)
     with Store(search.store) as store:
-        journal = Journal(store, inputs, search.fit_timeout)
+        journal = Journal(store, inputs, search.fit_timeout, is_listed)
 
         def close() -> None:
             record = getattr(search, "record_", None)

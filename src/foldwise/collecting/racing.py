@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from foldwise.analysis.racing import checkpoints, find_worse, running_order
+from foldwise.collecting.deciding import metric_named_by
+from foldwise.collecting.ledger import Ledger
+from foldwise.collecting.simplest import SimplestWithin
 from foldwise.planning import Plan
 from foldwise.running import Batch
-from foldwise.searches._deciding import metric_named_by
-from foldwise.searches._ledger import Ledger
-from foldwise.searches.simplest import SimplestWithin
 
 _FEWEST_HEATS = 8
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.searches._row_hashes import hash_rows
+from foldwise.assessing.row_hashes import hash_rows
 
 
 @dataclass(frozen=True, eq=False)

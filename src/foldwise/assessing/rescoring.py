@@ -12,12 +12,12 @@ from sklearn.pipeline import Pipeline
 
 from foldwise._sklearn.scorers import calls_own_score, recipe_of
 from foldwise._sklearn.search import count_rows, take_params, take_rows
+from foldwise.assessing.plain_fits import may_write
 from foldwise.basics.containers import private_copy
 from foldwise.basics.copies import is_library_code, lend
+from foldwise.collecting.deciding import Decider
 from foldwise.rules import Blueprint, Fit, Fold
 from foldwise.scoring import Exam, Model, NeedsRealEstimator
-from foldwise.searches._deciding import Decider
-from foldwise.searches._parts import may_write
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foldwise.collecting.evaluation import Evaluation
+from foldwise.collecting.inputs import Inputs
+from foldwise.collecting.simplest import SimplestWithin
 from foldwise.scoring import SINGLE
-from foldwise.searches._evaluation import Evaluation
-from foldwise.searches._inputs import Inputs
-from foldwise.searches.simplest import SimplestWithin
 
 
 class Choice(NamedTuple):

@@ -1,0 +1,1 @@
+"""Bayesian search: Optuna's proposals, each with a ladder of nearly free values."""
