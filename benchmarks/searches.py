@@ -233,6 +233,6 @@ def no_rule_after_pca():
     )
 
 
-def no_rule_unsupervised():
+def density_unsupervised():
     X, _ = table("california_housing", "median_house_value", rows=2000)
     return Search(KernelDensity(), {"bandwidth": np.logspace(-1, 1, 20)}, (X[["latitude", "longitude"]], None))

@@ -21,6 +21,7 @@ from foldwise.rules.probes import require
 
 _KERNELS = ("gaussian", "exponential")
 _SECONDS_SAVED_PER_PAIR = 2e-8
+_SECONDS_SAVED_PER_FIT = 6e-4  # on validating the data and building the tree again
 _PAIRS_PER_CALL = 1 << 24  # a fraction of a second, since Python sees Ctrl-C only between calls
 _WIDTHS_AT_ONCE = 64
 _LARGEST = 1e50  # within this, no logarithm of a kernel overflows
@@ -73,8 +74,9 @@ def _refuse(method: str, query: int) -> Any:
 
 
 def _load(n_candidates: int, fold: Fold) -> ModuleType:
-    n_pairs = count_rows(fold.X) * sum(map(count_rows, fold.queries)) * n_candidates
-    compiled = fold.workspace.kernel("density", n_candidates, n_pairs * _SECONDS_SAVED_PER_PAIR)
+    n_pairs = count_rows(fold.X) * sum(map(count_rows, fold.queries))
+    seconds_saved = n_candidates * (_SECONDS_SAVED_PER_FIT + n_pairs * _SECONDS_SAVED_PER_PAIR)
+    compiled = fold.workspace.kernel("density", n_candidates, seconds_saved)
     if compiled is None:
         raise Decline("the search is too small to repay loading compiled code")
     return compiled
