@@ -28,6 +28,8 @@ CLASS_METRICS = [
     "f1_macro",
     "roc_auc",
     "roc_auc_ovr",
+    "average_precision",
+    "matthews_corrcoef",
     "neg_log_loss",
     ["accuracy", "recall_weighted"],
 ]

@@ -11,6 +11,9 @@ RATIOS = [metrics.f1_score, metrics.precision_score, metrics.recall_score]
 CASES = [
     *((metric, {}, "labels") for metric in (metrics.accuracy_score, metrics.balanced_accuracy_score, *RATIOS)),
     *((metric, {"average": average}, "labels") for metric in RATIOS for average in ("micro", "macro", "weighted")),
+    *((metrics.cohen_kappa_score, {"weights": weights}, "labels") for weights in (None, "linear", "quadratic")),
+    (metrics.matthews_corrcoef, {}, "labels"),
+    (metrics.average_precision_score, {}, "scores"),
     (metrics.roc_auc_score, {}, "scores"),
     (metrics.log_loss, {}, "probabilities"),
     *(

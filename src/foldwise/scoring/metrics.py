@@ -12,6 +12,7 @@ import numpy as np
 from sklearn import metrics
 
 from foldwise._sklearn.patches import unpatched
+from foldwise._sklearn.release import SINCE_1_10
 from foldwise.scoring.truth import Truth, expect
 
 Metric = Callable[[Truth, np.ndarray], float]
@@ -63,15 +64,54 @@ def _class_ratio(
     return float(np.average(ratios, weights=n_true if average == "weighted" else None))
 
 
-def roc_auc(truth: Truth, scores: np.ndarray) -> float:
+def _confusion(truth: Truth, predicted: np.ndarray) -> np.ndarray:
+    """Counts, with a row for each true class and a column for each predicted one."""
+    n_classes = len(truth.labels)
+    expect(truth.weights is None and n_classes > 1)
+    cells = truth.codes * n_classes + truth.encode(predicted)
+    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, -1).astype(np.float64)
+
+
+def cohen_kappa(truth: Truth, predicted: np.ndarray, weights: str | None = None) -> float:
+    observed = _confusion(truth, predicted)
+    by_chance = np.outer(observed.sum(axis=0), observed.sum(axis=1)) / len(predicted)
+    ranks = np.arange(len(observed))
+    gaps = np.abs(ranks - ranks[:, None])
+    costs = {None: gaps > 0, "linear": gaps, "quadratic": gaps**2}[weights]
+    return float(1 - (costs * observed).sum() / (costs * by_chance).sum())
+
+
+def matthews(truth: Truth, predicted: np.ndarray) -> float:
+    expect(truth.weights is None and len(truth.labels) > 1)
+    hits, n_predicted, n_true = _class_counts(truth, predicted).astype(np.float64)
+    total = n_true.sum()
+    spread = (total**2 - n_predicted @ n_predicted) * (total**2 - n_true @ n_true)
+    expect(spread != 0)
+    return float((hits.sum() * total - n_true @ n_predicted) / np.sqrt(spread))
+
+
+def _counts_by_threshold(truth: Truth, scores: np.ndarray) -> np.ndarray:
+    """Rows of false and true positives, with a column for each distinct score from the highest down."""
     expect(len(truth.labels) == 2 and scores.shape == truth.values.shape and scores.dtype.kind == "f")
     expect(np.isfinite(scores).all() and (truth.weights is None or truth.weights.all()))
     order = np.argsort(-scores, kind="stable")
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
     positive = truth.codes[order].astype(np.float64)
     weights = 1.0 if truth.weights is None else truth.weights[order]
-    curve = np.cumsum([(1 - positive) * weights, positive * weights], axis=1)[:, ends]
-    if len(ends) > 2:  # points on a straight line change nothing but the rounding
+    return np.cumsum([(1 - positive) * weights, positive * weights], axis=1)[:, ends]
+
+
+def average_precision(truth: Truth, scores: np.ndarray) -> float:
+    expect(truth.family == "number" and truth.labels[-1] == 1)
+    expect(scores.dtype == np.float64 or not SINCE_1_10)  # which counts in the precision of the scores
+    false, true = _counts_by_threshold(truth, scores)[:, ::-1]
+    recall = np.append(true / true[0], 0.0)
+    return float(-np.sum(np.diff(recall) * (true / (true + false))))
+
+
+def roc_auc(truth: Truth, scores: np.ndarray) -> float:
+    curve = _counts_by_threshold(truth, scores)
+    if curve.shape[1] > 2:  # points on a straight line change nothing but the rounding
         curve = curve[:, np.concatenate([[True], np.diff(curve, 2).any(axis=0), [True]])]
     false_rate, true_rate = (np.append(0.0, counts) / counts[-1] for counts in curve)
     return float(np.trapezoid(true_rate, false_rate))
@@ -119,6 +159,8 @@ def r2(truth: Truth, predicted: np.ndarray) -> float:
 _WITHOUT_OPTIONS: dict[Callable[..., Any], Metric] = {
     metrics.accuracy_score: accuracy,
     metrics.balanced_accuracy_score: balanced_accuracy,
+    metrics.matthews_corrcoef: matthews,
+    metrics.average_precision_score: average_precision,
     metrics.roc_auc_score: roc_auc,
     metrics.log_loss: log_loss,
     metrics.mean_absolute_error: mean_absolute_error,
@@ -133,6 +175,8 @@ def quick_version(metric: Callable[..., Any], options: Mapping[str, Any]) -> Met
     """Our version of one of scikit-learn's metrics with these options, if we have one."""
     if not options and (found := next((q for m, q in _WITHOUT_OPTIONS.items() if unpatched(m) is metric), None)):
         return found
+    if metric is unpatched(metrics.cohen_kappa_score) and options.keys() <= {"weights"}:
+        return partial(cohen_kappa, **options)
     ratio = next((shares for known, shares in _CLASS_RATIOS.items() if unpatched(known) is metric), None)
     if ratio is None or options.keys() - {"average", "pos_label", "zero_division"}:
         return None

@@ -139,7 +139,7 @@ class Exam:
         expect(type(response) is np.ndarray)
         if len(classes) > 2:
             return response
-        expect(recipe.pos_label is None or (method == "predict" and recipe.pos_label in classes.tolist()))
+        expect(recipe.pos_label in (None, *(classes if method == "predict" else classes[1:]).tolist()))
         return response[:, 1] if method in ("predict_proba", "predict_log_proba") else response
 
     def _ask_stand_in(self, model: Model) -> float | dict[str, float]:
