@@ -45,7 +45,11 @@ def rows_of(job: Job, rows: np.ndarray, train: np.ndarray, pairwise: Any) -> tup
 
 
 def _take(data: Any, rows: np.ndarray) -> Any:
-    return data[rows] if type(data) is np.ndarray else take_rows(data, rows)
+    if type(data) is not np.ndarray:
+        return take_rows(data, rows)
+    # `take` is quicker, but it reads a mask as numbers and gives every result in C order.
+    is_plain = data.flags.c_contiguous and isinstance(rows, np.ndarray) and rows.dtype == np.intp
+    return data.take(rows, axis=0) if is_plain else data[rows]
 
 
 def cut(job: Job, split: Split, workspace: Workspace, pairwise: Any = None) -> Slice:
