@@ -226,7 +226,7 @@ def perceptron_layers():
     )
 
 
-def no_rule_after_pca():
+def discriminant_after_pca():
     space = {"pca__n_components": [5, 10, 20, 40], "lineardiscriminantanalysis__shrinkage": [0.01, 0.1, 0.5]}
     return Search(
         make_pipeline(PCA(), LinearDiscriminantAnalysis(solver="lsqr")), space, datasets.load_digits(return_X_y=True)

@@ -5,6 +5,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
@@ -108,6 +109,10 @@ CLASSIFIERS = [
     (linear_model.LogisticRegression(), PENALISED | SOLVERS | WEIGHTED),
     (linear_model.RidgeClassifier(), RIDGE | WEIGHTED),
     (linear_model.SGDClassifier(), SGD | WEIGHTED | {"loss": ["hinge", "log_loss", "modified_huber"]}),
+    (
+        LinearDiscriminantAnalysis("lsqr"),
+        {"solver": ["lsqr", "eigen", "svd"], "shrinkage": [None, 0, 0.1, 1, "auto", 2], "n_components": [None, 1, 2]},
+    ),
     (naive_bayes.GaussianNB(), {"var_smoothing": [0, 1e-9, 0.1, -1], "priors": [None, [0.5, 0.5]]}),
     (naive_bayes.MultinomialNB(), COUNTS),
     (naive_bayes.ComplementNB(), COUNTS | {"norm": BOTH}),

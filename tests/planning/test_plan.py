@@ -3,12 +3,12 @@ import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.callback import ScoringMonitor
 from sklearn.datasets import load_iris
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from without_rules import LinearDiscriminantAnalysis
 
 from foldwise import GridSearchCV, RandomizedSearchCV
 from foldwise.running import estimate

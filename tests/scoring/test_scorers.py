@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.datasets import make_classification
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from without_rules import LinearDiscriminantAnalysis
 
 from foldwise import GridSearchCV
 from foldwise.scoring import metrics as quick_metrics
@@ -110,3 +110,13 @@ def test_a_metric_that_fails_its_proof_is_not_used(monkeypatch):
 @pytest.mark.parametrize("labels", [[0, 1], [1, 2], [-1, 1], [False, True], ["no", "yes"]])
 def test_the_positive_class_is_scikit_learns(scoring, labels):
     check_rule(MODEL, GRID, X, np.array(labels)[y], scoring=scoring)
+
+
+@pytest.mark.parametrize(("labels", "n_answers"), [(y, 9), (y + 1, 0)], ids=["second is positive", "first is positive"])
+def test_average_precision_is_quick_only_for_the_second_class(labels, n_answers, monkeypatch):
+    answers, quick = [], quick_metrics.average_precision
+    table = quick_metrics._WITHOUT_OPTIONS
+    monkeypatch.setitem(table, metrics.average_precision_score, lambda *args: answers.append(1) or quick(*args))
+    GridSearchCV(MODEL, GRID, scoring="average_precision", cv=3).fit(X, labels)
+    assert len(answers) == n_answers
+    check_rule(MODEL, GRID, X, labels, scoring="average_precision")

@@ -16,6 +16,7 @@ FAMILIES = (
     ("sklearn.svm", "svm"),
     ("sklearn.svm", "linear"),
     ("sklearn.linear_model", "linear"),
+    ("sklearn.discriminant_analysis", "linear"),
     ("sklearn.neighbors._kde", "density"),
     ("sklearn.neighbors", "neighbours"),
     ("sklearn.naive_bayes", "naive_bayes"),
