@@ -1,6 +1,6 @@
 """Searches on several cores. The tests share one warm pool, but for the last few."""
 
-import importlib
+import importlib.util
 import os
 import pickle
 import sys
@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections import Counter
 
+import cloudpickle
 import joblib
 import numpy as np
 import pandas as pd
@@ -128,6 +129,37 @@ def test_a_booster_fitted_in_the_parent_does_not_hang_the_workers(monkeypatch):
     expected = split_scores(model_selection.GridSearchCV(booster, {"max_depth": [1, 2]}, cv=2).fit(*DATA))
     for _ in range(2):
         assert split_scores(GridSearchCV(booster, {"max_depth": [1, 2]}, cv=2, n_jobs=2).fit(*DATA)) == expected
+
+
+def test_a_booster_that_takes_all_cores_never_runs_beside_the_workers(monkeypatch):
+    lightgbm = pytest.importorskip("lightgbm")
+    monkeypatch.setattr(crew, "ThreadWorker", None)
+    monkeypatch.setattr(staffing, "_FEW_FITS", 0)
+    search = GridSearchCV(lightgbm.LGBMClassifier(n_estimators=2, verbose=-1), {}, cv=2, n_jobs=2, refit=False)
+    assert search.fit(*DATA).best_score_ > 0.5
+
+
+PLUGIN = """
+from sklearn.dummy import DummyRegressor
+
+def answer():
+    return 42
+
+class Plugin(DummyRegressor):
+    def score(self, X, y):
+        return answer()
+"""
+
+
+@pytest.mark.parametrize("name", ["no_package.plugin", "this"], ids=["no such module", "another module"])
+def test_code_that_a_worker_could_not_import_goes_by_value(name, tmp_path, monkeypatch):
+    (tmp_path / "plugin.py").write_text(PLUGIN)
+    spec = importlib.util.spec_from_file_location(name, tmp_path / "plugin.py")
+    monkeypatch.setitem(sys.modules, name, plugin := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(plugin)
+    assert GridSearchCV(plugin.Plugin(), {}, cv=2, n_jobs=2).fit(X, y).best_score_ == 42
+    assert in_workers(lambda: plugin.answer()) == {42}
+    assert not cloudpickle.list_registry_pickle_by_value()
 
 
 def test_a_large_parameter_is_not_sent_again_for_every_fit(monkeypatch):

@@ -60,6 +60,7 @@ def test_one_fold_is_alive_at_a_time_and_none_after_the_search(monkeypatch):
     assert peak < 1.5 * table.nbytes
 
 
+@pytest.mark.filterwarnings("always")
 def test_each_thread_collects_its_own_warnings():
     together, heard, hook = threading.Barrier(2), {}, warnings.showwarning
 

@@ -15,7 +15,6 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-import cloudpickle
 import distributed
 
 from foldwise.planning import Job
@@ -24,6 +23,7 @@ from foldwise.running.traits import Traits
 from foldwise.running.workers.cluster_tasks import Cargo, Errand, run_errand
 from foldwise.running.workers.events import Died, Event, Inbox, Raised, Task, Worker
 from foldwise.running.workers.habits import Habits
+from foldwise.running.workers.pickling import dumps
 
 _ROLL_CALL_SECONDS = 0.5
 _SECONDS_WITHOUT_WORKERS = 120.0
@@ -138,9 +138,7 @@ class ClusterCrew:
         traits = self._traits.is_thread_safe, self._traits.has_user_code
         errand = Errand(task, self._topic, ticket, place, *traits, is_guarded, self._fit_timeout)
         options = self._options | {"key": (self._topic, ticket), "workers": [address], "allow_other_workers": False}
-        return self._client.submit(
-            run_errand, self._ship("job"), self._ship("batch"), cloudpickle.dumps(errand), **options
-        )
+        return self._client.submit(run_errand, self._ship("job"), self._ship("batch"), dumps(errand), **options)
 
     def _ship(self, name: str) -> Any:
         """Scattered once, and again only if every worker that held it has been lost."""

@@ -8,12 +8,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-import cloudpickle
 import numpy as np
 from sklearn import config_context, get_config
 
 from foldwise.running.notices import listening
 from foldwise.running.resources import capping_joblib
+from foldwise.running.workers.pickling import dumps
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Habits:
     def _pickled_filters(self) -> Iterator[tuple[str, bytes]]:
         for entry in self.filters:
             with suppress(Exception):
-                yield getattr(entry[2], "__module__", "builtins"), cloudpickle.dumps(entry)
+                yield getattr(entry[2], "__module__", "builtins"), dumps(entry)
 
 
 def _rebuild(config: Any, float_errors: Any, raises: bool, pickled: list[tuple[str, bytes]]) -> Habits:

@@ -1,6 +1,5 @@
 """Pickle a value once, for any number of workers. Large arrays go beside the pickle, not into it."""
 
-import io
 import mmap
 import os
 import pickle
@@ -11,25 +10,14 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
-import cloudpickle
-import numpy as np
 from joblib.externals.loky.backend import resource_tracker
 
 from foldwise.basics.identity import is_estimator
 from foldwise.planning import Job, Plan
 from foldwise.running.runner import Batch
+from foldwise.running.workers.pickling import LARGE_BYTES, dumps
 
-_LARGE_BYTES = 2**18
 _ALIGNMENT = 64
-
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """NumPy puts a strided view or a memmap into the pickle, of which every worker makes a copy."""
-        kind = type(value)
-        if kind is np.memmap or (kind is np.ndarray and not value.flags.forc and value.nbytes >= _LARGE_BYTES):
-            return np.array(value, order="K", copy=None if value.flags.forc else True).__reduce_ex__(5)
-        return super().reducer_override(value)
 
 
 def pack(value: Any) -> tuple[bytes, list[memoryview]]:
@@ -37,14 +25,13 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
     buffers: list[memoryview] = []
 
     def is_small(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < _LARGE_BYTES:
+        if buffer.raw().nbytes < LARGE_BYTES:
             return True
         buffers.append(buffer.raw())
         return False
 
-    stream = io.BytesIO()
     try:
-        _Pickler(stream, protocol=5, buffer_callback=is_small).dump(value)
+        return dumps(value, is_small), buffers
     except MemoryError:
         raise
     except Exception as error:
@@ -52,7 +39,6 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
             f"Cannot send {_name_culprit(value)} to the workers: {error}. Make it picklable, for instance by "
             "creating it inside `fit`, or search with n_jobs=1 and no fit_timeout."
         ) from error
-    return stream.getvalue(), buffers
 
 
 def unpack(head: bytes, buffers: Sequence[Any]) -> Any:
@@ -71,7 +57,7 @@ def _name_culprit(value: Any, path: str = "") -> str:
     """The innermost part that cannot be pickled, by the name under which the user knows it."""
     for name, part in _parts(value, path):
         try:
-            cloudpickle.dumps(part, protocol=5, buffer_callback=lambda _: False)
+            dumps(part, lambda _: False)
         except Exception:
             return _name_culprit(part, name)
     return f"{path or 'the search'} ({getattr(value, '__qualname__', type(value).__name__)})"

@@ -16,12 +16,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import cloudpickle
 import psutil
 from joblib.externals.loky.backend.process import LokyProcess
 
 from foldwise.basics.libraries import is_installed
 from foldwise.running.workers.events import Died, Event, portable
+from foldwise.running.workers.pickling import dumps
 from foldwise.running.workers.service import Booted, Dismissal, serve
 
 KEEP_WARM_SECONDS = 30.0
@@ -49,7 +49,7 @@ class Process:
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # it has died, which its keeper will report
-            self._connection.send_bytes(cloudpickle.dumps(message))
+            self._connection.send_bytes(dumps(message))
 
     def kill(self) -> None:
         """End it, with any processes that its estimator has started."""

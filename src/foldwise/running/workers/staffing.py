@@ -58,7 +58,8 @@ class Staffing:
             return True
         if self.size == 1:  # the user's code may rely on the state of this process
             return self._has_deadline and traits.may_stay_native and not traits.has_user_code
-        return traits.may_stay_native or traits.data_bytes > _HUGE_BYTES
+        # OpenMP threads spin while they wait for each other, so a team on all cores crawls beside any other work.
+        return traits.may_stay_native or traits.data_bytes > _HUGE_BYTES or traits.sets_own_threads
 
     @property
     def welcomes_warm_processes(self) -> bool:
@@ -67,7 +68,7 @@ class Staffing:
     def is_trifle(self, guessed_fits: int) -> bool:
         """Whether the rest will probably be over before even a thread could repay its start."""
         is_small = guessed_fits <= _FEW_FITS and self._traits.has_tiny_data and self._age < MORE_THREADS_JOIN
-        return is_small and not self._has_deadline and not self.needs_processes
+        return is_small and not (self._has_deadline or self.expects_trouble or self._traits.may_stay_native)
 
     def n_processes(self) -> int:
         """As many as are worth starting."""
@@ -75,7 +76,7 @@ class Staffing:
             return self.size
         if self.size == 1 or (self._age < NEW_PROCESSES_JOIN and self._seconds_unaided < SMALL_SEARCHES_ADD_UP):
             return 0
-        if self._age > THREADS_LEAVE or self._traits.sets_own_threads:
+        if self._age > THREADS_LEAVE:
             return self.size
         return self.size - self._most_threads()
 
@@ -98,6 +99,6 @@ class Staffing:
         return self._seconds_before + monotonic() - self._start
 
     def _most_threads(self) -> int:
-        if self.size == 1 or self._threads_pay is False or self._traits.sets_own_threads:
+        if self.size == 1 or self._threads_pay is False:
             return 1
         return min(self.size, _MOST_THREADS) if self._traits.gains_from_threads else 1
