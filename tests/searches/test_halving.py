@@ -110,7 +110,9 @@ def test_an_unseeded_search_resumes_on_the_same_subsamples(tmp_path, monkeypatch
     resumed, again = search(), search()
     assert (resumed.record_["from_store"], again.record_["from_store"]) == (21, 26)
     assert_same_search(resumed, again)
-    assert load_search(tmp_path / "s.db").report().scores.leader == resumed.best_index_
+    stored = load_search(tmp_path / "s.db")
+    assert stored.report().scores.leader == resumed.best_index_
+    np.testing.assert_equal(stored.splits_, resumed.splits_)
 
 
 @pytest.mark.parametrize("options", [{}, {"resource": "size", "max_resources": 9}])

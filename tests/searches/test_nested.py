@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from scipy.stats import uniform
 from sklearn import config_context, model_selection
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
@@ -17,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from foldwise import GridSearchCV, load_search, nested_cv, simplest_within
+from foldwise import GridSearchCV, RandomizedSearchCV, load_search, nested_cv, simplest_within
 from foldwise.running import Evaluator
 
 X, y = load_diabetes(return_X_y=True)
@@ -150,6 +151,18 @@ def test_it_resumes_and_leaves_the_stores_main_search(tmp_path, monkeypatch):
     stored = load_search(tmp_path / "s.db")
     assert stored.record_["data"]["rows"] == len(y)
     assert np.array_equal(stored.cv_results_["mean_test_score"], search.cv_results_["mean_test_score"])
+
+
+def test_folds_not_yet_begun_draw_what_an_unbroken_run_would(tmp_path, monkeypatch):
+    def winners(store, seed):
+        np.random.seed(seed)
+        search = RandomizedSearchCV(Ridge(), {"alpha": uniform()}, n_iter=2, cv=2, store=tmp_path / store)
+        return nested_cv(search, X, y, cv=3).best_params
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Evaluator, "evaluate", lambda *_: 1 / 0)
+        winners("broken.db", seed=0)
+    assert winners("broken.db", seed=1) == winners("unbroken.db", seed=0)
 
 
 class NotesItsProcess(BaseEstimator):

@@ -177,6 +177,27 @@ def test_an_interrupted_search_can_be_read_without_its_data(store):
     assert stored.report().table.shape[0] == 3
 
 
+LOSS = make_scorer(mean_pinball_loss, greater_is_better=False)
+
+
+@pytest.mark.parametrize("options", [{}, {"scoring": LOSS}, {"scoring": {"a": "r2", "b": LOSS}, "refit": "b"}])
+def test_a_stored_search_knows_its_metric_and_distributions(store, options):
+    space = {"alpha": stats.uniform(1, scale=99), "fit_intercept": [True]}
+    search = RandomizedSearchCV(Ridge(), space, random_state=0, store=store, **options).fit(X, y)
+    live, stored = search.report(), load_search(store).report()
+    assert (stored.scores.metric, stored.findings) == (live.scores.metric, live.findings)
+    assert stored.scores.spaces[0]["alpha"].support() == (1, 100)
+
+
+def test_a_space_that_the_record_cannot_hold_is_left_out(store):
+    class Homemade:
+        def rvs(self, random_state):
+            return random_state.uniform()
+
+    RandomizedSearchCV(Ridge(), {"alpha": Homemade()}, n_iter=2, store=store).fit(X, y)
+    assert not load_search(store).report().scores.spaces
+
+
 SCRIPT = """
 import json, os, sys, warnings
 from scipy.stats import uniform

@@ -130,7 +130,7 @@ class Evaluation:
 
     def _open(self, batch: Batch, extra_columns: Mapping[str, Sequence[Any]], context: Any) -> "Sitting":
         search, params = self._search, [candidate.params for candidate in batch.plan.candidates]
-        page = self._journal.open_page(batch, extra_columns, self.record) if self._journal else None
+        page = self._journal.open_page(batch, self.splits, extra_columns, self.record) if self._journal else None
         narrator = Narrator(search.verbose, len(params), len(batch.splits), search.error_score)
         callbacks = _callback_tasks(search, context, len(params) * len(batch.splits))
         self._results = None

@@ -83,7 +83,13 @@ class Journal:
     def settle_seed(self, seed: int) -> int:
         return self._store.settle_seed(self._study, seed)
 
-    def open_page(self, batch: Batch, extra_columns: Mapping[str, Sequence[Any]], record: Callable[[], Any]) -> "Page":
+    def open_page(
+        self,
+        batch: Batch,
+        own_splits: Sequence[Split],
+        extra_columns: Mapping[str, Sequence[Any]],
+        record: Callable[[], Any],
+    ) -> "Page":
         if self._number is None:
             self._name_lost_work()
             self._number = self._store.begin_search(self._study, record(), _identify(os.getpid()))
@@ -94,6 +100,7 @@ class Journal:
             candidates=self._candidate_keys(batch),
             folds=[self._fingerprint(self._context, key, fold, batch.seed) for fold, key in enumerate(splits)],
             splits=splits,
+            own_splits=() if batch.splits is own_splits else self._save(own_splits),
         )
         if self._is_listed:
             self._store.save_batch(self._number, stored)
@@ -128,7 +135,7 @@ class Journal:
                 fits = "; ".join(f"{fit['params']} on fold {fit['fold']}{_others(fit['sharers'])}" for fit in work)
                 warnings.warn(
                     f"Resuming a search whose process died{f' while it was fitting {fits}' if fits else ''}. If it "
-                    "dies there again, set n_jobs=2 or a fit_timeout, so that the candidate fails alone.",
+                    "dies there again, set a generous fit_timeout, so that the candidate fails alone.",
                     stacklevel=2,
                 )
                 self._store.end_search(number)

@@ -10,6 +10,7 @@ import numpy as np
 
 from foldwise._sklearn.scorers import calls_own_score
 from foldwise._sklearn.search import count_rows
+from foldwise.analysis.metrics import Metric
 from foldwise.basics.identity import default_keys, is_estimator, value_key, walk
 from foldwise.collecting.inputs import Inputs
 from foldwise.running import Split
@@ -36,11 +37,22 @@ def describe_search(search: Any, inputs: Inputs) -> dict[str, Any]:
         "metric": plain(repr(inputs.scorer) if calls_own_score(inputs.scorer) else search.scoring),
         "scoring": plain(search.scoring),
         "metrics": list(job.scoring.scorers),
+        "metric_names": _metric_names(search.scoring, search.estimator),
         "refit": plain(search.refit),
         "train_scores": job.train_scores,
         "data": {"rows": count_rows(job.X), "hash": inputs.data_hash},
         "versions": core_versions() | {name: str(version) for name, version in versions.items() if version},
     }
+
+
+def _metric_names(scoring: Any, estimator: Any) -> Any:
+    """`scoring` with a name for each scorer, which says what it measures and whether that is a loss."""
+    if isinstance(scoring, Mapping):
+        return {key: _metric_names(scorer, estimator) for key, scorer in scoring.items()}
+    if isinstance(scoring, (list, tuple, set)):
+        return list(scoring)
+    metric = Metric.of(scoring, estimator)
+    return f"neg_{metric.name}" if metric.is_loss else metric.name
 
 
 def describe_splits(search: Any, inputs: Inputs, splits: Sequence[Split]) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from foldwise._sklearn.search import BaseSearchCV, count_rows, take_params
 from foldwise.analysis.metrics import Metric
 from foldwise.assessing.plain_fits import configured
 from foldwise.collecting.deciding import Decider, deciding_metric
-from foldwise.collecting.inputs import Inputs
 from foldwise.collecting.journal import journal_of
 from foldwise.collecting.mlflow import unlogged
 from foldwise.collecting.splits import list_splits
@@ -133,16 +132,10 @@ def nested_cv(search: Any, X: Any, y: Any = None, cv: Any = 5, *, groups: Any = 
     inputs = outer._read(X, y, _with_groups(outer, params, groups))
     if (names := list(inputs.job.scoring.scorers)) != [SINGLE]:
         deciding_metric(template.refit, names, "nested_cv")
-    splits = _outer_splits(outer, inputs)
-    _warn_of_leaks(splits, np.arange(count_rows(inputs.job.X)) if groups is None else np.asarray(groups))
-    inner_params, pairwise = _with_groups(template, params, groups), _pairwise_part(template, inputs.job)
-    folds = []
-    for number, split in enumerate(splits):
-        try:
-            folds.append(_search_fold(template, inputs.job, inner_params, split, pairwise))
-        except Exception as error:
-            error.add_note(f"This happened in outer fold {number} of nested_cv, which has only that fold's rows.")
-            raise
+    with journal_of(outer, inputs, is_listed=False) as journal:  # which replays the draws of folds not yet begun
+        splits = journal.settle_splits(inputs.cv, lambda: list_splits(inputs)) if journal else list_splits(inputs)
+        _warn_of_leaks(splits, np.arange(count_rows(inputs.job.X)) if groups is None else np.asarray(groups))
+        folds = _search_folds(template, inputs.job, _with_groups(template, params, groups), splits)
     scores, tuning_scores, winners, metrics = zip(*folds, strict=True)
     return NestedScores(np.array(scores), np.array(tuning_scores), list(winners), splits, metrics[0])
 
@@ -190,11 +183,6 @@ def _with_groups(search: Any, params: Mapping[str, Any], groups: Any) -> dict[st
     return {**params, "groups": groups}
 
 
-def _outer_splits(outer: GridSearchCV, inputs: Inputs) -> list[Split]:
-    with journal_of(outer, inputs, is_listed=False) as journal:
-        return journal.settle_splits(inputs.cv, lambda: list_splits(inputs)) if journal else list_splits(inputs)
-
-
 def _warn_of_leaks(splits: Sequence[Split], units: np.ndarray) -> None:
     codes = np.unique(units, return_inverse=True)[1]
     for fold, (train, test) in enumerate(splits):
@@ -215,6 +203,17 @@ def _pairwise_part(search: Any, job: Job) -> Any:
     space = spaces if isinstance(spaces, Mapping) else spaces[0]
     first = {name: values[0] for name, values in space.items() if isinstance(values, (list, tuple)) and values}
     return pairwise_part(configured(job.estimator, first))
+
+
+def _search_folds(template: Any, job: Job, params: Mapping[str, Any], splits: Sequence[Split]) -> list[_OuterFold]:
+    pairwise, folds = _pairwise_part(template, job), []
+    for number, split in enumerate(splits):
+        try:
+            folds.append(_search_fold(template, job, params, split, pairwise))
+        except Exception as error:
+            error.add_note(f"This happened in outer fold {number} of nested_cv, which has only that fold's rows.")
+            raise
+    return folds
 
 
 @unlogged()

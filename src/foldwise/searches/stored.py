@@ -1,5 +1,6 @@
 """Read a search from its store, while it runs or after it has stopped."""
 
+import ast
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from foldwise.collecting.ledger import Ledger
 from foldwise.collecting.stored_outcomes import from_json
 from foldwise.searches.base import SharedSearch
 from foldwise.store import Store, StoredBatch, StoreError
+
+_FAMILIES = (stats.rv_continuous, stats.rv_discrete)
 
 
 class StoredSearch(SharedSearch):
@@ -60,13 +64,14 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
     with Store(path) as store:
         record, batches = store.latest_search()
         ledger = _read_ledger(store, batches, record["metrics"])
-        splits = store.splits(batches[-1].splits)
+        splits = store.splits(batches[0].own_splits or batches[0].splits)
     ledger.dropped = set(record.get("dropped", ()))
-    search = StoredSearch(estimator, record["scoring"], _refit_of(record), record["train_scores"])
+    scoring = record.get("metric_names", record["scoring"])
+    search = StoredSearch(estimator, scoring, _refit_of(record), record["train_scores"])
     with warnings.catch_warnings(action="ignore"):  # of the scores that are still missing
         search._show(ledger, ledger.cv_results(search))
     search.record_ = record | {"n_candidates": len(ledger.rows), "unfinished": ledger.unfinished}
-    search.resource = record.get("resource")
+    search.resource, search.param_distributions = record.get("resource"), _spaces_of(record)
     search.splits_, search.seed_, search.n_splits_ = list(splits), record["seed"], ledger.n_splits
     if choice := record["choice"]:
         search.best_index_, search.best_params_ = choice["index"], choice["params"]
@@ -79,6 +84,26 @@ def _refit_of(record: Mapping[str, Any]) -> Any:
     if not is_rule:
         return refit
     return _RecordedRule(refit, next((name for name in metrics if f"metric={name!r}" in refit), None))
+
+
+def _spaces_of(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The grids or distributions, or none if the record cannot give them whole."""
+    spaces = record["space"] if isinstance(record["space"], list) else [record["space"]]
+    try:
+        return [{name: _values_of(values) for name, values in space.items()} for space in spaces]
+    except (AttributeError, SyntaxError, TypeError, ValueError):
+        return []
+
+
+def _values_of(stored: Any) -> Any:
+    """A list as it is, and one of SciPy's distributions from text such as "uniform(0, 1)". Nothing is evaluated."""
+    if isinstance(stored, list):
+        return stored
+    match ast.parse(stored, mode="eval").body:
+        case ast.Call(ast.Name(name), args, keywords) if isinstance(family := vars(stats).get(name), _FAMILIES):
+            options = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
+            return family(*map(ast.literal_eval, args), **options)
+    raise ValueError(f"{stored} is not one of SciPy's distributions.")
 
 
 def _read_ledger(store: Store, batches: list[StoredBatch], metrics: list[str]) -> Ledger:

@@ -25,6 +25,8 @@ class StoredBatch:
     candidates: Sequence[str]
     folds: Sequence[str]
     splits: Sequence[str]
+    own_splits: Sequence[str] = ()
+    """The search's own, where the batch has others, as a round of halving does."""
 
 
 class Store:
