@@ -19,7 +19,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise import GridSearchCV
-from foldwise.rules.ensembles import adaboost, builders, gradient, histogram, histogram_grower
+from foldwise.rules.ensembles import adaboost, bagging, builders, gradient, histogram, histogram_grower
 from foldwise.rules.probes import passes
 from foldwise.testing import check_rule
 
@@ -188,6 +188,32 @@ def test_a_failed_probe_leaves_trees_to_the_library(
     histogram_trees = calls(monkeypatch, histogram_grower.Grower, "__call__")
     check(estimator, grid, *table(2))
     assert not any(columns) and not histogram_trees
+
+
+@pytest.mark.parametrize("kernels", ["always", "never"])
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "container", "fit_params"),
+    [
+        (BaggingClassifier(max_samples=0.5), 3, pd.DataFrame, {}),
+        (BaggingClassifier(max_features=0.6, bootstrap_features=True), 2, with_gaps, weights()),
+        (BaggingRegressor(DecisionTreeRegressor(max_features=0.5), max_features=4), 0, np.asarray, {}),
+    ],
+)
+def test_bagged_trees_grow_as_a_forests_do(monkeypatch, kernels, estimator, n_classes, container, fit_params):
+    monkeypatch.setenv("FOLDWISE_KERNELS", kernels)
+    X, y = table(n_classes)
+    lean_runs = calls(monkeypatch, bagging, "_run_of")
+    assert all_shared(check(estimator, {"n_estimators": [1, 5]}, container(X), y, fit_params, return_train_score=True))
+    assert len(lean_runs) == 2
+
+
+def test_a_first_member_that_differs_leaves_bagging_to_the_library(monkeypatch):
+    monkeypatch.setattr(bagging, "first_draw", lambda seed: seed)
+    lean_runs = calls(monkeypatch, bagging, "_run_of")
+    assert all_shared(
+        check(BaggingRegressor(DecisionTreeRegressor(max_features=1)), {"n_estimators": [2, 5]}, *table())
+    )
+    assert not lean_runs
 
 
 def test_a_first_tree_that_differs_stops_the_kernel(compiled, monkeypatch):

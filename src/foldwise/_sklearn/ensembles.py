@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn._loss import HalfBinomialLoss, HalfMultinomialLoss
+from sklearn.ensemble._bagging import _generate_bagging_indices
 from sklearn.ensemble._gb import _update_terminal_regions
 from sklearn.ensemble._gradient_boosting import _random_sample_mask, predict_stages
 from sklearn.ensemble._hist_gradient_boosting._gradient_boosting import _update_raw_predictions
@@ -201,6 +202,17 @@ def histogram_predictor(nodes: np.ndarray) -> Any:
     records = np.zeros(len(nodes), dtype=PREDICTOR_RECORD_DTYPE)
     records[_PREDICTOR_FIELDS] = nodes[_PREDICTOR_FIELDS]
     return TreePredictor(records, _NO_CATEGORIES, _NO_CATEGORIES)
+
+
+def bag_size(model: Any) -> int:
+    """How many rows a fitted Bagging model draws for each member."""
+    return int(model._max_samples)
+
+
+def draw_bag(model: Any, generator: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and the rows that a fitted Bagging model would draw for a member."""
+    sizes = model.n_features_in_, model._n_samples, model._max_features, model._max_samples
+    return _generate_bagging_indices(generator, model.bootstrap_features, model.bootstrap, *sizes, model._sample_weight)
 
 
 def first_members(model: Any, members: list[Any], count: int) -> Any:

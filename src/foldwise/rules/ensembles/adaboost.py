@@ -1,7 +1,5 @@
 """AdaBoost on decision trees, without cloning, validating and sorting anew for every round."""
 
-from functools import lru_cache
-from threading import local
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,11 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from foldwise._sklearn.ensembles import SEED_LIMIT, checked_indices, fit_with_members
+from foldwise._sklearn.ensembles import checked_indices, fit_with_members
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.ensembles.builders import Presorted, RoundBuilder, tree_kernel
+from foldwise.rules.ensembles.common import first_draw
 from foldwise.rules.fold import Fold
 from foldwise.rules.mirrors import small_fold
 from foldwise.rules.probes import passes
@@ -23,7 +22,6 @@ _DEFAULT_TREES = {
     AdaBoostRegressor: DecisionTreeRegressor(max_depth=3),
 }
 _CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "absolute_error")
-_thread = local()
 
 
 def fit_on_lean_trees(blueprint: Blueprint, fold: Fold) -> Any:
@@ -48,16 +46,8 @@ def has_plain_trees(blueprint: Blueprint) -> bool:
 def _fit(blueprint: Blueprint, fold: Fold, kernel: Any) -> Any:
     params, model = _tree_of(blueprint).get_params(), blueprint.build()
     trees = _Classifiers(params, fold, kernel) if blueprint.cls is AdaBoostClassifier else _Regressors(params)
-    fit_with_members(model, fold.lend(), lambda seed: _Member(trees, _splitter_seed(seed)))
+    fit_with_members(model, fold.lend(), lambda seed: _Member(trees, first_draw(seed)))
     return model
-
-
-@lru_cache(maxsize=4096)
-def _splitter_seed(tree_seed: int) -> int:
-    if not hasattr(_thread, "generator"):  # making a generator costs more than a stump; reseeding does not
-        _thread.generator = np.random.RandomState()
-    _thread.generator.seed(tree_seed)
-    return int(_thread.generator.randint(0, SEED_LIMIT))
 
 
 class _Trees:

@@ -1,20 +1,34 @@
 """What the rules for scikit-learn's ensembles have in common."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
+from threading import local
 from typing import Any
 
-from foldwise._sklearn.ensembles import Stages, respond_from_scores
+import numpy as np
+
+from foldwise._sklearn.ensembles import SEED_LIMIT, Stages, respond_from_scores
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import holds_user_code
 from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
 from foldwise.rules.rounds import RoundsRule, RunningScores
 
+_thread = local()
+
 
 class EnsembleRule(RoundsRule):
     def needs_seed(self, blueprint: Blueprint) -> bool:
         return True
+
+
+@lru_cache(maxsize=4096)
+def first_draw(seed: int) -> int:
+    """The seed that an estimator with this `random_state` hands on."""
+    if not hasattr(_thread, "generator"):  # making a generator costs more than a stump; reseeding does not
+        _thread.generator = np.random.RandomState()
+    _thread.generator.seed(seed)
+    return int(_thread.generator.randint(0, SEED_LIMIT))
 
 
 def refuse_user_code(blueprint: Blueprint) -> None:

@@ -12,6 +12,7 @@ from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import may_write_to_input
 from foldwise.rules.base import Decline
 from foldwise.rules.ensembles.adaboost import fit_on_lean_trees, has_plain_trees
+from foldwise.rules.ensembles.bagging import run_on_shared_table
 from foldwise.rules.ensembles.common import EnsembleRule, refuse_user_code
 from foldwise.rules.fold import Fold
 from foldwise.rules.rounds import Run, with_arrays
@@ -43,6 +44,9 @@ class _VotingRule(EnsembleRule):
 
 class BaggingRule(_VotingRule):
     estimators = (BaggingClassifier, BaggingRegressor)
+
+    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+        return run_on_shared_table(blueprint, fold) or super().run(blueprint, fold)
 
 
 class AdaBoostRule(_VotingRule):

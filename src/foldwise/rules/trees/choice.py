@@ -73,7 +73,7 @@ def _room(family: Family, memory: int) -> int:
 
 def _sums_are_exact(family: Family) -> bool:
     """Whether no sum of weights, targets or their squares is rounded, and a tally has room for them."""
-    table, total_weight = family.table, family.sampler.whole_total
+    table, total_weight = family.table, family.whole_total
     if total_weight is None or total_weight > max(2**20, 4 * len(table.y)) or (table.y % 1).any():
         return False
     largest = 1 if table.classes is not None else int(np.abs(table.y).max())

@@ -47,6 +47,11 @@ class Family:
     def sampler(self) -> Sampler:
         return Sampler(self.blueprint, self.table)
 
+    @property
+    def whole_total(self) -> int | None:
+        """The total weight of each tree's sample, if all of its weights are whole numbers."""
+        return self.sampler.whole_total
+
     def check(self) -> None:
         """Decline a target or weights that the estimator would reject."""
         if self.criterion == "poisson" and (self.table.y.min() < 0 or self.table.y.sum() <= 0):

@@ -35,7 +35,7 @@ def sharing_order(limits: Limits) -> tuple[float, ...]:
 
 def counted(kernel: ModuleType, family: Family, memory: int) -> Grow:
     """All trees in one call of the kernel that shares split searches."""
-    table, total_weight = family.table, family.sampler.whole_total
+    table, total_weight = family.table, family.whole_total
     targets = kernel.new_targets(table.y[:, 0], table.n_classes[0], family.criterion, total_weight)
     queries = as_columns(np.nan_to_num(dense(table.queries), nan=np.inf))
     bench = kernel.new_bench(table.features, queries, targets, len(family.trees_by_limits), memory)

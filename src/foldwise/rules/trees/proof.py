@@ -1,6 +1,6 @@
 """A grower serves only once it has matched scikit-learn: on a tiny table, and on the user's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
@@ -25,12 +25,18 @@ _SHALLOW = 3
 
 def proven_grower(family: Family, fold: Fold) -> Grower:
     """The quickest grower that passes both proofs."""
-    for grower in growers_for(family, fold.workspace):
-        is_whole = needs_whole_tree(family.members[0].limits)
-        probe = _probe(grower, family.blueprint.cls, family.criterion, family.splitter, is_whole)
-        if probes.passes(probe) and _passes_on_data(grower, family, fold):
+    for grower in probed_growers(family, fold):
+        if _passes_on_data(grower, family, fold):
             return grower
     raise Decline("our way of growing trees does not match the installed library")
+
+
+def probed_growers(family: Family, fold: Fold) -> Iterator[Grower]:
+    """Those that pass on the tiny table, the quickest first."""
+    is_whole = needs_whole_tree(family.members[0].limits)
+    for grower in growers_for(family, fold.workspace):
+        if probes.passes(_probe(grower, family.blueprint.cls, family.criterion, family.splitter, is_whole)):
+            yield grower
 
 
 def _passes_on_data(grower: Grower, family: Family, fold: Fold) -> bool:

@@ -1,6 +1,6 @@
 """A fold's data as trees see it, validated once for all candidates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,9 @@ class Table:
         starts = np.cumsum([0, *(query.shape[0] for query in queries)])
         weights = checked_weights(fold.sample_weight, X)
         return cls(_in_order(X), labels, targets, classes, weights, _stack(queries), starts)
+
+    def of_columns(self, columns: np.ndarray) -> "Table":
+        return replace(self, X=_in_order(self.X[:, columns]), queries=_in_order(self.queries[:, columns]))
 
     @cached_property
     def n_classes(self) -> list[int]:
