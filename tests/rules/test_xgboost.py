@@ -33,11 +33,13 @@ def check(estimator, grid, *data, **options):
         (XGBRegressor(subsample=0.6, colsample_bytree=0.5, reg_alpha=0.3, gamma=0.1, max_bin=8), 0, weights()),
         (XGBClassifier(min_child_weight=0.1, scale_pos_weight=2.5, reg_lambda=0), 2, weights()),
         (XGBClassifier(subsample=0.8, colsample_bytree=0.9, max_depth=2, random_state=42, base_score=0.3), 2, {}),
+        (XGBClassifier(subsample=0.7, colsample_bytree=0.6, min_child_weight=0.1), 4, weights()),
+        (XGBClassifier(base_score=-3.0), 3, {}),
     ],
 )
 def test_compiled_rounds(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
     X, y = table(n_classes)
-    assert passes(rule.compiled._kernel_matches)
+    assert passes(rule.compiled._kernel_matches) and passes(rule.compiled._kernel_matches_on_classes)
     replicas = calls(monkeypatch, Replica, "run")
     frame = pd.DataFrame(X, columns=list("abcdef"))
     assert all_shared(check(estimator, ROUNDS, frame, y, fit_params, return_train_score=True))

@@ -50,8 +50,8 @@ def tabulate(codes: np.ndarray, n_bins: np.ndarray, skipped: np.ndarray) -> Tabl
     return Table(codes, starts, slots, np.concatenate([[0], np.cumsum(counted.sum(axis=1))]).astype(np.uint32))
 
 
-def new_ensemble(rounds: int, most_nodes: int) -> Ensemble:
-    return Ensemble(np.empty(rounds * most_nodes, SPLIT), np.zeros(rounds + 1, np.int64), np.zeros(rounds, np.int64))
+def new_ensemble(n_trees: int, most_nodes: int) -> Ensemble:
+    return Ensemble(np.empty(n_trees * most_nodes, SPLIT), np.zeros(n_trees + 1, np.int64), np.zeros(n_trees, np.int64))
 
 
 def _add_pair(_: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
@@ -128,15 +128,18 @@ def set_leaf(nodes: Any, index: int, value: float) -> None:
 
 @jit
 def add_trees(ensemble: Ensemble, first: int, stop: int, codes: np.ndarray, scores: np.ndarray) -> None:
-    """Add the values of some trees to `scores`. All rows descend a level at a time, without a branch."""
-    places = np.empty(len(scores), np.uint32)
+    """Add the values of some trees to `scores[output, row]`. The trees take turns over the outputs.
+
+    All rows descend a level at a time, without a branch.
+    """
+    places = np.empty(scores.shape[1], np.uint32)
     for tree in range(first, stop):
-        nodes = ensemble.nodes[ensemble.starts[tree] :]
-        for row in range(len(scores)):
+        nodes, output = ensemble.nodes[ensemble.starts[tree] :], scores[tree % len(scores)]
+        for row in range(len(places)):
             places[row] = 0
         for _ in range(ensemble.depths[tree]):
-            for row in range(len(scores)):
+            for row in range(len(places)):
                 node = nodes[places[row]]
                 places[row] = node.child + (codes[node.feature, row] > node.bin)
-        for row in range(len(scores)):
-            scores[row] += nodes[places[row]].value
+        for row in range(len(places)):
+            output[row] += nodes[places[row]].value

@@ -93,7 +93,7 @@ def _boost(
         n_nodes, ensemble.depths[tree] = _grow(ensemble.nodes[ensemble.starts[tree] :], work, settings)
         n_grown += n_nodes > 1
         ensemble.starts[tree + 1] = ensemble.starts[tree] + n_nodes
-        add_trees(ensemble, tree, tree + 1, work.table.codes, scores)
+        add_trees(ensemble, tree, tree + 1, work.table.codes, scores.reshape(1, -1))
 
 
 @jit

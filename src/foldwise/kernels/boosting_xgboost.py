@@ -1,4 +1,4 @@
-"""The rounds of XGBoost's `hist` method on complete data, for squared error and binary log loss.
+"""The rounds of XGBoost's `hist` method on complete data, for squared error and log loss.
 
 As in the library, scores, derivatives and gains are single precision, and sums are double.
 """
@@ -28,6 +28,7 @@ single = np.float32
 
 _LEAST_GAIN = single(1e-6)
 _TINY = single(1e-16)
+_LEAST_NORMAL = np.finfo(single).smallest_normal
 _WELL_BELOW = 1 - 1e-6  # a margin wider than rounding in single precision
 
 
@@ -45,20 +46,20 @@ class Settings(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """What is random in each round."""
+    """What is random in each tree."""
 
     row_seeds: np.ndarray
     features: np.ndarray
 
 
-def boost(table: Table, targets: Any, start: float, settings: Settings, draws: Draws, ensemble: Ensemble) -> np.ndarray:
-    """Fill in `ensemble`, and return the rows' final scores.
+def boost(table: Table, targets: Any, start: Any, settings: Settings, draws: Draws, ensemble: Ensemble) -> np.ndarray:
+    """Fill in `ensemble`, and return the final `scores[output, row]`.
 
-    `targets` holds each row's label and weight.
+    `targets` holds each row's label and weight. `start` is a score, or one for each of several classes.
     """
     n_rows, n_buds = len(targets), settings.max_depth + 2
     buffers = np.empty((n_rows, 2)), np.empty((2, n_rows), np.uint32), np.empty((n_buds, table.starts[-1], 2))
-    scores = np.full(n_rows, start, single)
+    scores = np.repeat(start, n_rows).reshape(-1, n_rows)
     _boost(table, targets, scores, settings, draws, ensemble, buffers, np.zeros(n_buds, LEAF))
     return scores
 
@@ -68,8 +69,15 @@ def _boost(
     table: Table, targets: Any, scores: Any, settings: Settings, draws: Draws, ensemble: Any, buffers: Any, buds: Any
 ) -> None:
     derivatives, rows, pool = buffers
+    shares = np.empty((len(targets), len(scores)), single)
     for tree in range(len(ensemble.depths)):
-        _differentiate(scores, targets, settings.is_logistic, derivatives)
+        label = tree % len(scores)
+        if len(scores) == 1:
+            _differentiate(scores[0], targets, settings.is_logistic, derivatives)
+        else:
+            if label == 0:
+                _softmax(scores, _LEAST_NORMAL, shares)  # the library seeks the highest score from there
+            _differentiate_class(shares, targets, label, derivatives)
         n_rows = _sample(rows[0], draws.row_seeds[tree], settings.subsample)
         fill(pool[0], table, rows[0, :n_rows], derivatives)
         _plant(buds, pool[0, : table.starts[1]], n_rows)
@@ -88,6 +96,13 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
 
 
 @jit
+def class_probabilities(scores: np.ndarray) -> np.ndarray:
+    shares = np.empty((scores.shape[1], len(scores)), single)
+    _softmax(scores, single(-np.inf), shares)
+    return shares
+
+
+@jit
 def log_odds(probability: Any) -> Any:
     """Compiled, since neither Python nor NumPy has the C library's logarithm in single precision."""
     return -math.log(single(1) / probability - single(1))
@@ -96,6 +111,28 @@ def log_odds(probability: Any) -> Any:
 @step
 def _sigmoid(score: Any) -> Any:
     return single(1) / (math.exp(min(-score, single(88.7))) + single(1) + _TINY)
+
+
+@step
+def _softmax(scores: np.ndarray, least_shift: Any, shares: np.ndarray) -> None:
+    """From `scores[class, row]` to `shares[row, class]`."""
+    for row in range(len(shares)):
+        shift, total = least_shift, 0.0
+        for label in range(len(scores)):
+            shift = max(shift, scores[label, row])
+        for label in range(len(scores)):
+            shares[row, label] = math.exp(scores[label, row] - shift)
+            total += shares[row, label]
+        for label in range(len(scores)):
+            shares[row, label] /= single(total)
+
+
+@step
+def _differentiate_class(shares: np.ndarray, targets: np.ndarray, label: int, derivatives: np.ndarray) -> None:
+    for row in range(len(shares)):
+        share, weight = shares[row, label], targets[row, 1]
+        derivatives[row, 0] = (share - single(targets[row, 0] == label)) * weight
+        derivatives[row, 1] = max(_TINY, single(2) * share * (single(1) - share) * weight)
 
 
 @step

@@ -37,9 +37,11 @@ def _is_plain(X: Any) -> bool:
     return bool(largest and -largest < float(X.min()) and float(X.max()) < largest)
 
 
-def replicates(replicate: Callable[..., Run | None], prepare: Callable[..., Any], classifier: Any) -> bool:
+def replicates(
+    replicate: Callable[..., Run | None], prepare: Callable[..., Any], classifier: Any, n_classes: int = 2
+) -> bool:
     """The probe of a kernel: whether it serves the classifier with the very answers of an ordinary fit."""
-    fold, blueprint = roomy_fold(n_classes=2), Blueprint.of(classifier)
+    fold, blueprint = roomy_fold(n_classes), Blueprint.of(classifier)
     rounds = blueprint["n_estimators"]
     ours, theirs = replicate(prepare(blueprint.build(), *fold.lend()), blueprint, rounds, fold), fold.fit(blueprint)
     return ours is not None and all(
@@ -76,26 +78,27 @@ class BinnedData:
         table = _bins().tabulate(train, n_bins, np.array(skipped))
         return cls(table, targets, queries, np.ascontiguousarray(matrices[0][:_ROWS_CHECKED]))
 
-    def new_ensemble(self, rounds: int, most_leaves: int, n_histograms: int, fold: Fold) -> Any:
+    def new_ensemble(self, n_trees: int, most_leaves: int, n_histograms: int, fold: Fold) -> Any:
         """Room for the trees, or None if they and the histograms might not fit in memory."""
         most_nodes = 2 * min(most_leaves, len(self.targets))
-        n_bytes = rounds * most_nodes * _bins().SPLIT.itemsize + 16 * n_histograms * int(self.table.starts[-1])
-        return _bins().new_ensemble(rounds, most_nodes) if n_bytes <= fold.workspace.memory else None
+        n_bytes = n_trees * most_nodes * _bins().SPLIT.itemsize + 16 * n_histograms * int(self.table.starts[-1])
+        return _bins().new_ensemble(n_trees, most_nodes) if n_bytes <= fold.workspace.memory else None
 
 
 @dataclass(frozen=True)
 class Replica:
-    """A kernel's trees, which answer as a regressor or a binary classifier of either library does."""
+    """A kernel's trees, which answer as a regressor or a classifier of either library does."""
 
     data: BinnedData
     ensemble: Any
-    start: np.floating
-    """The score before any tree, in the library's precision."""
+    start: np.floating | np.ndarray
+    """The score before any tree, in the library's precision. With more than two classes, one for each."""
     probabilities: Callable[[np.ndarray], np.ndarray] | None
 
     def reproduces(self, scores: np.ndarray, rounds: int) -> bool:
         """Whether the library's raw scores for the checked rows are this replica's."""
-        return np.array_equal(self._scores(self.data.table.codes[:, : len(scores)].copy()).after(rounds), scores)
+        ours = self._scores(self.data.table.codes[:, : len(scores)].copy()).after(rounds)
+        return np.array_equal(ours.T, scores.reshape(len(scores), -1))
 
     def run(self, classes: Any) -> Run:
         scores = cache(lambda query: self._scores(self.data.query_codes[query]))
@@ -104,17 +107,22 @@ class Replica:
 
     def _scores(self, codes: np.ndarray) -> RunningScores:
         def add(total: np.ndarray, rounds: slice) -> None:
-            _bins().add_trees(self.ensemble, rounds.start, rounds.stop, codes, total)
+            _bins().add_trees(self.ensemble, rounds.start * len(total), rounds.stop * len(total), codes, total)
 
-        return RunningScores(np.full(codes.shape[1], self.start), add)
+        return RunningScores(np.repeat(self.start, codes.shape[1]).reshape(self.start.size, -1), add)
 
     def _answer(self, classes: Any, method: str, scores: np.ndarray) -> np.ndarray:
+        """From `scores[output, row]`."""
         if self.probabilities is None or method == "decision_function":
-            return scores
-        positive = self.probabilities(scores)
-        both = np.vstack((1 - positive, positive)).T
-        return both if method == "predict_proba" else classes[both.argmax(axis=1)]
+            return scores[0] if len(scores) == 1 else scores.T.copy()
+        if len(scores) == 1:
+            positive = self.probabilities(scores[0])
+            shares = np.vstack((1 - positive, positive)).T
+        else:
+            shares = self.probabilities(scores)
+        return shares if method == "predict_proba" else classes[shares.argmax(axis=1)]
 
     def _extents(self, rounds: int) -> dict[str, float]:
-        most_nodes = np.diff(self.ensemble.starts[: rounds + 1]).max()
-        return {"max_depth": self.ensemble.depths[:rounds].max(), "num_leaves": (most_nodes + 1) // 2}
+        n_trees = rounds * self.start.size
+        most_nodes = np.diff(self.ensemble.starts[: n_trees + 1]).max()
+        return {"max_depth": self.ensemble.depths[:n_trees].max(), "num_leaves": (most_nodes + 1) // 2}

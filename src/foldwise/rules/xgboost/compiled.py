@@ -23,14 +23,17 @@ from foldwise.rules.xgboost.native import BOOSTER_PARAMETERS, Prepared
 
 _KERNEL = "boosting_xgboost"
 _VERSIONS = ((3, 2),)  # the gain's rounding differs between releases, in ways that a few rounds may not show
-_SECONDS_SAVED_PER_ROUND = 3e-4
+_SECONDS_SAVED_PER_TREE = 3e-4
 # With more values, the time goes into the histograms, and there the library is as fast.
 _MOST_VALUES, _MOST_VALUES_AGAINST_THREADS = 400_000, 100_000
 _DEEPEST = 30
 _ROUNDS_CHECKED = 2
 # With less, rounding residue in an empty bin could pass for a leaf's weight.
 _LEAST_CHILD_WEIGHT = 1e-3
-_OBJECTIVES: dict[type, str] = {xgboost.XGBRegressor: "reg:squarederror", xgboost.XGBClassifier: "binary:logistic"}
+_OBJECTIVES: dict[type, tuple[str, ...]] = {
+    xgboost.XGBRegressor: ("reg:squarederror",),
+    xgboost.XGBClassifier: ("binary:logistic", "multi:softprob"),
+}
 _HARMLESS = {"objective", "n_estimators", "n_jobs", "verbosity", "eval_metric", "max_bin", "use_label_encoder"}
 _HARMLESS |= {"booster", "device", "enable_categorical", "missing", "tree_method", "validate_parameters"}
 _FIXED = {
@@ -45,14 +48,20 @@ _FIXED = {
 def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
     if not _is_common(prepared, blueprint) or fold.fit_params.keys() - {"sample_weight", "verbose"}:
         return None
-    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_ROUND * rounds, _kernel_matches)
+    n_trees = rounds * prepared.native_params.get("num_class", 1)
+    probe = _kernel_matches if n_trees == rounds else _kernel_matches_on_classes
+    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_TREE * n_trees, probe)
     return _replicate(kernel, prepared, blueprint, rounds, fold) if kernel else None
 
 
-def _kernel_matches() -> bool:
+def _kernel_matches(n_classes: int = 2) -> bool:
     options = {"subsample": 0.8, "colsample_bytree": 0.7, "reg_alpha": 0.01, "min_child_weight": 0.1}
     model = xgboost.XGBClassifier(n_estimators=12, n_jobs=1, **options)
-    return replicates(partial(_replicate, import_module(f"foldwise.kernels.{_KERNEL}")), Prepared.of, model)
+    return replicates(partial(_replicate, import_module(f"foldwise.kernels.{_KERNEL}")), Prepared.of, model, n_classes)
+
+
+def _kernel_matches_on_classes() -> bool:
+    return _kernel_matches(n_classes=3)
 
 
 def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
@@ -79,7 +88,7 @@ def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
     threads = blueprint["n_jobs"] if is_count(blueprint["n_jobs"]) else cpu_count()
     return (
         is_known_release()
-        and prepared.native_params["objective"] == _OBJECTIVES[blueprint.cls]
+        and prepared.native_params["objective"] in _OBJECTIVES[blueprint.cls]
         and set_names <= {*_HARMLESS, *BOOSTER_PARAMETERS}
         and isinstance(matrix, xgboost.QuantileDMatrix)
         and missing != missing
@@ -113,32 +122,40 @@ def _boost(kernel: Any, data: BinnedData, config: dict[str, Any], rounds: int, f
     settings = kernel.Settings(is_logistic, int(tree["max_depth"]), *(float(np.float32(tree[n])) for n in numbers))
     if not (_FIXED.items() <= tree.items() and 0 < settings.max_depth <= _DEEPEST):
         return None
-    ensemble = data.new_ensemble(rounds, 2**settings.max_depth, settings.max_depth + 2, fold)
+    start, probabilities = _link(kernel, config)
+    n_trees = rounds * start.size
+    ensemble = data.new_ensemble(n_trees, 2**settings.max_depth, settings.max_depth + 2, fold)
     if ensemble is None or settings.min_child_weight < _LEAST_CHILD_WEIGHT:
         return None
     targets = data.targets.copy()
-    targets[targets[:, 0] == 1, 1] *= np.float32(config["objective"]["reg_loss_param"]["scale_pos_weight"])
-    start = np.float32(*json.loads(config["learner_model_param"]["base_score"]))
-    if is_logistic:
-        start = np.float32(kernel.log_odds(start))
+    if "reg_loss_param" in config["objective"]:
+        targets[targets[:, 0] == 1, 1] *= np.float32(config["objective"]["reg_loss_param"]["scale_pos_weight"])
     seed, share = int(config["generic_param"]["seed"]) % 2**32, np.float32(tree["colsample_bytree"])
-    draws = kernel.Draws(*_draws(seed, rounds, len(data.table.codes), share))
+    draws = kernel.Draws(*_draws(seed, n_trees, len(data.table.codes), share))
     scores = kernel.boost(data.table, targets, start, settings, draws, ensemble)
     if not np.isfinite(scores).all():  # how a fit diverges is the library's affair
         return None
-    return Replica(data, ensemble, start, kernel.probabilities if is_logistic else None)
+    return Replica(data, ensemble, start, probabilities)
+
+
+def _link(kernel: Any, config: dict[str, Any]) -> tuple[np.ndarray, Any]:
+    """Each output's score before any tree, and what turns scores into probabilities."""
+    start = np.array(json.loads(config["learner_model_param"]["base_score"]), np.float32)
+    if config["objective"]["name"] == "binary:logistic":
+        return np.array([kernel.log_odds(*start)], np.float32), kernel.probabilities
+    return start, kernel.class_probabilities if len(start) > 1 else None
 
 
 @lru_cache(maxsize=32)
-def _draws(seed: int, rounds: int, n_features: int, share: np.float32) -> tuple[np.ndarray, np.ndarray]:
-    """Each round's seed for its rows, and its features. The first number seeds the features' own generator."""
-    numbers = np.random.RandomState(seed).randint(2**32, size=rounds + 1, dtype=np.int64)
+def _draws(seed: int, n_trees: int, n_features: int, share: np.float32) -> tuple[np.ndarray, np.ndarray]:
+    """Each tree's seed for its rows, and its features. The first number seeds the features' own generator."""
+    numbers = np.random.RandomState(seed).randint(2**32, size=n_trees + 1, dtype=np.int64)
     if share == 1:
-        return numbers[1:], np.tile(np.arange(n_features, dtype=np.int64), (rounds, 1))
+        return numbers[1:], np.tile(np.arange(n_features, dtype=np.int64), (n_trees, 1))
     generator, n_kept = np.random.RandomState(numbers[0]), max(1, int(share * np.float32(n_features)))
     stream = chain.from_iterable(generator.randint(2**32, size=1024, dtype=np.int64).tolist() for _ in count())
     _shuffled(n_features, stream)  # the library draws once while it sets up
-    return numbers[1:], np.array([sorted(_shuffled(n_features, stream)[:n_kept]) for _ in range(rounds)], np.int64)
+    return numbers[1:], np.array([sorted(_shuffled(n_features, stream)[:n_kept]) for _ in range(n_trees)], np.int64)
 
 
 def _shuffled(n_items: int, stream: Iterator[int]) -> list[int]:
