@@ -21,6 +21,7 @@ from foldwise.rules.trees.table import Table
 _PROBE_MEMORY = 2**20
 _TREES_FOR_DEEP_PROOF = 500
 _SHALLOW = 3
+_VALUES_FOR_SHALLOW_PROOF = 200_000  # of a larger table, each node tries only some features
 
 
 def proven_grower(family: Family, fold: Fold) -> Grower:
@@ -52,11 +53,12 @@ def _passes_on_data(grower: Grower, family: Family, fold: Fold) -> bool:
 
 
 def _witness(family: Family, n_folds: int) -> Member:
-    """The deepest member as one tree, which is kept shallow where its cost would be felt."""
+    """The deepest member as one tree, which is kept shallow and narrow where its cost would be felt."""
     position, blueprint, limits, _ = max(family.members, key=lambda member: member.limits.max_depth)
     if n_folds * sum(family.trees_by_limits.values()) < _TREES_FOR_DEEP_PROOF:
-        limits = limits._replace(max_depth=min(limits.max_depth, _SHALLOW))
-        blueprint = blueprint.replace(max_depth=limits.max_depth)
+        n_features = min(limits.max_features, max(2, _VALUES_FOR_SHALLOW_PROOF // len(family.table.y)))
+        limits = limits._replace(max_depth=min(limits.max_depth, _SHALLOW), max_features=n_features)
+        blueprint = blueprint.replace(max_depth=limits.max_depth, max_features=n_features)
     return Member(position, _with_trees(blueprint, 1), limits, 1)
 
 
