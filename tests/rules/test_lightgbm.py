@@ -34,13 +34,14 @@ def check(estimator, grid, *data, **options):
         (LGBMRegressor(subsample=0.98, subsample_freq=1), 0, {}),
         (LGBMClassifier(learning_rate=0.5, max_depth=3, scale_pos_weight=2.5), 2, {}),
         (LGBMClassifier(feature_fraction=0.8, min_split_gain=0.1, reg_lambda=2, random_state=7), 2, weights()),
+        (LGBMClassifier(subsample=0.7, subsample_freq=2, colsample_bytree=0.6, min_child_samples=5), 3, weights()),
     ],
 )
 def test_compiled_rounds(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
     X, y = table(n_classes)
-    assert passes(rule.compiled._kernel_matches)
+    assert passes(rule.compiled._kernel_matches) and passes(rule.compiled._kernel_matches_on_classes)
     replicas = calls(monkeypatch, Replica, "run")
-    frame, target = pd.DataFrame(X, columns=list("abcdef")), np.array(["yes", "no"])[y] if n_classes else y
+    frame, target = pd.DataFrame(X, columns=list("abcdef")), np.array(["yes", "no", "maybe"])[y] if n_classes else y
     assert all_shared(check(estimator, {"n_estimators": [4, 40]}, frame, target, fit_params, return_train_score=True))
     assert len(runs) == len(replicas) == 2
 

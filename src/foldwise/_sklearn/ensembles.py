@@ -20,11 +20,11 @@ from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTY
 from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.tree._tree import NODE_DTYPE
-from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils.validation import validate_data
 
 from foldwise._sklearn.rebinding import rebound
 from foldwise._sklearn.release import SINCE_1_10
+from foldwise._sklearn.threads import openmp_threads
 from foldwise._sklearn.trees import empty_tree
 
 TREE_NODE = NODE_DTYPE
@@ -161,10 +161,6 @@ def respond_from_scores(model: Any, scores: np.ndarray, method: str, X: Any) -> 
 
 def histogram_trees(model: Any, rounds: int) -> list[Any]:
     return [tree for trees in model._predictors[:rounds] for tree in trees]
-
-
-def openmp_threads() -> int:
-    return int(_openmp_effective_n_threads())
 
 
 def fit_histogram_booster(

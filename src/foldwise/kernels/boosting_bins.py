@@ -1,5 +1,6 @@
 """Histograms of gradients over binned features, and trees that split on bins."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,6 +119,20 @@ def shrunk(gradient: float, l1: float) -> float:
 def falls_short(near: tuple[float, float], far: tuple[float, float], bar: float) -> bool:
     """Whether the sum of two sides' gradient^2 / hessian is below `bar`, found without dividing."""
     return near[0] * near[0] * far[1] + far[0] * far[0] * near[1] < bar * near[1] * far[1]
+
+
+@step
+def softmax(scores: np.ndarray, least_shift: Any, shares: np.ndarray) -> None:
+    """From `scores[class, row]` to `shares[row, class]`. The sum is double in either precision."""
+    for row in range(len(shares)):
+        shift, total = least_shift, 0.0
+        for label in range(len(scores)):
+            shift = max(shift, scores[label, row])
+        for label in range(len(scores)):
+            shares[row, label] = math.exp(scores[label, row] - shift)
+            total += shares[row, label]
+        for label in range(len(scores)):
+            shares[row, label] /= shares.dtype.type(total)
 
 
 @step

@@ -1,4 +1,4 @@
-"""The rounds of LightGBM on one thread and complete data, for squared error and binary log loss.
+"""The rounds of LightGBM on one thread and complete data, for squared error and log loss.
 
 As in the library, derivatives are single precision and all else is double. A feature's commonest bin
 is not summed: it gets what the others leave of the node's totals.
@@ -20,6 +20,7 @@ from foldwise.kernels.boosting_bins import (
     set_leaf,
     shrunk,
     signed,
+    softmax,
     subtract,
 )
 from foldwise.kernels.jit import jit, step
@@ -48,7 +49,7 @@ class Settings(NamedTuple):
 class Draws(NamedTuple):
     row_generators: np.ndarray
     features: np.ndarray
-    """Whether each round may use each feature."""
+    """Whether each tree may use each feature."""
 
 
 class _Work(NamedTuple):
@@ -64,17 +65,17 @@ class _Work(NamedTuple):
 
 
 def boost(
-    table: Table, commonest: Any, targets: Any, start: float, settings: Settings, draws: Draws, ensemble: Ensemble
+    table: Table, commonest: Any, targets: Any, start: Any, settings: Settings, draws: Draws, ensemble: Ensemble
 ) -> np.ndarray:
-    """Fill in `ensemble`, and return the rows' final scores.
+    """Fill in `ensemble`, and return the final `scores[output, row]`.
 
-    `targets` holds each row's label, its class's weight and its own.
+    `targets` holds each row's label, its class's weight and its own. `start` holds each output's score.
     """
     (n_features, n_rows), n_leaves = table.codes.shape, settings.max_leaves
     rows, spare_rows, sample = np.empty((3, n_rows), np.uint32)
     pool, promising = np.empty((n_leaves, table.starts[-1], 2)), np.empty((n_leaves, n_features), np.bool_)
     work = _Work(table, commonest, np.empty((n_rows, 2)), rows, spare_rows, np.zeros(n_leaves, LEAF), pool, promising)
-    scores = np.full(n_rows, start)
+    scores = np.repeat(start, n_rows).reshape(-1, n_rows)
     _boost(work, targets, scores, sample, settings, draws, ensemble)
     return scores
 
@@ -84,16 +85,24 @@ def _boost(
     work: _Work, targets: Any, scores: Any, sample: Any, settings: Settings, draws: Draws, ensemble: Any
 ) -> None:
     n_rows = n_grown = 0
-    for tree in range(len(ensemble.depths)):
-        _differentiate(scores, targets, settings.is_logistic, work.derivatives)
+    shares = np.empty((len(targets), len(scores)))
+    for first in range(0, len(ensemble.depths), len(scores)):
         # A round that finds no split does not count, and a sample that holds every row stays for good.
         if n_grown % settings.rounds_per_sample == 0 and n_rows < len(sample):
             n_rows = _sample(sample, draws.row_generators, settings.subsample)
-        _plant(work, sample[:n_rows], draws.features[tree])
-        n_nodes, ensemble.depths[tree] = _grow(ensemble.nodes[ensemble.starts[tree] :], work, settings)
-        n_grown += n_nodes > 1
-        ensemble.starts[tree + 1] = ensemble.starts[tree] + n_nodes
-        add_trees(ensemble, tree, tree + 1, work.table.codes, scores.reshape(1, -1))
+        if len(scores) > 1:
+            softmax(scores, -np.inf, shares)
+        stop = first + len(scores)
+        for tree in range(first, stop):
+            if len(scores) == 1:
+                _differentiate(scores[0], targets, settings.is_logistic, work.derivatives)
+            else:
+                _differentiate_class(shares, targets, tree - first, work.derivatives)
+            _plant(work, sample[:n_rows], draws.features[tree])
+            n_nodes, ensemble.depths[tree] = _grow(ensemble.nodes[ensemble.starts[tree] :], work, settings)
+            ensemble.starts[tree + 1] = ensemble.starts[tree] + n_nodes
+        n_grown += ensemble.starts[stop] - ensemble.starts[first] > len(scores)
+        add_trees(ensemble, first, stop, work.table.codes, scores)
 
 
 @jit
@@ -102,6 +111,22 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
     for row in range(len(scores)):
         result[row] = 1.0 / (1.0 + math.exp(-scores[row]))
     return result
+
+
+@jit
+def class_probabilities(scores: np.ndarray) -> np.ndarray:
+    shares = np.empty((scores.shape[1], len(scores)))
+    softmax(scores, -np.inf, shares)
+    return shares
+
+
+@step
+def _differentiate_class(shares: np.ndarray, targets: np.ndarray, label: int, derivatives: np.ndarray) -> None:
+    redundancy = shares.shape[1] / (shares.shape[1] - 1)
+    for row in range(len(shares)):
+        share, weight = shares[row, label], targets[row, 2]
+        derivatives[row, 0] = np.float32((share - (targets[row, 0] == label)) * weight)
+        derivatives[row, 1] = np.float32(redundancy * share * (1.0 - share) * weight)
 
 
 @step

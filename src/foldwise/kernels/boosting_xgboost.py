@@ -19,6 +19,7 @@ from foldwise.kernels.boosting_bins import (
     set_leaf,
     shrunk,
     signed,
+    softmax,
     subtract,
 )
 from foldwise.kernels.jit import jit, step
@@ -55,7 +56,7 @@ class Draws(NamedTuple):
 def boost(table: Table, targets: Any, start: Any, settings: Settings, draws: Draws, ensemble: Ensemble) -> np.ndarray:
     """Fill in `ensemble`, and return the final `scores[output, row]`.
 
-    `targets` holds each row's label and weight. `start` is a score, or one for each of several classes.
+    `targets` holds each row's label and weight. `start` holds each output's score.
     """
     n_rows, n_buds = len(targets), settings.max_depth + 2
     buffers = np.empty((n_rows, 2)), np.empty((2, n_rows), np.uint32), np.empty((n_buds, table.starts[-1], 2))
@@ -76,7 +77,7 @@ def _boost(
             _differentiate(scores[0], targets, settings.is_logistic, derivatives)
         else:
             if label == 0:
-                _softmax(scores, _LEAST_NORMAL, shares)  # the library seeks the highest score from there
+                softmax(scores, _LEAST_NORMAL, shares)  # the library seeks the highest score from there
             _differentiate_class(shares, targets, label, derivatives)
         n_rows = _sample(rows[0], draws.row_seeds[tree], settings.subsample)
         fill(pool[0], table, rows[0, :n_rows], derivatives)
@@ -98,7 +99,7 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
 @jit
 def class_probabilities(scores: np.ndarray) -> np.ndarray:
     shares = np.empty((scores.shape[1], len(scores)), single)
-    _softmax(scores, single(-np.inf), shares)
+    softmax(scores, single(-np.inf), shares)
     return shares
 
 
@@ -111,20 +112,6 @@ def log_odds(probability: Any) -> Any:
 @step
 def _sigmoid(score: Any) -> Any:
     return single(1) / (math.exp(min(-score, single(88.7))) + single(1) + _TINY)
-
-
-@step
-def _softmax(scores: np.ndarray, least_shift: Any, shares: np.ndarray) -> None:
-    """From `scores[class, row]` to `shares[row, class]`."""
-    for row in range(len(shares)):
-        shift, total = least_shift, 0.0
-        for label in range(len(scores)):
-            shift = max(shift, scores[label, row])
-        for label in range(len(scores)):
-            shares[row, label] = math.exp(scores[label, row] - shift)
-            total += shares[row, label]
-        for label in range(len(scores)):
-            shares[row, label] /= single(total)
 
 
 @step

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from foldwise._sklearn.ensembles import fit_histogram_booster, histogram_predictor, openmp_threads
+from foldwise._sklearn.ensembles import fit_histogram_booster, histogram_predictor
 from foldwise._sklearn.release import SINCE_1_10
+from foldwise._sklearn.threads import openmp_threads
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.fold import Fold
 from foldwise.rules.rounds import kernel_for

@@ -24,7 +24,7 @@ from foldwise.rules.rounds.binned import BinnedData, Replica, plain_matrices, re
 
 _KERNEL = "boosting_lightgbm"
 _VERSIONS = ((4, 7),)  # another release may round differently, in ways that a few rounds do not show
-_SECONDS_SAVED_PER_ROUND = 3e-4
+_SECONDS_SAVED_PER_TREE = 3e-4
 _MOST_VALUES = 400_000  # with more, the time goes into the histograms, and there the library is as fast
 # The edges of the bins come out of the library byte by byte, which a short run repays only for few bins.
 _FEW_BINS, _LEAVES_OF_A_LONG_RUN = 2000, 1500
@@ -34,7 +34,11 @@ _LEAST_CHILD_WEIGHT = 1e-6
 _UNDERSTOOD = {*lightgbm.LGBMModel().get_params(), *BOOSTER_PARAMETERS, "scale_pos_weight", "seed", "metric"}
 _UNDERSTOOD |= {"verbose", "verbosity", "max_bin", "min_data_in_bin", "num_threads", "deterministic"}
 _UNDERSTOOD |= {"force_col_wise", "force_row_wise"}
-_OBJECTIVES: dict[type, str] = {lightgbm.LGBMRegressor: "regression", lightgbm.LGBMClassifier: "binary"}
+_OBJECTIVES: dict[type, tuple[str, ...]] = {
+    lightgbm.LGBMRegressor: ("regression",),
+    lightgbm.LGBMClassifier: ("binary", "multiclass"),
+}
+_RAREST_CLASS = 1e-12  # the library grows no trees for a class of almost no weight
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class _Problem:
     commonest: np.ndarray
     usable: np.ndarray
     """The features that the library has not dropped as unsplittable."""
-    start: np.float64
+    start: np.ndarray
     row_seed: int
     feature_seed: int
 
@@ -51,16 +55,22 @@ class _Problem:
 def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
     if not _is_common(prepared, blueprint) or fold.fit_params.keys() - {"sample_weight"}:
         return None
-    if "problem" not in prepared.memo and not _repays_reading(prepared.dataset, blueprint, rounds):
+    n_trees = rounds * prepared.native_params.get("num_class", 1)
+    if "problem" not in prepared.memo and not _repays_reading(prepared.dataset, blueprint, n_trees):
         return None
-    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_ROUND * rounds, _kernel_matches)
+    probe = _kernel_matches if n_trees == rounds else _kernel_matches_on_classes
+    kernel = kernel_for(_KERNEL, fold, blueprint, _SECONDS_SAVED_PER_TREE * n_trees, probe)
     return _replicate(kernel, prepared, blueprint, rounds, fold) if kernel else None
 
 
-def _kernel_matches() -> bool:
+def _kernel_matches(n_classes: int = 2) -> bool:
     options: dict[str, Any] = {"subsample": 0.8, "subsample_freq": 2, "colsample_bytree": 0.7, "reg_alpha": 0.01}
     model = lightgbm.LGBMClassifier(n_estimators=12, min_child_samples=2, n_jobs=1, verbose=-1, **options)
-    return replicates(partial(_replicate, import_module(f"foldwise.kernels.{_KERNEL}")), Prepared.of, model)
+    return replicates(partial(_replicate, import_module(f"foldwise.kernels.{_KERNEL}")), Prepared.of, model, n_classes)
+
+
+def _kernel_matches_on_classes() -> bool:
+    return _kernel_matches(n_classes=3)
 
 
 def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
@@ -86,7 +96,7 @@ def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
     return (
         is_known_release()
         and native["num_threads"] == 1  # more threads add in another order, which shows in double precision
-        and native["objective"] == _OBJECTIVES[blueprint.cls]
+        and native["objective"] in _OBJECTIVES[blueprint.cls]
         and blueprint["boosting_type"] == "gbdt"
         and blueprint.params.keys() <= _UNDERSTOOD
         and all(_is_number(blueprint.get(name, 0)) for name in (*BOOSTER_PARAMETERS, "scale_pos_weight"))
@@ -97,9 +107,9 @@ def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
     )
 
 
-def _repays_reading(dataset: Any, blueprint: Blueprint, rounds: int) -> bool:
+def _repays_reading(dataset: Any, blueprint: Blueprint, n_trees: int) -> bool:
     share = blueprint.get("feature_fraction", blueprint["colsample_bytree"])
-    if rounds * blueprint["num_leaves"] * share >= _LEAVES_OF_A_LONG_RUN:
+    if n_trees * blueprint["num_leaves"] * share >= _LEAVES_OF_A_LONG_RUN:
         return True
     return sum(dataset.feature_num_bin(feature) for feature in range(dataset.num_feature())) <= _FEW_BINS
 
@@ -121,28 +131,38 @@ def _pose(prepared: Prepared, fold: Fold) -> _Problem | None:
     weights = np.ones_like(labels) if weights is None else weights.astype(np.float64)
     if matrices is None or weights.min() < 0 or not weights.any():
         return None
-    mean = np.cumsum(labels * weights)[-1] / np.cumsum(weights)[-1]  # added one by one, as in the library
-    is_logistic = prepared.native_params["objective"] == "binary"
-    bins = read_bins(dataset)
+    start, bins = _start(labels, weights, prepared.native_params), read_bins(dataset)
     usable = np.flatnonzero([len(own) for own in bins.edges])
-    if not len(usable) or (is_logistic and not 0 < mean < 1):
+    if not len(usable) or start is None:
         return None
     targets = np.column_stack([labels, np.ones_like(labels), weights])
     data = BinnedData.of([X.astype(np.float64) for X in matrices], bins.edges, "left", bins.commonest, targets)
     if data is None or bins.lose_values(data.table.codes):
         return None
-    start = np.float64(math.log(mean / (1 - mean)) if is_logistic else mean)
     seeds = dict(re.findall(r"\[(\w+)_seed: (-?\d+)\]", prepared.model.booster_.model_to_string()))
     return _Problem(
         data, np.array(bins.commonest), usable, start, int(seeds["bagging"]), int(seeds["feature_fraction"])
     )
 
 
+def _start(labels: np.ndarray, weights: np.ndarray, native: Mapping[str, Any]) -> np.ndarray | None:
+    """Each output's score before any tree. Sums are added one by one, as in the library."""
+    total = np.cumsum(weights)[-1]
+    if native["objective"] == "multiclass":
+        shares = np.bincount(labels.astype(np.intp), weights, native["num_class"]) / total
+        return np.array([math.log(share) for share in shares]) if shares.min() > _RAREST_CLASS else None
+    mean = np.cumsum(labels * weights)[-1] / total
+    if native["objective"] == "binary":
+        return np.array([math.log(mean / (1 - mean))]) if 0 < mean < 1 else None
+    return np.array([mean])
+
+
 def _boost(kernel: Any, problem: _Problem, blueprint: Blueprint, rounds: int, fold: Fold) -> Replica | None:
     data, params = problem.data, blueprint.params
-    is_logistic = blueprint.cls is lightgbm.LGBMClassifier
+    n_trees, is_multiclass = rounds * len(problem.start), len(problem.start) > 1
+    is_logistic = blueprint.cls is lightgbm.LGBMClassifier and not is_multiclass
     settings = _settings(kernel, params, is_logistic, len(data.targets))
-    ensemble = data.new_ensemble(rounds, settings.max_leaves, settings.max_leaves, fold)
+    ensemble = data.new_ensemble(n_trees, settings.max_leaves, settings.max_leaves, fold)
     if ensemble is None:
         return None
     targets = data.targets.copy()
@@ -150,11 +170,12 @@ def _boost(kernel: Any, problem: _Problem, blueprint: Blueprint, rounds: int, fo
         targets[targets[:, 0] == 1, 1] = _parsed(params.get("scale_pos_weight", 1))
     generators = problem.row_seed + np.arange(len(targets) // kernel.ROWS_PER_GENERATOR + 1, dtype=np.int64)
     share = _parsed(params.get("feature_fraction", params["colsample_bytree"]))
-    draws = kernel.Draws(generators, _feature_masks(problem, share, rounds))
+    draws = kernel.Draws(generators, _feature_masks(problem, share, n_trees))
     scores = kernel.boost(data.table, problem.commonest, targets, problem.start, settings, draws, ensemble)
     if not np.isfinite(scores).all():  # how a fit diverges is the library's affair
         return None
-    return Replica(data, ensemble, problem.start, kernel.probabilities if is_logistic else None)
+    probabilities = kernel.class_probabilities if is_multiclass else kernel.probabilities if is_logistic else None
+    return Replica(data, ensemble, problem.start, probabilities)
 
 
 def _settings(kernel: Any, params: Mapping[str, Any], is_logistic: bool, n_rows: int) -> Any:
@@ -188,8 +209,8 @@ def _parsed(value: Any) -> float:
     return number * 10.0**power if power >= 0 else number / 10.0**-power
 
 
-def _feature_masks(problem: _Problem, share: float, rounds: int) -> np.ndarray:
-    masks, n_usable = np.zeros((rounds, len(problem.commonest)), bool), len(problem.usable)
+def _feature_masks(problem: _Problem, share: float, n_trees: int) -> np.ndarray:
+    masks, n_usable = np.zeros((n_trees, len(problem.commonest)), bool), len(problem.usable)
     n_kept, stream = max(int(n_usable * share + 0.5), 1), _congruential(problem.feature_seed)
     if n_kept == n_usable:
         masks[:, problem.usable] = True

@@ -91,8 +91,8 @@ class Replica:
 
     data: BinnedData
     ensemble: Any
-    start: np.floating | np.ndarray
-    """The score before any tree, in the library's precision. With more than two classes, one for each."""
+    start: np.ndarray
+    """Each output's score before any tree, in the library's precision. Two classes have one output."""
     probabilities: Callable[[np.ndarray], np.ndarray] | None
 
     def reproduces(self, scores: np.ndarray, rounds: int) -> bool:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import xgboost
-from joblib import cpu_count
 
+from foldwise._sklearn.threads import openmp_threads
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.fold import Fold
 from foldwise.rules.rounds import Run, is_count, kernel_for
@@ -85,7 +85,7 @@ def is_known_release() -> bool:
 def _is_common(prepared: Prepared, blueprint: Blueprint) -> bool:
     matrix, missing = prepared.matrix, blueprint["missing"]
     set_names = {name for name, value in blueprint.params.items() if value is not None}
-    threads = blueprint["n_jobs"] if is_count(blueprint["n_jobs"]) else cpu_count()
+    threads = blueprint["n_jobs"] if is_count(blueprint["n_jobs"]) else openmp_threads()
     return (
         is_known_release()
         and prepared.native_params["objective"] in _OBJECTIVES[blueprint.cls]
