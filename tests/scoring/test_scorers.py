@@ -96,7 +96,7 @@ def test_one_prediction_serves_all_metrics(monkeypatch):
 
 def test_scikit_learns_metric_runs_only_to_prove_ours(monkeypatch):
     calls, check = Counter(), metrics._classification._check_targets
-    monkeypatch.setattr(metrics._classification, "_check_targets", lambda *args: calls.update("c") or check(*args))
+    monkeypatch.setattr(metrics._classification, "_check_targets", lambda *a, **k: calls.update("c") or check(*a, **k))
     GridSearchCV(MODEL, GRID, scoring="accuracy").fit(X, y)
     assert calls["c"] == 1
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from foldwise._sklearn.release import SINCE_1_10
+
 
 class Unusual(Exception):
     """Input that scikit-learn's own metric should handle, with its errors and warnings."""
@@ -76,6 +78,8 @@ class Truth:
         expect(predicted.shape == self.values.shape and predicted.dtype in (np.float32, np.float64))
         expect(np.isfinite(predicted).all())
         arrays = [self.values, predicted] + ([] if self.weights is None else [self.weights])
-        dtype = np.result_type(*(array.dtype for array in arrays if array.dtype.kind == "f"))
+        widest = np.result_type(*(array.dtype for array in arrays if array.dtype.kind == "f"))
+        dtype = predicted.dtype if SINCE_1_10 else widest
         true, predicted = (array.astype(dtype, copy=False)[:, None] for array in arrays[:2])
+        expect(dtype == widest or np.isfinite(true).all())
         return true, predicted, None if self.weights is None else self.weights.astype(dtype, copy=False)
