@@ -39,8 +39,10 @@ def simulate(plan, n_workers, shared=0.0, each=1.0, units=None, time_budget=None
             agenda.learn(worker, seconds, dict.fromkeys(done, shared + each))
             if unit := agenda.take(worker):
                 taken.append(unit)
-                seconds = shared + each * len(unit.candidates)
-                heapq.heappush(free, (clock[0] + seconds, worker, seconds, unit.candidates))
+                start, seconds = clock[0], shared + each * len(unit.candidates)
+                clock[0] += shared
+                agenda.note_last_step(worker)
+                heapq.heappush(free, (start + seconds, worker, seconds, unit.candidates))
     return taken, clock[0]
 
 
@@ -56,14 +58,30 @@ def test_five_folds_keep_64_workers_busy():
     assert seconds < 1.25 * 5 * 256 / 64
 
 
-def test_one_worker_never_cuts_shared_work():
-    assert len(simulate(ONE_BLOCK, 1, shared=1.0)[0]) == 5
+def test_one_worker_never_cuts_costly_shared_work():
+    assert len(simulate(ONE_BLOCK, 1, shared=5.0)[0]) == 5
+
+
+@pytest.mark.parametrize("n_workers", [1, 2])
+def test_slow_candidates_behind_a_quick_step_complete_as_the_search_goes(n_workers):
+    units, seconds = simulate(ONE_BLOCK, n_workers, shared=0.05)
+    first_half = list(cells(units))[: 5 * 256 // 2]
+    assert Counter(index for _, index in first_half)[0] == 5
+    assert seconds < 1.01 * 5 * 256 / n_workers
+
+
+def test_a_search_times_its_leading_steps(monkeypatch):
+    monkeypatch.setattr(schedule, "_LONG_UNIT", 0)
+    monkeypatch.setattr(schedule, "_LEADS_IN_A_UNIT", 1e-9)
+    monkeypatch.setattr(Schedule, "_stint", lambda *_: 0)
+    search = GridSearchCV(PIPELINE, {"actor__value": range(3)}, cv=2).fit(X, y)
+    assert search.record_["work"]["ordinary"] == {"Prelude": 1 + 3, "Actor": 2 * 3}
 
 
 def test_two_workers_cut_only_the_odd_fold_out():
-    units, seconds = simulate(ONE_BLOCK, 2, shared=1.0)
+    units, seconds = simulate(ONE_BLOCK, 2, shared=5.0)
     assert [len(unit.candidates) for unit in units] == [256, 256, 256, 256, 128, 128]
-    assert seconds < 5 * 257 / 1.95
+    assert seconds < 5 * 261 / 1.95
 
 
 def test_work_that_is_nearly_all_shared_is_not_cut():

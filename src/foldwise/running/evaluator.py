@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from time import monotonic
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +12,7 @@ from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import LokyBackend, get_active_backend
 
 from foldwise.planning import Job
-from foldwise.running.outcomes import Work
+from foldwise.running.outcomes import Outcome, Work
 from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Listener, Runner, Unit
 from foldwise.running.schedule import Pace, Schedule
@@ -37,6 +37,21 @@ class Settings:
     @property
     def limits_time(self) -> bool:
         return self.fit_timeout is not None or self.time_budget is not None
+
+
+@dataclass(frozen=True)
+class _Timekeeper:
+    """A listener that also tells the schedule when a last step's fit begins."""
+
+    listener: Listener
+    note_last_step: Callable[[], None]
+
+    def started(self, fold: int, candidates: Sequence[int]) -> None:
+        self.note_last_step()
+        self.listener.started(fold, candidates)
+
+    def finished(self, fold: int, candidate: int, outcome: Outcome) -> None:
+        self.listener.finished(fold, candidate, outcome)
 
 
 class Evaluator:
@@ -86,6 +101,7 @@ class Evaluator:
         return type(self._backend) is LokyBackend
 
     def _run_here(self, batch: Batch, schedule: Schedule, listener: Listener, go_on: Callable[[], bool]) -> None:
+        listener = _Timekeeper(listener, partial(schedule.note_last_step, self))
         while go_on() and (unit := schedule.take(self)):
             start = monotonic()
             self.work.add(self._runner.run(batch, unit, listener))

@@ -1,7 +1,8 @@
 """Cut a batch into units, one at a time, as workers ask for them.
 
 The pieces are ladders, which are never cut. Neighbouring ladders with the same first step form a
-block, within which work is shared. A block is cut only where that ends the batch sooner.
+block, within which work is shared. A block is cut where that ends the batch sooner, or where it is long
+and shares only quick leading steps, as a slow model behind a scaler does.
 
 All folds go through the blocks in one order, so candidates complete as the search goes. A worker
 stays on its fold for a stint, which is long against the time that slicing another fold takes.
@@ -15,7 +16,7 @@ from time import monotonic
 
 import numpy as np
 
-from foldwise.planning import Plan
+from foldwise.planning import Plan, Step
 from foldwise.running.runner import Unit
 
 _WORTH_A_UNIT = 0.02  # seconds; handing out less costs more than it balances
@@ -23,6 +24,9 @@ _WORTH_A_CUT = 0.3  # seconds that other workers must be able to take over
 _TOLERATED_EXCESS = 1.2  # of a worker's fair share
 _ROUNDS_IN_A_BUDGET = 8
 _GROWTH = 2  # of a unit's untried ladders, against those tried so far
+_LONG_UNIT = 5.0  # seconds
+_LEADS_IN_A_UNIT = 50  # so that repeating the leading steps adds a fiftieth
+_MANY_CANDIDATES = 2_000
 
 _Block = list[tuple[list[int], int]]
 """Ladders, each with a guess at its cost."""
@@ -54,11 +58,12 @@ class _Post:
     arrived: float
     ladders: np.ndarray
     started: float
+    is_past_lead: bool = False
 
 
 class Schedule:
     def __init__(self, plan: Plan, units: Sequence[Unit], pace: Pace) -> None:
-        self._pace, self._start = pace, monotonic()
+        self._plan, self._pace, self._start = plan, pace, monotonic()
         blocks = _ordered_blocks(plan, pace)
         self._ladders = [ladder for block in blocks for ladder, _ in block]
         self._block_of = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
@@ -69,6 +74,7 @@ class Schedule:
         self._seconds = self._guesses.copy()  # in no unit of time until something has been tried
         self._seconds_alone = np.zeros(len(self._ladders))
         self._is_tried = np.zeros(len(self._ladders), dtype=bool)
+        self._leads = np.full(len(blocks), np.inf)  # the seconds of each block's leading steps
 
     def __len__(self) -> int:
         """The most units that could still be made."""
@@ -99,6 +105,12 @@ class Schedule:
             length = self._to_end_of_block(ladders, _fitting(totals, share))
             limit = share * n_units / self._pace.n_workers
             yield self._remove(queue, _fitting(totals, limit) if totals[length - 1] > limit else length)
+
+    def note_last_step(self, worker: Hashable) -> None:
+        """A worker begins to fit a last step. The first time in a unit, that shows what the leading steps took."""
+        if (post := self._posts.get(worker)) and len(post.ladders) and not post.is_past_lead:
+            post.is_past_lead = True
+            self._leads[self._block_of[post.ladders[0]]] = monotonic() - post.started
 
     def learn(self, worker: Hashable, seconds: float, seconds_alone: Mapping[int, float]) -> None:
         """A worker's unit took `seconds`. `seconds_alone` is what candidates reported as their own cost."""
@@ -160,6 +172,7 @@ class Schedule:
         share = np.inf if self._pace.n_workers == 1 else self._fair_share(now)
         wanted = min(self._stint(now), max(share / 2, _WORTH_A_UNIT))
         length = self._to_end_of_block(ladders, min(_fitting(totals, wanted), trusted))
+        length = self._stage(ladders[:length], totals[:length], now)
         if totals[length - 1] > _TOLERATED_EXCESS * share and self._repays_a_cut(ladders[:length]):
             length = _nearest(totals[:length], share)
         if self._pace.time_budget is not None:
@@ -172,6 +185,18 @@ class Schedule:
             return length
         blocks = self._block_of[ladders]
         return int(np.searchsorted(blocks, blocks[length]) or np.searchsorted(blocks, blocks[0], side="right"))
+
+    def _stage(self, ladders: np.ndarray, totals: np.ndarray, now: float) -> int:
+        """How much of a long block to do before the other folds catch up, so that candidates complete."""
+        enough = max(_LONG_UNIT, self._stint(now), _LEADS_IN_A_UNIT * self._leads[self._block_of[ladders[0]]])
+        if totals[-1] <= _TOLERATED_EXCESS * enough or not self._is_tried[ladders].all():
+            return len(ladders)
+        routes = [self._plan.candidates[self._ladders[at][0]].route for at in ladders]
+        if len({route[:-1] for route in routes}) > 1:
+            return len(ladders)
+        groups = [_sharing_key(route[-1]) for route in routes]
+        ends = (end for end in range(_fitting(totals, enough), len(groups)) if groups[end] != groups[end - 1])
+        return next(ends, len(ladders))
 
     def _fair_share(self, now: float) -> float:
         """The seconds until the end, if all workers were to finish together."""
@@ -202,10 +227,13 @@ def _nearest(totals: np.ndarray, goal: float) -> int:
 
 def _ordered_blocks(plan: Plan, pace: Pace) -> list[_Block]:
     """Cheapest first against a time budget, longest first among workers, and otherwise as given."""
-    if pace.n_workers == 1 and pace.time_budget is None:
+    is_as_given = pace.n_workers == 1 and pace.time_budget is None
+    if is_as_given and (len(plan.candidates) > _MANY_CANDIDATES or len(plan.candidates[0].route) == 1):
         return _whole_blocks(plan)
     runs = groupby(plan.ladders(), lambda ladder: _first_step(plan, ladder[0]))
     blocks = [[(ladder, _guess_cost(plan, ladder)) for ladder in run] for _, run in runs]
+    if is_as_given:
+        return blocks
     return sorted(blocks, key=lambda block: sum(guess for _, guess in block), reverse=pace.time_budget is None)
 
 
@@ -218,7 +246,10 @@ def _whole_blocks(plan: Plan) -> list[_Block]:
 
 
 def _first_step(plan: Plan, candidate: int) -> Hashable:
-    step = plan.candidates[candidate].route[0]
+    return _sharing_key(plan.candidates[candidate].route[0])
+
+
+def _sharing_key(step: Step) -> Hashable:
     return step if step.rule is None else step.group
 
 

@@ -121,6 +121,7 @@ class Dispatcher:
                 self._finish(assignment, candidate, outcome)
             case Started(candidates):
                 assignment.announced = candidates
+                self.schedule.note_last_step(worker.name)
                 self.listener.started(assignment.task.unit.fold, candidates)
             case Began():
                 self._n_false_starts = 0
