@@ -3,6 +3,7 @@
 import inspect
 import io
 import json
+import pickle
 import re
 import shutil
 import subprocess
@@ -314,3 +315,11 @@ def test_scheduler_runs_the_search_on_a_dask_cluster(foldwise, tuned):
         result = foldwise.json(*TUNE[:-1], "far", *models, "--jobs", "-1", "--scheduler", cluster.scheduler_address)
         assert cluster.scheduler.n_tasks > 0
     assert result == tuned
+
+
+def test_a_model_that_workers_cannot_import_gets_a_plain_error(foldwise, churn, monkeypatch):
+    def refuse(*_):
+        raise pickle.UnpicklingError("A worker cannot rebuild the search")
+
+    monkeypatch.setattr("foldwise.running.Evaluator.evaluate", refuse)
+    assert "A worker cannot rebuild" in foldwise.error(*TUNE, "--model", "linear")

@@ -4,8 +4,10 @@ import re
 import shlex
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pickle import PickleError
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -25,7 +27,7 @@ def explaining(what: str) -> Iterator[None]:
     """Pass on a library's refusal of the user's data or settings, without its traceback."""
     try:
         yield
-    except (ValueError, OSError, ImportError) as error:
+    except (ValueError, OSError, ImportError, PickleError, BrokenExecutor) as error:
         raise UserError(f"{what}: {str(error).strip()}") from error
 
 
