@@ -4,6 +4,7 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Mapping
+from copy import deepcopy
 from inspect import signature
 from typing import Any
 
@@ -47,17 +48,18 @@ def check_rule(
         Counters by class name of the `ordinary` and the `shared` fits, and of why rules `declined`.
         Assert on them, since a rule that always declines is always right.
     """
+    pristine = deepcopy(estimator)  # XGBoost draws from a generator in `random_state` whenever it is cloned
     options = {"cv": 3, "refit": False, **search_options}
-    if _can_add_fingerprints(estimator, param_grid, y, options):
+    if _can_add_fingerprints(deepcopy(pristine), param_grid, y, options):
         options["scoring"] = _with_fingerprints(options.get("scoring"))
     ours = GridSearchCV(estimator, param_grid, **options)
     our_error = _fit(ours, X, y, fit_params)
     record = getattr(ours, "record_", {})
     if any(caution["kind"] == "unseeded" for caution in record.get("cautions", ())):
-        theirs = GridSearchCV(estimator, param_grid, **options).set_params(share=False)
+        theirs = GridSearchCV(pristine, param_grid, **options).set_params(share=False)
     else:
         common = {name: options[name] for name in options.keys() & signature(model_selection.GridSearchCV).parameters}
-        theirs = model_selection.GridSearchCV(estimator, param_grid, **common | {"n_jobs": 1})
+        theirs = model_selection.GridSearchCV(pristine, param_grid, **common | {"n_jobs": 1})
     their_error = _fit(theirs, X, y, fit_params)
     if hasattr(theirs, "cv_results_"):
         assert record, f"Only foldwise raised {our_error!r}"
