@@ -65,10 +65,15 @@ def size_in_bytes(data: Any) -> int:
     return _BYTES_OF_AN_ITEM * len(data) if isinstance(data, (list, tuple)) else 0
 
 
-def sweep_after(data: Any) -> None:
+def count_promotions() -> int:
+    """The collections so far that moved their survivors to the oldest generation, beyond a quick sweep's reach."""
+    return sum(generation["collections"] for generation in gc.get_stats()[1:])
+
+
+def sweep_after(data: Any, promotions_before: int) -> None:
     """Free slices of `data` that reference cycles hold. Python counts objects, not bytes, so it is in no hurry."""
     if (size := size_in_bytes(data)) >= _WORTH_A_QUICK_SWEEP:
-        gc.collect(2 if size >= _WORTH_A_FULL_SWEEP else 1)
+        gc.collect(2 if size >= _WORTH_A_FULL_SWEEP and count_promotions() > promotions_before else 1)
 
 
 @dataclass(frozen=True)

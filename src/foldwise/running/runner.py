@@ -16,7 +16,7 @@ from foldwise.rules import Blueprint
 from foldwise.rules.fold import Workspace
 from foldwise.running.notices import collecting_notices
 from foldwise.running.outcomes import Fault, Notice, Outcome, Work
-from foldwise.running.resources import sweep_after
+from foldwise.running.resources import count_promotions, sweep_after
 from foldwise.running.slicing import Slice, Split, cut, may_be_pairwise, pairwise_part
 from foldwise.running.walk import Reached, Stopped, Trail, Walk, transform_each
 from foldwise.scoring import AsksForMore, Model, NeedsRealEstimator, as_numbers
@@ -84,6 +84,7 @@ class Runner:
         self._work = Work()
         self._may_be_pairwise = may_be_pairwise(job)
         self._last_cut: tuple[Split, bool, Slice] | None = None
+        self._promotions = 0
 
     def run(self, batch: Batch, unit: Unit, listener: Listener) -> Work:
         with collecting_notices() as take_notices:
@@ -100,7 +101,7 @@ class Runner:
     def _drop_fold(self) -> None:
         if self._last_cut is not None:
             self._last_cut = None
-            sweep_after(self.job.X)
+            sweep_after(self.job.X, self._promotions)
 
     def _by_shape_of_input(self, plan: Plan, candidates: Sequence[int]) -> list[tuple[Any, Sequence[int]]]:
         if not self._may_be_pairwise:
@@ -116,6 +117,7 @@ class Runner:
         if last is None or last[0] is not split or last[1] != (pairwise is None):
             last = None
             self._drop_fold()  # before the next is made
+            self._promotions = count_promotions()
             workspace = Workspace(
                 self.job.scoring.needs,
                 len(batch.splits),
