@@ -95,6 +95,8 @@ def draw_search(rng, family, classifies):
     signal = signal + rng.normal(size=n_rows)
     leading = [pick(rng, families.VECTORIZERS)] if is_text else []
     leading += [pick(rng, families.TRANSFORMERS) for _ in range(0 if is_text else pick(rng, [0, 0, 0, 1, 2]))]
+    # On sparse data of low rank, PCA's last digits differ between two runs of scikit-learn itself.
+    leading = [each for each in leading if not (sparse.issparse(X) and "PCA" in repr(each[0]))]
     leading += [families.SAMPLER] if classifies and rng.random() < 0.08 else []
     estimator, grid = draw_model(rng, family, leading)
     y = draw_labels(rng, signal) if classifies else pick(rng, [signal, abs(signal).round(), np.float32(signal)])
