@@ -36,8 +36,9 @@ from threadpoolctl import threadpool_limits
 from foldwise import GridSearchCV
 from foldwise.collecting.inputs import read_inputs
 from foldwise.planning import make_plan
-from foldwise.running import Batch, Split, Unit, pool, schedule
+from foldwise.running import Batch, Split, Unit, schedule
 from foldwise.running.runner import Collector, Runner
+from foldwise.running.workers import pool
 
 FOREST = RandomForestClassifier(random_state=0)
 SEARCHES = {
