@@ -16,8 +16,9 @@ TICKS = (1, 2, 5, 10, 20, 50, 100)
 def draw(axes, results, title):
     gains = {name: each["seconds"] / each["rivals"]["foldwise"]["seconds"] for name, each in results.items()}
     names = sorted(gains, key=gains.get)
-    bars = axes.barh(names, [gains[name] - 1 for name in names], left=1, color="#2b6cb0", height=0.7)
-    axes.bar_label(bars, [f"{gains[name]:.1f}x" for name in names], padding=3, fontsize=8)
+    axes.barh(names, [gains[name] - 1 for name in names], left=1, color="#2b6cb0", height=0.7)
+    for row, name in enumerate(names):
+        axes.text(1.04 * max(gains[name], 1), row, f"{gains[name]:.1f}x", va="center", fontsize=8)
     axes.set(xscale="log", xlim=(0.9, 250), title=title, xlabel="times as fast as scikit-learn, on one core")
     axes.set_xticks(TICKS, [f"{tick}x" for tick in TICKS])
     axes.minorticks_off()
