@@ -119,7 +119,7 @@ def one_value_changed(array):
         {"return_train_score": True},
         {},
     ],
-    ids=str,
+    ids=lambda change: next(iter(change), "nothing"),
 )
 def test_any_change_is_fitted_anew(store, change):
     def search(X, y, weights, **options):
