@@ -3,7 +3,7 @@
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import RealNotInt, make_constraint
+from sklearn.utils._param_validation import Interval, RealNotInt, make_constraint
 
 _COPIED_BY_CLONE = ("_sklearn_output_config", "_metadata_request")
 
@@ -32,6 +32,12 @@ def accepts(estimator: Any, name: str, value: Any) -> bool:
         return any(make_constraint(constraint).is_satisfied_by(value) for constraint in constraints)
     except Exception:  # the ordinary fit will raise it for the user
         return False
+
+
+def takes_numbers(estimator: Any, name: str) -> bool:
+    """Whether the parameter is declared as a range of numbers, and not also as a switch."""
+    constraints = getattr(estimator, "_parameter_constraints", {}).get(name, ())
+    return any(isinstance(each, Interval) for each in constraints) and "boolean" not in constraints
 
 
 def tells_counts_from_fractions(estimator: Any, name: str, swaps: dict[str, Any]) -> bool:

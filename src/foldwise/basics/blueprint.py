@@ -2,13 +2,17 @@
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property
+from numbers import Number
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
-from foldwise._sklearn.estimators import accepts
+from foldwise._sklearn.estimators import accepts, takes_numbers
 from foldwise.basics.copies import may_write_to_input
-from foldwise.basics.identity import beyond_parameters, default_keys, kind_key, value_key
+from foldwise.basics.identity import beyond_parameters, default_keys, kind_key, value_key, walk
+
+_USUAL_DTYPES = (np.float64, np.int64, np.int32)
 
 
 class _Template:
@@ -20,11 +24,18 @@ class _Template:
         self.defaults = default_keys(estimator)
         self.kind = kind_key(estimator)
         self._verdicts: dict[tuple[str, Hashable], bool] = {}
+        self._oddities: dict[tuple[str, Hashable], str | None] = {}
 
     def accepts(self, name: str, value: Any, key: Hashable) -> bool:
         if (name, key) not in self._verdicts:
             self._verdicts[name, key] = accepts(self.estimator, name, value)
         return self._verdicts[name, key]
+
+    def oddity(self, name: str, value: Any, key: Hashable) -> str | None:
+        if (name, key) not in self._oddities:
+            is_misused = isinstance(value, bool) and takes_numbers(self.estimator, name)
+            self._oddities[name, key] = "a bool" if is_misused else next(filter(None, map(_oddity, walk(value))), None)
+        return self._oddities[name, key]
 
 
 class Blueprint:
@@ -103,8 +114,27 @@ class Blueprint:
         """Whether each parameter, taken alone, meets the constraints that the class declares."""
         return all(self._template.accepts(name, self[name], key) for name, key in self._keys.items())
 
+    @property
+    def odd_number(self) -> str | None:
+        """Names a number with which the estimator may round, overflow or fail as with no plain int or float."""
+        for name, key in self._keys.items():
+            if name != "random_state" and (oddity := self._template.oddity(name, self[name], key)):
+                return f"{name} holds {oddity}"
+        return None
+
     def __repr__(self) -> str:
         return f"Blueprint({self.specimen!r})"
+
+
+def _oddity(value: Any) -> str | None:
+    if isinstance(value, np.ndarray):
+        is_usual = value.dtype.kind not in "iuf" or value.dtype in _USUAL_DTYPES
+        return None if is_usual else f"an array of {value.dtype}"
+    if not isinstance(value, Number | np.bool_):
+        return None
+    if type(value) not in (bool, int, float) and getattr(value, "dtype", None) not in _USUAL_DTYPES:
+        return f"a {type(value).__module__}.{type(value).__name__}"
+    return "an integer beyond 32 bits" if isinstance(value, int | np.integer) and abs(int(value)) >= 2**31 else None
 
 
 def _keys_after(

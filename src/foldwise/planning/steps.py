@@ -85,6 +85,8 @@ class StepTable:
     def _ruled_step(self, slot: Slot, blueprint: Blueprint, seeded: bool, rule: Rule, needs: Needs) -> Step:
         if unknown := [name for name, _ in slot.fit_params if name not in rule.fit_params]:
             raise Decline(f"fit is given {', '.join(unknown)}")
+        if odd_number := blueprint.odd_number:
+            raise Decline(f"{odd_number}, with which the estimator may compute differently")
         changes = rule.canonical(blueprint, needs)
         canonical = blueprint.replace(**changes) if changes else blueprint
         try:

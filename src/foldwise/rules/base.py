@@ -58,8 +58,9 @@ class Fit:
 class Rule:
     """Shares work between the candidates of some estimator classes, with the ordinary fits' results.
 
-    A rule only sees blueprints whose parameters each meet the class's declared constraints. A
-    combination that the estimator rejects is the rule's to notice.
+    A rule only sees blueprints whose parameters each meet the class's declared constraints, and whose
+    numbers are Python's or NumPy's float64, int64 or int32. A combination that the estimator rejects is the
+    rule's to notice.
     """
 
     estimators: tuple[type, ...] = ()
