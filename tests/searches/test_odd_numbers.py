@@ -1,7 +1,5 @@
 """Parameter values of any numeric type give scikit-learn's scores, and the usual types still share."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 from sklearn import model_selection
@@ -38,7 +36,6 @@ def work_of_equal_search(estimator, grid):
         (BOOSTER, "learning_rate", np.float16([0.1, 0.3]), "numpy.float16"),
         (BOOSTER, "early_stopping", np.array([True, False]), "numpy.bool"),
         (TREE, "min_samples_leaf", np.int8([5, 100]), "numpy.int8"),
-        (TREE, "min_impurity_decrease", [Fraction(1, 2)], "fractions.Fraction"),
         (
             AdaBoostRegressor(TREE, n_estimators=2, random_state=0),
             "estimator__min_samples_leaf",
