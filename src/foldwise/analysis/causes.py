@@ -41,6 +41,13 @@ def failure_causes(table: ScoreTable) -> list[Cause]:
     )
 
 
+def other_metric_cause(table: ScoreTable) -> Cause | None:
+    """All that went wrong with the further metrics alone."""
+    failures = [failure for each in table.other_failures.values() for failure in each]
+    message = next((failure.message for failure in failures if failure.message), "")
+    return _cause(table, message, (each.candidate for each in failures), "score") if failures else None
+
+
 def convergence_causes(table: ScoreTable) -> list[Cause]:
     """Convergence warnings, the commonest first."""
     groups = defaultdict(list)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from foldwise.analysis.causes import Cause, convergence_causes, failure_causes
+from foldwise.analysis.causes import Cause, convergence_causes, failure_causes, other_metric_cause
 from foldwise.analysis.edges import Edge, find_edges, searched_linearly
 from foldwise.analysis.importance import Effect, find_effects
 from foldwise.analysis.optimism import Correction, correct
@@ -25,6 +25,7 @@ class Judgement:
     odd_fold: tuple[int, Shortfall] | None
     train_gap: Shortfall | None
     failures: list[Cause]
+    other_metric_failure: Cause | None
     convergence: list[Cause]
 
 
@@ -42,5 +43,6 @@ def judge(table: ScoreTable) -> Judgement:
         odd_fold=find_odd_fold(table),
         train_gap=find_train_gap(table),
         failures=failure_causes(table),
+        other_metric_failure=other_metric_cause(table),
         convergence=convergence_causes(table),
     )

@@ -50,6 +50,7 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
         train_scores=results.get(f"mean_train_{key}"),
         fit_seconds=results.get("mean_fit_time"),
         other_metrics={other: results[_MEAN + name] for name, other in metrics.items() if name != key},
+        other_failures=_other_failures(search, key, metrics),
         n_features=_feature_counts(search),
         record=record,
     )
@@ -144,6 +145,17 @@ def _failures_of(search: Any, key: str) -> list[Failure]:
         for each in getattr(search, "failures_", ())
         if lacks_score(each)
     ]
+
+
+def _other_failures(search: Any, key: str, metrics: Mapping[str, Metric]) -> dict[Metric, list[Failure]]:
+    """For each further metric, the folds on which it lacks a score that the main one has."""
+    is_scored = np.isfinite(_real_scores(search, key, metrics[key]))
+    found = {}
+    for name, metric in metrics.items():
+        if cells := np.argwhere(is_scored & np.isnan(_real_scores(search, name, metric))).tolist():
+            known = {(each.candidate, each.fold): each for each in _failures_of(search, name)}
+            found[metric] = [known.get((row, fold), Failure(row, "", fold, "score")) for row, fold in cells]
+    return found
 
 
 def _folds_of(search: Any, n_samples: int | None) -> Folds:

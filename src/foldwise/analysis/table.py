@@ -86,6 +86,8 @@ class ScoreTable:
         Means over the folds.
     other_metrics : mapping of Metric to array-like of shape (n_candidates,)
         Mean scores by further metrics.
+    other_failures : mapping of Metric to sequence of Failure
+        Where a further metric lacks a score that the main one has.
     n_features : mapping of str to int
         How many features a step sees, by its name ("" for the estimator itself).
     baseline : float, optional
@@ -118,6 +120,7 @@ class ScoreTable:
     baseline: float | None = None
     nested: Nested | None = None
     record: Mapping[str, Any] = field(default_factory=dict)
+    other_failures: Mapping[Metric, Sequence[Failure]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         scores = np.array(self.scores, dtype=float, order="C")

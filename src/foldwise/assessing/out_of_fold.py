@@ -9,7 +9,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from foldwise._sklearn.search import count_rows, take_params
 from foldwise.assessing.own_rows import OwnRows
-from foldwise.assessing.plain_fits import configured, fit_safely
+from foldwise.assessing.plain_fits import configured, fit_safely, may_write
+from foldwise.basics.copies import lend
 from foldwise.collecting.mlflow import unlogged
 from foldwise.planning import Job
 from foldwise.running import Split
@@ -64,7 +65,7 @@ def _predict_fold(job: Job, winner: Mapping[str, Any], split: Split, method: str
     X, y = rows_of(job, split.train, split.train, pairwise)
     fit_safely(model, X, y, take_params(job.X, job.fit_params, split.train))
     queries, _ = rows_of(job, split.test, split.train, pairwise)
-    return _Answer(getattr(model, method)(queries), getattr(model, "classes_", None))
+    return _Answer(getattr(model, method)(lend(queries, may_write(model))), getattr(model, "classes_", None))
 
 
 def _joined(answers: Sequence[_Answer], method: str) -> Any:

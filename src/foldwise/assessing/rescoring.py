@@ -13,7 +13,6 @@ from sklearn.pipeline import Pipeline
 from foldwise._sklearn.scorers import calls_own_score, recipe_of
 from foldwise._sklearn.search import count_rows, take_params, take_rows
 from foldwise.assessing.plain_fits import may_write
-from foldwise.basics.containers import private_copy
 from foldwise.basics.copies import is_library_code, lend
 from foldwise.collecting.deciding import Decider
 from foldwise.rules import Blueprint, Fit, Fold
@@ -48,8 +47,7 @@ class Rescorer:
         except NeedsRealEstimator:
             self.predicts_once = False
         if not self.predicts_once:  # outside the handler, so that the scorer's own error stands alone
-            params = {name: private_copy(value) for name, value in test.params.items()}
-            self.score = decider.score(model, private_copy(test.X), private_copy(test.y), params)
+            self.score = decider.score(model, test.X, test.y, test.params)
 
     def on_each(self, resamples: Iterable[np.ndarray]) -> np.ndarray:
         """The score of each resample. NaN where it has none, as when a class is missing from it."""

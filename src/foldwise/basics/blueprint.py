@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from foldwise._sklearn.estimators import accepts, takes_numbers
-from foldwise.basics.copies import may_write_to_input
+from foldwise.basics.copies import is_library_code, may_write_to_input
 from foldwise.basics.identity import beyond_parameters, default_keys, kind_key, value_key, walk
 
 _USUAL_DTYPES = (np.float64, np.int64, np.int32)
@@ -23,6 +23,7 @@ class _Template:
         self.params: dict[str, Any] = estimator.get_params(deep=False)
         self.defaults = default_keys(estimator)
         self.kind = kind_key(estimator)
+        self.sets_plainly = is_library_code(getattr(type(estimator), "set_params", None))
         self._verdicts: dict[tuple[str, Hashable], bool] = {}
         self._oddities: dict[tuple[str, Hashable], str | None] = {}
 
@@ -99,7 +100,9 @@ class Blueprint:
     @property
     def key(self) -> Hashable:
         """Equal only for blueprints that build the same estimator."""
-        return self._template.kind, frozenset(self._keys.items())
+        # A user's own `set_params` may do anything with the names that it is given, even at their old values.
+        given = () if self._template.sets_plainly else tuple(self._changes)
+        return self._template.kind, frozenset(self._keys.items()), *given
 
     def key_without(self, *names: str) -> Hashable:
         """Equal only for blueprints that differ in nothing but the named parameters."""

@@ -1,15 +1,19 @@
 """Copies of data with the same container, dtype and memory layout, since all three can change results."""
 
+import copy
 import io
 import pickle
 import sys
+from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 _COLLECTIONS = (list, tuple, dict)
-_IMMUTABLE = (str, bytes, int, float, type(None))
+_EDITABLE = (list, dict, set, deque, bytearray)
+_SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 def is_from(library: str, kind: type, *names: str) -> bool:
@@ -19,7 +23,7 @@ def is_from(library: str, kind: type, *names: str) -> bool:
 
 
 def is_container(kind: type) -> bool:
-    """Whether `private_copy` knows the type."""
+    """Whether the type is one in which data is passed around, and that `private_copy` knows."""
     return (
         kind in _COLLECTIONS
         or issubclass(kind, (np.ndarray, sparse.sparray, sparse.spmatrix))
@@ -39,7 +43,9 @@ def _can_clone(kind: type) -> bool:
 def private_copy(data: Any) -> Any:
     """A copy of each container, however deep. Any other object, such as a callback, stays itself."""
     kind = type(data)
-    if kind in _COLLECTIONS:
+    if kind is tuple:
+        return tuple(map(private_copy, data))
+    if issubclass(kind, _EDITABLE):
         return _copy_collection(data)
     if kind in (np.ndarray, np.memmap):
         return _copy_array(data)
@@ -50,14 +56,28 @@ def private_copy(data: Any) -> Any:
     return data.copy() if is_container(kind) else data
 
 
+def _holds_containers(items: Iterable[Any]) -> bool:
+    kinds = set(map(type, items)) - _SCALARS
+    return any(issubclass(kind, _EDITABLE) or is_container(kind) for kind in kinds)
+
+
+def has_container_cells(array: np.ndarray) -> bool:
+    """Whether the cells hold lists, dicts or the like, which a slice shares with the original."""
+    return array.dtype == object and _holds_containers(array.ravel("K").tolist())
+
+
 def _copy_collection(items: Any) -> Any:
-    if type(items) is dict:
-        return {name: private_copy(item) for name, item in items.items()}
-    is_flat = set(map(type, items)).issubset(_IMMUTABLE)
-    return type(items)(items if is_flat else map(private_copy, items))
+    twin = copy.copy(items)
+    is_dict = isinstance(items, dict)
+    if not isinstance(items, set) and _holds_containers(items.values() if is_dict else items):
+        for place, item in items.items() if is_dict else enumerate(items):
+            twin[place] = private_copy(item)
+    return twin
 
 
 def _copy_array(array: np.ndarray) -> np.ndarray:
+    if has_container_cells(array):
+        return np.frompyfunc(private_copy, 1, 1)(array, out=np.empty_like(array))
     if array.flags.forc or array.dtype.hasobject or 0 in array.strides:
         return np.array(array, order="K")
     low, high = np.lib.array_utils.byte_bounds(array)

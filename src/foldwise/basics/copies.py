@@ -1,13 +1,12 @@
 """Keep shared data, and the caller's, safe from estimators that work in place."""
 
 from collections.abc import Mapping
-from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from scipy import sparse
 
-from foldwise.basics.containers import private_copy
+from foldwise.basics.containers import is_container, private_copy
 from foldwise.basics.identity import is_estimator, walk
 
 _KNOWN_LIBRARIES = frozenset({"sklearn", "imblearn", "xgboost", "lightgbm"})
@@ -15,34 +14,44 @@ _KNOWN_LIBRARIES = frozenset({"sklearn", "imblearn", "xgboost", "lightgbm"})
 
 def is_library_code(value: Any) -> bool:
     """Whether a class, function or object comes from a library whose habits we know."""
-    module = getattr(value, "__module__", None) or type(value).__module__
+    if isinstance(value, FunctionType):  # `functools.wraps` lends a wrapper another's `__module__`
+        module = value.__globals__.get("__name__", "")
+    else:
+        module = (value if isinstance(value, type) else type(value)).__module__
     return module.partition(".")[0] in _KNOWN_LIBRARIES and ".tests." not in module
 
 
 def holds_user_code(value: Any) -> bool:
     """Whether a value is, or holds, an estimator or function from outside the known libraries."""
-    return any(
-        (is_estimator(part) or isinstance(part, (FunctionType, MethodType, partial)) or _is_callable_object(part))
-        and not is_library_code(part)
-        for part in walk(value)
-    )
+    return any(_is_code(part) and not is_library_code(part) for part in walk(value))
 
 
-def _is_callable_object(value: Any) -> bool:
-    return callable(value) and not isinstance(value, type)
+def _is_code(value: Any) -> bool:
+    return not isinstance(value, type) and (callable(value) or hasattr(value, "fit") or is_estimator(value))
 
 
 def may_write_to_input(cls: type, params: Mapping[str, Any]) -> bool:
-    """Known libraries leave their input alone unless a `copy...` parameter says otherwise."""
+    """Known libraries leave their input alone, unless told not to copy it or to hand it to a function."""
     params = dict(params)
     if not is_library_code(cls) or holds_user_code(params):
         return True
-    nested = (part.get_params(deep=False) for part in walk(params) if is_estimator(part))
-    return any(
-        name.rpartition("__")[2].startswith("copy") and value is not True
-        for settings in (params, *nested)
-        for name, value in settings.items()
-    )
+    parts = (part.get_params(deep=False) if is_estimator(part) else part for part in walk(params))
+    return any(_allows_writing(*setting) for part in parts if isinstance(part, dict) for setting in part.items())
+
+
+def _allows_writing(name: Any, value: Any) -> bool:
+    name = str(name).rpartition("__")[2]
+    return value is not None if name in ("func", "inverse_func") else name.startswith("copy") and value is not True
+
+
+def is_untidy(data: Any) -> bool:
+    """Whether this is a sparse matrix with unsorted or repeated entries, which a fit may tidy in place."""
+    return sparse.issparse(data) and not getattr(data, "has_canonical_format", False)
+
+
+def is_same_matrix(one: Any, other: Any) -> bool:
+    """Whether two sparse matrices differ at most in how their entries are stored."""
+    return one.shape == other.shape and not (one.copy() != other.copy()).nnz
 
 
 def lend(data: Any, may_write: bool) -> Any:
@@ -53,4 +62,7 @@ def lend(data: Any, may_write: bool) -> Any:
 
 def lend_params(params: Mapping[str, Any], may_write: bool) -> dict[str, Any]:
     """Keyword arguments for one borrower. A dict is not copied: it is usually there to be filled."""
-    return {name: value if type(value) is dict else lend(value, may_write) for name, value in params.items()}
+    return {
+        name: lend(value, may_write) if is_container(type(value)) and type(value) is not dict else value
+        for name, value in params.items()
+    }

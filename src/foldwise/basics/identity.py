@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from foldwise._sklearn.estimators import clones_by_parameters, settings_kept_by_clone
-from foldwise.basics.containers import take_apart
+from foldwise.basics.containers import has_container_cells, take_apart
 
 _LONGEST_KEY = 100
 _EQUAL_BY_VALUE = frozenset({type(None), bool, int, str, bytes, range})
@@ -94,9 +94,9 @@ def content_digest(value: object) -> bytes:
     """Equal digests of live values mean equal content. The reverse can fail, so never store one."""
     skeleton, arrays, buffers = take_apart(value)
     digest = hashlib.sha256(skeleton)
-    for array in arrays:  # an array of objects counts by their addresses
+    for array in arrays:  # objects other than containers count by their addresses
         digest.update(repr((array.dtype, array.shape, array.strides)).encode())
-        digest.update(array.tobytes("A"))
+        digest.update(content_digest(array.tolist()) if has_container_cells(array) else array.tobytes("A"))
     for buffer in buffers:
         digest.update(buffer.raw())
     return digest.digest()

@@ -11,6 +11,8 @@ from foldwise.collecting.inputs import Inputs
 from foldwise.collecting.simplest import SimplestWithin
 from foldwise.scoring import SINGLE
 
+_KEPT = "The table is kept in `cv_results_`."
+
 
 class Choice(NamedTuple):
     row: int
@@ -42,7 +44,7 @@ def choose(search: Any, evaluation: Evaluation) -> Choice:
     if callable(refit) and index in evaluation.ledger.dropped:
         raise ValueError(
             f"`refit` chose candidate {index}, which the race had dropped. Make it pass over the candidates "
-            "whose mean score is NaN, or set race=False. The table is kept in `cv_results_`."
+            f"whose mean score is NaN, or set race=False. {_KEPT}"
         )
     if callable(refit):
         return Choice(index, None, {})
@@ -74,8 +76,9 @@ def _why_nothing_wins(evaluation: Evaluation) -> str:
         causes.append("The time_budget ran out before any candidate was complete. Allow more time.")
     errors = Counter(failure.message for failure in ledger.failures())
     causes += [f"{count} fits or scores failed with {message}" for message, count in errors.most_common(3)]
-    if n_nan := sum(np.isnan(list(outcome.test.values())).any() for *_, outcome in ledger.outcomes()):
-        warned = "".join(f" It warned: {notice.message}" for notice in list(ledger.notices())[:1])
-        causes.append(f"The scorer returned NaN {n_nan} times.{warned}")
+    scores = (score for *_, outcome in ledger.outcomes() for score in outcome.test.values())
+    warned = "".join(f" It warned: {notice.message}" for notice in list(ledger.notices())[:1])
+    for value, count in Counter(str(score) for score in scores if not np.isfinite(score)).items():
+        causes.append(f"The scorer returned {'NaN' if value == 'nan' else value} {count} times.{warned}")
     lines = "".join(f"\n- {cause}" for cause in causes)
-    return f"No candidate has a score on every fold, so none can win. The table is kept in `cv_results_`.{lines}"
+    return f"No candidate has a score on every fold and a finite mean, so none can win. {_KEPT}{lines}"

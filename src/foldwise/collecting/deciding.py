@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldwise.analysis.metrics import Metric
+from foldwise.basics.containers import private_copy
+from foldwise.basics.copies import lend_params
 from foldwise.scoring import SINGLE, as_numbers
 
 
@@ -54,7 +56,9 @@ class Decider:
         return Metric(self.key, metric.is_loss) if metric.name == "score" else metric
 
     def score(self, model: Any, X: Any, y: Any, params: Mapping[str, Any]) -> float:
-        return self.pick(self.scorer(model, X, *(() if y is None else (y,)), **params))
+        """The model's score. It and the scorer get copies, as either may work in place."""
+        data = private_copy((X,) if y is None else (X, y))
+        return self.pick(self.scorer(model, *data, **lend_params(params, may_write=True)))
 
     def pick(self, answer: Any) -> float:
         """One number from the scorer's answer. A lone callable may answer for all metrics at once."""

@@ -15,6 +15,7 @@ from sklearn.utils import indexable
 from foldwise import kernels
 from foldwise._sklearn.estimators import has_callbacks
 from foldwise._sklearn.search import InvalidParameterError, take_params
+from foldwise.basics.copies import is_untidy
 from foldwise.basics.identity import walk
 from foldwise.planning import Job
 from foldwise.scoring import Scoring
@@ -60,19 +61,21 @@ def read_inputs(search: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Input
         scoring=scoring,
         train_scores=bool(search.return_train_score),
         raise_errors=search.error_score == "raise",
-        why_unshared=_why_unshared(search, scoring),
+        why_unshared=_why_unshared(search, scoring, X),
     )
     cv = check_cv(search.cv, y, classifier=is_classifier(search.estimator))
     return Inputs(job, scorer, cv, dict(routed.splitter.split), params)
 
 
-def _why_unshared(search: Any, scoring: Scoring) -> str | None:
+def _why_unshared(search: Any, scoring: Scoring, X: Any) -> str | None:
     if not search.share:
         return "share=False"
     if has_callbacks(search) or any(map(has_callbacks, walk(search.estimator))):
         return "scikit-learn callbacks are attached, and they expect to see every fit"
     if scoring.looks_inside:
         return "a scorer does more with the estimator than call its predict methods, so it gets a real one"
+    if search.return_train_score and is_untidy(X):
+        return "train scores depend on whether a fit sorts the sparse X; call X.sum_duplicates() first to share"
     return None
 
 

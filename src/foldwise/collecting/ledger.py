@@ -116,13 +116,14 @@ class Ledger:
         """Which candidates have a mean that is a number, have not failed, and are `among` any given rows.
 
         A fold on which every candidate fails says nothing against any of them. There a numeric
-        `error_score` stands in, as the user asked.
+        `error_score` stands in, as the user asked. Where no mean is finite, nothing tells the candidates apart.
         """
         scored = np.zeros((len(self.rows), self.n_splits), dtype=bool)
         for index, fold, outcome in self.outcomes(among):
             scored[index, fold] = metric in outcome.test
         telling = scored.any(axis=0)
-        return ~np.isnan(means) & scored[:, telling].all(axis=1) & telling.any()
+        is_able = ~np.isnan(means) & scored[:, telling].all(axis=1) & telling.any()
+        return is_able & np.isfinite(means[is_able]).any()
 
     def cv_results(self, search: Any) -> dict[str, Any]:
         """scikit-learn's table, with failed candidates ranked last and the values' types kept."""

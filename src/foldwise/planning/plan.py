@@ -66,19 +66,17 @@ def _collector_paused() -> Iterator[None]:
 
 def _check_names(base: Blueprint, candidates: Sequence[Mapping[str, Any]]) -> None:
     """Let `set_params` reject a misspelt name now, and not after hours of other candidates."""
-    holders: dict[tuple[str, ...], list[str]] = {}
     checked = set()
     for params in candidates:
-        names = tuple(params)
-        if names not in holders:
-            holders[names] = [name for name in names if any(other.startswith(f"{name}__") for other in names)]
-        shape = (
-            names,
-            *(id(params[name]) if is_estimator(params[name]) else None for name in holders[names]),
-        )
+        shape = tuple(params), tuple([id(value) if _adds_names(value) else None for value in params.values()])
         if shape not in checked:
             checked.add(shape)
             base.build(**params)
+
+
+def _adds_names(value: Any) -> bool:
+    """Whether a value is an estimator, or a list of named ones."""
+    return any(isinstance(item, (list, tuple)) for item in value[:1]) if type(value) is list else is_estimator(value)
 
 
 def _why_pipelines_stay_whole(job: Job) -> str | None:

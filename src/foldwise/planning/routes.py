@@ -73,7 +73,6 @@ class _Single:
         self._needs = router.needs_of(type(estimator))
         self._has_rule = rule_for(type(estimator)) is not None
         self._routes: dict[Hashable, tuple[Route, Changes]] = {}
-        self._templates: dict[Hashable, Blueprint] = {}
 
     def __call__(self, changes: Changes) -> Route:
         key = _identify(changes)
@@ -83,14 +82,10 @@ class _Single:
 
     def _apply(self, changes: Changes) -> Blueprint:
         """Rules read plain parameters, so changes to inner estimators go into the template."""
-        heads = {name.partition("__")[0] for name in changes if name not in self._blueprint}
-        if not heads or not self._has_rule:
-            return self._blueprint.replace(**changes)
-        inner = {name: value for name, value in changes.items() if name.partition("__")[0] in heads}
-        key = _identify(inner)
-        if key not in self._templates:
-            self._templates[key] = Blueprint.of(self._blueprint.build(**inner))
-        return self._templates[key].replace(**{n: value for n, value in changes.items() if n not in inner})
+        if self._has_rule and not all(name in self._blueprint for name in changes):
+            # All in one call of `set_params`, since one change may replace what another reaches into.
+            return Blueprint.of(self._blueprint.build(**changes))
+        return self._blueprint.replace(**changes)
 
 
 class _Chain:

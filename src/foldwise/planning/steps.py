@@ -121,7 +121,9 @@ def describe_crash(error: Exception) -> str:
 
 
 def _is_unseeded(blueprint: Blueprint) -> bool:
-    return "random_state" in blueprint and blueprint["random_state"] is None
+    # TargetEncoder hands both to a splitter, which refuses a seed unless it shuffles.
+    refuses_seed = "cv" in blueprint and not blueprint.get("shuffle", True)
+    return blueprint.get("random_state", 0) is None and not refuses_seed
 
 
 def _is_random_leading_step(slot: Slot, blueprint: Blueprint) -> bool:

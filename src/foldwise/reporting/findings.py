@@ -43,7 +43,7 @@ Sentences = Iterator[tuple[str, str]]
 def write_findings(judgement: Judgement) -> list[Finding]:
     """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
     alarms = (_no_winner, _grave_cautions, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
-    reading = (_choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
+    reading = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
     housekeeping = (_linear_scale, _flat, _unconverged_others, _mild_cautions)
     return [
         Finding(statement, advice, is_alarm=write in alarms)
@@ -89,7 +89,7 @@ def _unfinished(judgement: Judgement) -> Sentences:
 
 def _failures(judgement: Judgement) -> Sentences:
     for cause in judgement.failures[:_MOST_CAUSES]:
-        how = _HOW_IT_FAILED.get(cause.stage, "failed" if cause.message else "failed or scored NaN")
+        how = _HOW_IT_FAILED.get(cause.stage, "failed" if cause.message else "failed or scored NaN or infinity")
         where = f" in {words.value(cause.step)}" if cause.step and cause.stage == "fit" else ""
         cure = _CURES.get(cause.stage, "Correct those values, or take them out of the search.")
         if not cause.message:
@@ -98,6 +98,15 @@ def _failures(judgement: Judgement) -> Sentences:
     if rest := judgement.failures[_MOST_CAUSES:]:
         number = len({row for cause in rest for row in cause.candidates})
         yield f"{words.count(number, 'candidate')} failed for other reasons.", "See search.failures_."
+
+
+def _other_metrics(judgement: Judgement) -> Sentences:
+    if cause := judgement.other_metric_failure:
+        labels = words.listing((metric.label for metric in judgement.table.other_failures), "or")
+        yield (
+            f"{_who(cause, judgement)} could not be scored by {labels}, which had no part in the choice.",
+            _quoted(cause) + _CURES["score"],
+        )
 
 
 def _who(cause: Cause, judgement: Judgement) -> str:

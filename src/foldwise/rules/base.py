@@ -53,6 +53,8 @@ class Fit:
     """The fitted estimator, where there is one."""
     targets: Any = None
     """The `y` of the later steps, where this step may have changed it."""
+    queries: tuple[Any, ...] = ()
+    """What `estimator` is asked about."""
 
 
 class Rule:

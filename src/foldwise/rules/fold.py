@@ -13,7 +13,7 @@ import numpy as np
 
 from foldwise import kernels
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.copies import lend, lend_params
+from foldwise.basics.copies import is_same_matrix, is_untidy, lend, lend_params
 from foldwise.rules.base import Fit, Needs
 
 
@@ -79,7 +79,14 @@ class Fold:
             estimator.fit(X, **fit_params)
         else:
             estimator.fit(X, y, **fit_params)
-        return self.wrap(estimator, perf_counter() - start, may_write=may_write)
+        seconds = perf_counter() - start
+        return self._after_fitting_on(X).wrap(estimator, seconds, may_write=may_write)
+
+    def _after_fitting_on(self, X: Any) -> Fold:
+        """scikit-learn scores the very training matrix that was fitted, whose entries may now be in another order."""
+        if self.queries[1:] and self.queries[1] is self.X and is_untidy(self.X) and is_same_matrix(X, self.X):
+            return replace(self, queries=(self.queries[0], X))
+        return self
 
     def fit_transform(self, blueprint: Blueprint) -> Fit:
         """The ordinary fit of a leading step."""
@@ -106,7 +113,7 @@ class Fold:
         def respond(method: str, query: int) -> Any:
             return getattr(estimator, method)(lend(self.queries[query], may_write))
 
-        return Fit(respond, seconds, getattr(estimator, "classes_", None), transformed, estimator)
+        return Fit(respond, seconds, getattr(estimator, "classes_", None), transformed, estimator, queries=self.queries)
 
     def lend(self, may_write: bool = False) -> tuple[Any, Any, dict[str, Any]]:
         """`X`, `y` and the fit parameters, for one call of an estimator's `fit`."""

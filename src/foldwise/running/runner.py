@@ -19,7 +19,7 @@ from foldwise.running.outcomes import Fault, Notice, Outcome, Work
 from foldwise.running.resources import count_promotions, sweep_after
 from foldwise.running.slicing import Slice, Split, cut, may_be_pairwise, pairwise_part
 from foldwise.running.walk import Reached, Stopped, Trail, Walk, transform_each
-from foldwise.scoring import AsksForMore, Model, NeedsRealEstimator, as_numbers
+from foldwise.scoring import AsksForMore, FailsOnPredictions, Model, NeedsRealEstimator, as_numbers
 
 _SCORER_ASKS_FOR_MORE = "a scorer asks for more than predictions on the rows that it is given"
 
@@ -167,8 +167,6 @@ class _Visit:
             except AsksForMore:
                 self._memo[_SCORER_ASKS_FOR_MORE] = True
                 return
-            except NeedsRealEstimator:
-                self.take_notices()
 
     def _announce(self, group: Group) -> None:
         if group[0].ends:
@@ -181,8 +179,21 @@ class _Visit:
         outcome = None
         for index in end.node.ends:
             if outcome is None or self.job.scoring.needs.preferences is None:  # a callable may keep notes
-                outcome = self._score(model, end.trail)
+                try:
+                    outcome = self._score(model, end.trail)
+                except FailsOnPredictions as failure:
+                    outcome = self._confirm(failure, index)
             yield index, outcome
+
+    def _confirm(self, failure: FailsOnPredictions, index: int) -> Outcome:
+        """An ordinary fit. If the scorer fails on that too, later candidates that fail alike need none."""
+        self.take_notices()
+        outcome = self._fit_whole(index)
+        if failure.metric not in (outcome.test, outcome.train)[failure.query]:
+            for fault in outcome.faults:
+                if fault.stage == "score" and failure.is_like(fault.message):
+                    self._memo.setdefault(failure.symptom, fault)
+        return outcome
 
     def _blame(self, stop: Stopped) -> Iterator[tuple[int, Outcome]]:
         """Any stop but a failed fit is for a whole fit to sort out."""
@@ -240,8 +251,13 @@ class _Visit:
         for name, exam in self.data.exams[query].items():
             try:
                 score = exam.score(model)
-            except NeedsRealEstimator:
+            except AsksForMore:
                 raise
+            except NeedsRealEstimator as need:
+                failure = FailsOnPredictions(name, query, model.blueprint.cls, need.__cause__)
+                if failure.symptom not in self._memo:
+                    raise failure from None
+                faults.append(self._memo[failure.symptom])
             except Exception as error:
                 if self.job.raise_errors:
                     raise

@@ -151,5 +151,7 @@ def transform_each(work: Work, transformers: Sequence[Any], fold: Fold) -> Itera
 
 
 def _as_one_fit(end: Reached) -> Fit:
-    estimator = None if end.node.step.path else end.fit.estimator
-    return Fit(lambda _, i: end.fold.queries[i], end.trail.fit_seconds, transformed=end.fold.X, estimator=estimator)
+    estimator, fold = None if end.node.step.path else end.fit.estimator, end.fold
+    return Fit(
+        lambda _, i: fold.queries[i], end.trail.fit_seconds, transformed=fold.X, estimator=estimator, targets=fold.y
+    )

@@ -1,6 +1,15 @@
 """Scorers over cached predictions, and the common metrics without their overhead."""
 
 from foldwise.scoring.scorers import SINGLE, Exam, Scoring, as_numbers
-from foldwise.scoring.stand_in import AsksForMore, Model, NeedsRealEstimator
+from foldwise.scoring.stand_in import AsksForMore, FailsOnPredictions, Model, NeedsRealEstimator
 
-__all__ = ["SINGLE", "AsksForMore", "Exam", "Model", "NeedsRealEstimator", "Scoring", "as_numbers"]
+__all__ = [
+    "SINGLE",
+    "AsksForMore",
+    "Exam",
+    "FailsOnPredictions",
+    "Model",
+    "NeedsRealEstimator",
+    "Scoring",
+    "as_numbers",
+]

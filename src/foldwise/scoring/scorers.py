@@ -94,8 +94,10 @@ class Exam:
             except Exception as error:
                 # The real estimator either works, or raises the error that the user should see.
                 if not model.is_whole:
-                    raise (error if isinstance(error, AsksForMore) else NeedsRealEstimator) from None
-        rows = lend(self._X, model.blueprint.may_write or not self._is_known)
+                    if isinstance(error, AsksForMore):
+                        raise
+                    raise NeedsRealEstimator from error
+        rows = lend(model.fit.queries[self._query], model.blueprint.may_write or not self._is_known)
         return self._call(model.fit.estimator, rows)
 
     def _score_predictions(self, model: Model) -> float | dict[str, float]:
@@ -110,8 +112,8 @@ class Exam:
             score = recipe.sign * metric(self._truth, response)
         except Unusual:
             return self._ask_stand_in(model)
-        # Our metric is used only after it has matched scikit-learn's on this search's own data.
-        proof = ("metric", id(self._scorer), cls)
+        # Our metric is used only after it has matched scikit-learn's on this search's data, in this precision.
+        proof = ("metric", id(self._scorer), cls, response.dtype, response.ndim)
         if proof not in self._proofs:
             self._proofs[proof] = score == self._ask_stand_in(model)
         return score if self._proofs[proof] else self._ask_stand_in(model)

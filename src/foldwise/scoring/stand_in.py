@@ -16,6 +16,21 @@ class NeedsRealEstimator(Exception):
     """Predictions were not enough for a scorer, so the candidate needs an ordinary fit."""
 
 
+class FailsOnPredictions(NeedsRealEstimator):
+    """A scorer raised an error. Only a real estimator can show whether the stand-in was to blame."""
+
+    def __init__(self, metric: str, query: int, cls: type, error: BaseException | None) -> None:
+        self.metric, self.query = metric, query
+        self._kind, self._message = f"{type(error).__name__}: ", str(error)
+        self.symptom = metric, query, cls, self._kind, self._message
+
+    def is_like(self, message: str) -> bool:
+        """Whether a real estimator's error is the same, but for the name of the class."""
+        return message == self._kind + self._message or (
+            StandIn.__name__ in self._message and message.startswith(self._kind)
+        )
+
+
 class AsksForMore(NeedsRealEstimator):
     """A scorer asked for more than predictions on its rows, and is likely to ask every candidate."""
 

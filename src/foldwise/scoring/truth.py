@@ -77,7 +77,9 @@ class Truth:
         expect(self.family == "number" and hasattr(self._y, "dtype"))
         expect(predicted.shape == self.values.shape and predicted.dtype in (np.float32, np.float64))
         expect(np.isfinite(predicted).all())
-        arrays = [self.values, predicted] + ([] if self.weights is None else [self.weights])
+        arrays = [self.values, predicted]
+        if self.weights is not None and hasattr(self._sample_weight, "dtype"):  # a list has no say
+            arrays.append(self.weights)
         widest = np.result_type(*(array.dtype for array in arrays if array.dtype.kind == "f"))
         dtype = predicted.dtype if SINCE_1_10 else widest
         true, predicted = (array.astype(dtype, copy=False)[:, None] for array in arrays[:2])

@@ -16,6 +16,8 @@ from sklearn.utils.multiclass import type_of_target
 from foldwise._sklearn.search import BaseSearchCV, count_rows, take_params
 from foldwise.analysis.metrics import Metric
 from foldwise.assessing.plain_fits import configured
+from foldwise.basics.containers import private_copy
+from foldwise.basics.copies import lend_params
 from foldwise.collecting.deciding import Decider, deciding_metric
 from foldwise.collecting.journal import journal_of
 from foldwise.collecting.mlflow import unlogged
@@ -219,9 +221,12 @@ def _search_folds(template: Any, job: Job, params: Mapping[str, Any], splits: Se
 @unlogged()
 def _search_fold(template: Any, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any) -> _OuterFold:
     search = clone(template)
+    data, fit_params = rows_of(job, split.train, split.train, pairwise), take_params(job.X, params, split.train)
     if isinstance(search, SharedSearch):
         search._is_inner = True
-    search.fit(*rows_of(job, split.train, split.train, pairwise), **take_params(job.X, params, split.train))
+    else:  # it protects nothing, and a slice shares its cells with the caller's data
+        data, fit_params = private_copy(data), lend_params(fit_params, may_write=True)
+    search.fit(*data, **fit_params)
     decider, winner = Decider.of(search, "nested_cv"), search.best_estimator_
     score_params = job.scoring.params.get(decider.name, job.scoring.params.get(SINGLE))
     X, y = rows_of(job, split.test, split.train, pairwise)

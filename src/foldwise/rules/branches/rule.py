@@ -14,9 +14,9 @@ from sklearn.pipeline import Pipeline
 
 from foldwise._sklearn.branches import asks_for_data_frames
 from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.containers import private_copy
-from foldwise.basics.copies import may_write_to_input
-from foldwise.basics.identity import is_estimator, value_key, walk
+from foldwise.basics.containers import has_container_cells, private_copy
+from foldwise.basics.copies import is_untidy, may_write_to_input
+from foldwise.basics.identity import content_digest, is_estimator, value_key, walk
 from foldwise.rules.base import Decline, Fit, Rule
 from foldwise.rules.branches.stand_ins import Replay, cue
 from foldwise.rules.fold import Fold
@@ -122,7 +122,7 @@ def _check_independence(variants: Mapping[str, list[Variant]], inputs: Mapping[s
 
 
 def _may_write(variants: list[Variant], X: Any) -> bool:
-    if sparse.issparse(X) and not getattr(X, "has_canonical_format", False):
+    if is_untidy(X):
         return True  # estimators tidy such a matrix in place, which changes the next one's sums
     transformers = (variant.transformer for variant in variants if not _starts_with_vectorizer(variant.transformer))
     return any(may_write_to_input(type(each), each.get_params(deep=False)) for each in transformers)
@@ -134,7 +134,10 @@ def _starts_with_vectorizer(branch: Any) -> bool:
 
 
 def _overlap(one: Any, other: Any) -> bool:
-    return one is other or (not sparse.issparse(one) and np.shares_memory(np.asarray(one), np.asarray(other)))
+    if one is other or sparse.issparse(one):
+        return one is other
+    arrays = np.asarray(one), np.asarray(other)
+    return np.shares_memory(*arrays) or all(map(has_container_cells, arrays))
 
 
 def _replays(
@@ -160,6 +163,8 @@ def _replays(
 
 def _fit_variants(variants: list[Variant], fold: Fold) -> Iterator[tuple[Variant, Replay]]:
     for position, fit in fold.workspace.transform_each([each.transformer for each in variants], fold):
+        if fit.targets is not fold.y and content_digest(fit.targets) != content_digest(private_copy(fold.y)):
+            raise Decline("a branch changes the targets")
         outputs = [fit.transformed, *(fit.respond("transform", query) for query in range(len(fold.queries)))]
         yield variants[position], Replay([private_copy(output) for output in outputs], fit.seconds)
 
