@@ -85,6 +85,41 @@ def test_an_edit_in_a_callees_file_is_noticed(new_process, tmp_path):
     assert kernels.load("toy", 100).add(1) == 11
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:1024] + bytes(1024) + path.read_bytes()[2048:]),
+        lambda path: os.truncate(path, path.stat().st_size // 2),
+        lambda path: os.truncate(path, 0),
+        os.remove,
+    ],
+    ids=["zeroed", "truncated", "empty", "missing"],
+)
+def test_a_damaged_cache_is_rebuilt_and_logged(damage, new_process, tmp_path, caplog):
+    kernels.load("toy", 100).add(1)
+    (path,) = tmp_path.rglob("*.nb?")
+    damage(path)
+    for is_whole in (False, True):
+        new_process()
+        caplog.clear()
+        with caplog.at_level("INFO", "foldwise"):
+            add = kernels.load("toy", 100).add
+            assert add(1) == 2
+        assert bool(add.stats.cache_hits) == is_whole
+        assert (path.name in caplog.text) != is_whole
+
+
+def test_a_cache_that_can_no_longer_be_written_costs_only_time(new_process, tmp_path, caplog):
+    kernels.load("toy", 100).add(1)
+    (path,) = tmp_path.rglob("*.nbc")
+    path.unlink()
+    path.mkdir()
+    new_process()
+    assert kernels.load("toy", 100).add(1) == 2
+    assert "could not be cached" in caplog.text
+    assert list(path.parent.iterdir()) == [path]
+
+
 def test_the_environment_overrides_the_estimate(new_process, monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", "always")
     assert kernels.load("toy", 0)
@@ -98,7 +133,7 @@ def test_the_environment_overrides_the_estimate(new_process, monkeypatch):
 def test_a_read_only_install_caches_in_the_users_folder(nothing_writable, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     kernels.load("toy", 100).add(1)
-    assert list((tmp_path / "home").rglob("*.nbi"))
+    assert list((tmp_path / "home").rglob("*.nbc"))
 
 
 def test_with_nowhere_to_write_it_compiles_in_memory(nothing_writable, capsys):

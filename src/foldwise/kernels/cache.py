@@ -36,7 +36,7 @@ def cache_folder(name: str) -> Path | None:
 
 def is_cached(name: str) -> bool:
     folder, module = cache_folder(name), name.partition(".")[2] or "*"
-    return folder is not None and any(folder.glob(f"*/{module}.*.nbi"))
+    return folder is not None and any(folder.glob(f"*/{module}.*.nbc"))
 
 
 def _roots() -> Iterator[Path]:
