@@ -9,7 +9,7 @@ import foldwise
 
 PACKAGE = Path(foldwise.__file__).parent
 LAYERS = [
-    *("_sklearn", "basics", "kernels", "rules", "scoring", "planning", "store", "running"),
+    *("_old_pickles", "_sklearn", "basics", "kernels", "rules", "scoring", "planning", "store", "running"),
     *("analysis", "reporting", "collecting", "assessing", "searches", "testing", "cli", "__main__", "__init__"),
 ]
 

@@ -1,7 +1,10 @@
 """Hyperparameter search with scikit-learn's answers, many times sooner."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from foldwise._old_pickles import OldModuleFinder
 
 if TYPE_CHECKING:
     from foldwise.collecting.simplest import simplest_within as simplest_within
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from foldwise.searches.nested import nested_cv as nested_cv
     from foldwise.searches.randomized import RandomizedSearchCV as RandomizedSearchCV
     from foldwise.searches.splitters import holdout as holdout
+    from foldwise.searches.stored import StoredSearch as StoredSearch
     from foldwise.searches.stored import load_search as load_search
     from foldwise.store import StoreError as StoreError
 
@@ -27,12 +31,15 @@ _HOMES = {
     "RandomizedSearchCV": "searches.randomized",
     "Report": "reporting",
     "StoreError": "store",
+    "StoredSearch": "searches.stored",
     "holdout": "searches.splitters",
     "load_search": "searches.stored",
     "nested_cv": "searches.nested",
     "simplest_within": "collecting.simplest",
 }
 __all__ = list(_HOMES)
+
+sys.meta_path.append(OldModuleFinder)
 
 
 def __getattr__(name: str) -> Any:

@@ -140,14 +140,15 @@ def _check_options(train: Any, n_resamples: int | None) -> None:
 
 
 def _check_for_leak(own: OwnRows | None, test: OwnRows | None) -> Iterator[str]:
-    if not own or not test:
+    n_matching, n_compared = own.compare(test) if own and test else (0, 0)
+    if not own or not test or not n_compared:
         yield "These rows could not be compared with the search's own. Make sure that it never saw them."
         return
-    n_matching, n_with_twin = own.count_among(test), own.n_with_twin
-    share = 1.0 if own.content == test.content else leaked_share(n_matching, len(test), n_with_twin, len(own))
+    n_with_twin, which = own.n_with_twin, "test rows" if n_compared == len(test) else "sampled test rows"
+    share = 1.0 if own.content == test.content else leaked_share(n_matching, n_compared, n_with_twin, len(own))
     facts = (
-        f"{n_matching:,} of the {len(test):,} test rows equal rows that the search was fitted on, where "
-        f"ordinary duplicates would explain about {len(test) * n_with_twin / len(own):,.0f}."
+        f"{n_matching:,} of the {n_compared:,} {which} equal rows that the search was fitted on, where "
+        f"ordinary duplicates would explain about {n_compared * n_with_twin / len(own):,.0f}."
     )
     if share >= _LARGELY:
         raise ValueError(

@@ -16,7 +16,7 @@ from foldwise.collecting.journal import Journal, Page
 from foldwise.collecting.ledger import Ledger
 from foldwise.collecting.messages import Narrator, announce_failures, announce_time_out, repeat_warnings
 from foldwise.collecting.record import describe_search, describe_splits
-from foldwise.collecting.splits import NO_FITS, list_splits
+from foldwise.collecting.splits import NO_FITS, list_splits, random_state_of
 from foldwise.planning import make_plan
 from foldwise.running import Batch, Evaluator, Outcome, Split, Unit
 from foldwise.running.progress import Progress
@@ -85,6 +85,7 @@ class Evaluation:
     @cached_property
     def splits(self) -> list[Split]:
         """The search's own. An unseeded splitter is asked once, so that all batches see the same folds."""
+        self.state_before_splits = random_state_of(self.inputs.cv)
         return self._draw_splits(self.inputs.cv)
 
     def splits_of(self, cv: Any) -> list[Split]:

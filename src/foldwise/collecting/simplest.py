@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from foldwise.basics.identity import value_key
+from foldwise.basics.public import public
 
 _COSTS = {"mean_score_time": "cheapest prediction", "mean_fit_time": "cheapest fit"}
 _ROUNDING = 1e-12
@@ -70,6 +71,9 @@ class SimplestWithin:
             return self.tolerance
         return float(np.std(best_scores, ddof=1) / math.sqrt(len(best_scores)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return simplest_within, (), vars(self)  # the class has no public name
+
     def __repr__(self) -> str:
         options = {"prefer": self.prefer, "tolerance": self.tolerance, "metric": self.metric}
         given = "".join(f", {name}={value!r}" for name, value in options.items() if value is not None)
@@ -102,6 +106,7 @@ def _places(results: Results, name: str) -> np.ndarray:
     return np.array([places.get(index, math.nan) for index in range(len(results["params"]))], dtype=float)
 
 
+@public
 def simplest_within(
     parameter: str = "mean_score_time",
     prefer: Literal["low", "high"] = "low",

@@ -52,6 +52,14 @@ def _check_positions(rows: np.ndarray, n_rows: int, fold: int) -> None:
         )
 
 
+def random_state_of(cv: Any) -> Any:
+    """The state of the generator that a splitter is about to draw from. None if it has a seed, or no use for one."""
+    source = getattr(cv, "random_state", 0)
+    if source is None or source is np.random:
+        return np.random.get_state(legacy=False)
+    return source.get_state(legacy=False) if isinstance(source, np.random.RandomState) else None
+
+
 @contextmanager
 def keeping_global_generator() -> Iterator[None]:
     """Looking at a plan must not change what a search after `np.random.seed` draws."""

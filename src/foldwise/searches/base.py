@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from inspect import signature
 from numbers import Integral, Real
 from os import PathLike
@@ -15,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from foldwise._sklearn.callbacks import callback_metadata
 from foldwise._sklearn.scorers import named_scorers
-from foldwise._sklearn.search import BaseSearchCV, Interval, StrOptions, fit_context
+from foldwise._sklearn.search import BaseSearchCV, Interval, StrOptions, count_rows, fit_context
 from foldwise.assessing.own_rows import OwnRows
 from foldwise.assessing.plain_fits import configured, fit_safely
 from foldwise.collecting.choice import check_refit_rule, choose
@@ -23,13 +24,14 @@ from foldwise.collecting.deciding import Decider, metric_named_by
 from foldwise.collecting.evaluation import Evaluation
 from foldwise.collecting.inputs import Inputs, check_scorer_names, read_inputs
 from foldwise.collecting.journal import Journal, journal_of
-from foldwise.collecting.ledger import Ledger
+from foldwise.collecting.ledger import Failure, Ledger, RepeatedWarning
 from foldwise.collecting.mlflow import autologged, unlogged
 from foldwise.collecting.record import describe_choice
 from foldwise.running import Evaluator, Settings
 from foldwise.running.progress import Progress
 from foldwise.running.slicing import pairwise_part
 from foldwise.scoring import SINGLE
+from foldwise.searches.packed_splits import Pair, pack_splits, recipe_for, unpack_splits
 from foldwise.searches.preview import SearchPlan
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ _CHOICE = (
     "refit_time_",
     "feature_names_in_",
 )
+_PICKLED_AS_DICTS = {"failures_": Failure, "warnings_": RepeatedWarning}
 
 
 class SharedSearch(BaseSearchCV):
@@ -224,6 +227,30 @@ class SharedSearch(BaseSearchCV):
             params = process_routing(self, "score", **params).scorer["score"]
         return decider.score(self.best_estimator_, X, y, params)
 
+    @cached_property
+    def splits_(self) -> list[Pair]:
+        """The row positions of each fold, as (train, test). They take memory only once they are asked for."""
+        if "_packed_splits" not in vars(self):
+            raise NotFittedError("There are no `splits_` yet. Call `fit` first.")
+        return unpack_splits(self._packed_splits)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Small, and without inner classes, which a later release may move."""
+        state = dict(super().__getstate__())
+        if (splits := state.pop("splits_", None)) and "_packed_splits" not in state:
+            state["_packed_splits"] = pack_splits(splits, self.record_["data"]["rows"])
+        if own_rows := state.pop("_own_rows", None):
+            state["_packed_rows"] = own_rows.pack()
+        return state | {name: [vars(each) for each in state[name]] for name in _PICKLED_AS_DICTS if name in state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if packed_rows := self.__dict__.pop("_packed_rows", None):
+            self._own_rows: OwnRows | None = OwnRows.unpack(packed_rows)
+        for name, cls in _PICKLED_AS_DICTS.items():
+            if name in state:  # 0.1.0 pickled the objects themselves
+                setattr(self, name, [cls(**each) if isinstance(each, dict) else each for each in state[name]])
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_" if self.refit else "cv_results_")
 
@@ -264,12 +291,12 @@ class SharedSearch(BaseSearchCV):
         return evaluation
 
     def _publish(self, evaluation: Evaluation) -> None:
-        for name in _CHOICE:
+        for name in (*_CHOICE, "splits_"):
             self.__dict__.pop(name, None)
         with warnings.catch_warnings(action="ignore"):  # an error may be on its way, and must not be replaced
             self._show(evaluation.ledger, evaluation.results)
         self.scorer_ = named_scorers(evaluation.inputs.scorer) or evaluation.inputs.scorer
-        self.splits_ = [tuple(split) for split in evaluation.splits]
+        self._packed_splits = _packed_splits(evaluation)
         self.seed_ = evaluation.seed
         self.record_ = evaluation.record()
 
@@ -303,6 +330,13 @@ class SharedSearch(BaseSearchCV):
         if hasattr(estimator, "feature_names_in_"):
             self.feature_names_in_ = estimator.feature_names_in_
         subcontext.call_on_fit_task_end(**task)
+
+
+def _packed_splits(evaluation: Evaluation) -> dict[str, Any]:
+    inputs, splits, n_rows = evaluation.inputs, evaluation.splits, count_rows(evaluation.inputs.job.X)
+    groups = inputs.split_params.get("groups")
+    recipe = recipe_for(splits, inputs.cv, evaluation.state_before_splits, n_rows, inputs.job.y, groups)
+    return pack_splits(splits, n_rows, recipe)
 
 
 def _as_task(search: SharedSearch, inputs: Inputs) -> dict[str, Any]:

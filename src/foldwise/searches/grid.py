@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
+from foldwise.basics.public import public
 from foldwise.collecting.evaluation import Evaluation
 from foldwise.collecting.inputs import check_size
 from foldwise.searches.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
@@ -15,6 +16,7 @@ from foldwise.searches.docstrings import documented
 from foldwise.searches.preview import MAX_LISTED, SAMPLE_SIZE
 
 
+@public
 @documented
 class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
     """Search every combination of parameter values: scikit-learn's answer, with work shared.

@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 from foldwise._sklearn import halving as originals
 from foldwise._sklearn.release import SINCE_1_10
 from foldwise._sklearn.search import count_rows
+from foldwise.basics.public import public
 from foldwise.collecting.evaluation import Evaluation
 from foldwise.collecting.inputs import check_size
 from foldwise.collecting.splits import NO_FITS, keeping_global_generator
@@ -87,6 +88,7 @@ class _Halving(SharedSearch):
         super()._run_search(evaluate_candidates, callback_ctx=context)
 
 
+@public
 @documented
 class HalvingGridSearchCV(_Halving, originals.HalvingGridSearchCV):
     """Search a grid by successive halving: scikit-learn's rounds and answer, with work shared.
@@ -139,6 +141,7 @@ class HalvingGridSearchCV(_Halving, originals.HalvingGridSearchCV):
         return self.param_grid
 
 
+@public
 @documented
 class HalvingRandomSearchCV(_Halving, originals.HalvingRandomSearchCV):
     """Search a sample by successive halving: scikit-learn's rounds and answer, with work shared.

@@ -10,12 +10,14 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
+from foldwise.basics.public import public
 from foldwise.collecting.inputs import check_size
 from foldwise.searches.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, SharedSearch
 from foldwise.searches.docstrings import documented
 from foldwise.searches.preview import MAX_LISTED, SAMPLE_SIZE
 
 
+@public
 @documented
 class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     """Search a sample of parameter values: scikit-learn's sample and answer, with work shared.

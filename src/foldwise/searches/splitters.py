@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator, train_test_split
 
 from foldwise._sklearn.search import count_rows
+from foldwise.basics.public import public
 
 
 class Holdout(BaseCrossValidator):
@@ -19,6 +20,9 @@ class Holdout(BaseCrossValidator):
     ) -> None:
         self.test_size, self.train_size = test_size, train_size
         self.random_state, self.shuffle, self.stratify = random_state, shuffle, stratify
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return holdout, (), vars(self)  # the class has no public name
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return 1
@@ -43,6 +47,7 @@ class Holdout(BaseCrossValidator):
         )
 
 
+@public
 def holdout(
     test_size: float | None = None,
     *,

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from foldwise.basics.public import public
 from foldwise.collecting.ledger import Ledger
 from foldwise.collecting.stored_outcomes import from_json
 from foldwise.searches.base import SharedSearch
@@ -19,6 +20,7 @@ from foldwise.store import Store, StoredBatch, StoreError
 _FAMILIES = (stats.rv_continuous, stats.rv_discrete)
 
 
+@public
 class StoredSearch(SharedSearch):
     """The results of a search, without its data or a fitted model.
 
@@ -29,6 +31,14 @@ class StoredSearch(SharedSearch):
 
     def __init__(self, estimator: Any, scoring: Any, refit: Any, return_train_score: bool) -> None:
         self._keep_arguments(locals())
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_rule = isinstance(self.refit, _RecordedRule)
+        return super().__getstate__() | ({"refit": vars(self.refit)} if is_rule else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_rule = isinstance(state["refit"], dict)
+        super().__setstate__(state | ({"refit": _RecordedRule(**state["refit"])} if is_rule else {}))
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
+from foldwise.basics.public import public
 from foldwise.collecting.deciding import deciding_metric
 from foldwise.collecting.evaluation import Evaluation
 from foldwise.collecting.inputs import check_size
@@ -50,6 +51,7 @@ class BayesPlan(SearchPlan):
         yield from super()._counts()
 
 
+@public
 @documented
 class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     """Search lists and distributions with Optuna, which proposes candidates near those that scored well.
