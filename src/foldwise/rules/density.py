@@ -88,8 +88,8 @@ def _validated(blueprint: Blueprint, fold: Fold) -> tuple[KDTree, list[np.ndarra
         queries = [validate_data(model, X, reset=False, dtype=np.float64) for X in fold.queries]
     except (TypeError, ValueError) as error:
         raise Decline("the estimator rejects the data") from error
-    if any(np.abs(X).max() > _LARGEST for X in (model.tree_.data, *queries)):
-        raise Decline("the data holds extreme values")
+    if not all(np.abs(X).max() <= _LARGEST for X in (model.tree_.data, *queries)):
+        raise Decline("the data holds extreme or missing values")
     return model.tree_, queries
 
 

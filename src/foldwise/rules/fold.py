@@ -16,6 +16,9 @@ from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import is_same_matrix, is_untidy, lend, lend_params
 from foldwise.rules.base import Fit, Needs
 
+SMALL_BYTES = 2**26
+"""What a rule may keep without asking what time it saves: a fraction of what the libraries take to load."""
+
 
 @dataclass(frozen=True)
 class Origin:

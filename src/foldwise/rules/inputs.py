@@ -1,5 +1,6 @@
 """Validate a fold's data once, for all the candidates that would each validate it."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,11 @@ from foldwise.rules.fold import Fold
 def require_numpy() -> None:
     if get_config()["array_api_dispatch"]:
         raise Decline("array API dispatch is on")
+
+
+def warnings_may_raise() -> bool:
+    """Whether a warning, from work that a rule would skip, could make an ordinary fit fail."""
+    return any(action == "error" for action, *_ in warnings.filters) or "raise" in np.geterr().values()
 
 
 @contextmanager
@@ -38,5 +44,7 @@ def sortable_labels(y: Any) -> Any:
     if getattr(y, "ndim", None) != 1 or getattr(y.dtype, "kind", None) != "O":
         return y
     labels = np.asarray(y)
+    if set(map(type, labels)) != {str}:  # members of a StrEnum, say, must come back as they are
+        return y
     text = labels.astype(str)
     return text if (text == labels).all() else y

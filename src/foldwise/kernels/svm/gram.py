@@ -139,6 +139,9 @@ def _gather_dots(gram: Gram, point: int, others: np.ndarray) -> np.ndarray:
     known = gram.dots.storage[_place_of(gram.dots, point)]
     if is_new and not len(points):
         dots_of_row(gram.points.by_row, point, gram.points.by_column, known)
+    elif is_new and gram.dots.places[point] < 0:  # held for this moment only
+        for other in others:
+            known[other] = np.nan
     elif is_new:
         for other in range(len(known)):
             known[other] = np.nan

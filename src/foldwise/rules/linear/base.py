@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import is_classifier
+from sklearn.linear_model import SGDClassifier
 from sklearn.utils.validation import validate_data
 
 from foldwise.basics.blueprint import Blueprint
@@ -50,10 +51,16 @@ class CheckedFold:
         with declining_bad_data():
             y = sortable_labels(fold.y) if is_classifier(witness) else fold.y
             self.X, self.y = validate_data(witness, lend(fold.X, False), y, **layout)
+        # SGD turns labels into a text array of its own accord.
+        self._has_object_classes = y is not fold.y and not isinstance(witness, SGDClassifier)
         self.sample_weight = fold.sample_weight
         self.queries = checked_queries(witness, fold, accept_sparse="csr")
         self._fold = replace(fold, X=self.X, y=self.y)
         self.seconds = perf_counter() - start
+
+    def as_given(self, classes: np.ndarray) -> np.ndarray:
+        """Distinct values of `y`, in the dtype of the ordinary fit's `classes_`."""
+        return classes.astype(object) if self._has_object_classes else classes
 
     def fit_each(self, members: Iterable[Member]) -> Iterator[tuple[int, Fit]]:
         """The estimator's own fits, but none for limits that are never reached."""
@@ -62,6 +69,8 @@ class CheckedFold:
     def _fit(self, blueprint: Blueprint) -> tuple[Fit, Any]:
         with config_context(skip_parameter_validation=True):
             fitted = self._fold.fit(blueprint)
+        if fitted.classes is not None:
+            fitted.estimator.classes_ = self.as_given(fitted.classes)
         return self.wrap(fitted.estimator, fitted.seconds), fitted.estimator.n_iter_
 
     def wrap(self, model: Any, seconds: float) -> Fit:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline, Fit, Rule
-from foldwise.rules.fold import Fold
+from foldwise.rules.fold import SMALL_BYTES, Fold
 from foldwise.rules.inputs import checked_queries, declining_bad_data, require_numpy, sortable_labels
 from foldwise.rules.iterations import Member
 from foldwise.rules.linear.responses import classifier_fit
@@ -72,8 +72,9 @@ class _Classes:
         _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         if len(counts) < 2 or counts.min() < 2:
             raise Decline("the fold has one class, or a class of one row")
-        if (len(counts) + 1) * X.shape[1] ** 2 * 8 > memory:
-            raise Decline("the classes' covariances exceed the memory budget")
+        # With fewer rows than features, a covariance is computed about as soon as it is read from memory.
+        if (len(counts) + 1) * X.shape[1] ** 2 * 8 > min(memory, SMALL_BYTES + 2 * X.nbytes):
+            raise Decline("the classes' covariances take more memory than they are worth")
         self._X = X
         self._priors = counts.astype(X.dtype) / len(y)
         self._means = np.zeros((len(counts), X.shape[1]), X.dtype)

@@ -15,7 +15,7 @@ from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
 from foldwise.rules.base import Decline, Fit, Needs
 from foldwise.rules.fold import Fold
-from foldwise.rules.inputs import declining_bad_data
+from foldwise.rules.inputs import declining_bad_data, warnings_may_raise
 from foldwise.rules.iterations import Member, partition
 from foldwise.rules.linear.base import CheckedFold, LinearRule
 from foldwise.rules.linear.lbfgs import Stop, minimise
@@ -44,6 +44,8 @@ class LogisticRule(LinearRule):
         return [name for name, read in is_read.items() if not read]
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
+        if _may_warn(blueprint) and warnings_may_raise():
+            raise Decline("the settings may draw a warning that is set to raise")
         changes = dict(super().canonical(blueprint, needs))
         if (penalty := blueprint.get("penalty", _UNSET)) in ("l1", "l2", None):
             changes["l1_ratio"] = 1.0 if penalty == "l1" else 0.0
@@ -104,7 +106,8 @@ class _Data(CheckedFold):
     def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
         super().__init__(blueprint, fold)
         check_classification_targets(self.y)
-        self.classes, self._codes = np.unique(self.y, return_inverse=True)
+        classes, self._codes = np.unique(self.y, return_inverse=True)
+        self.classes = self.as_given(classes)
         if len(self.classes) < 2:
             raise Decline("the fold has one class")
 
@@ -143,9 +146,13 @@ def _deprecated_settings(blueprint: Blueprint) -> tuple[Any, ...]:
     return blueprint.get("penalty", _UNSET), blueprint["l1_ratio"], blueprint.get("n_jobs")
 
 
+def _may_warn(blueprint: Blueprint) -> bool:
+    return _deprecated_settings(blueprint) not in ((_UNSET, 0, None), (True, True, True, 0))
+
+
 def _warn_of_settings(blueprint: Blueprint) -> None:
     """Let the estimator word its own warnings, in a fit that has converged before it starts."""
-    if _deprecated_settings(blueprint) not in ((_UNSET, 0, None), (True, True, True, 0)):
+    if _may_warn(blueprint):
         blueprint.build(class_weight=None).fit(np.zeros((2, 1)), [0, 1])
 
 

@@ -85,6 +85,8 @@ def _training_data(witness: Any, fold: Fold) -> tuple[Centred, np.ndarray | None
     else:
         X, y = validate_data(witness, fold.X, fold.y, dtype=[np.float64, np.float32], multi_output=True, y_numeric=True)
     if X.dtype not in (np.float64, np.float32):
+        if X.dtype.kind == "f":
+            raise Decline(f"the estimator computes in a precision of its own for {X.dtype}")
         X = X.astype(np.float64)
     weights = None if weights is None else checked_weights(weights, X)
     return centre_for_ridge(X, y, weights, witness.fit_intercept), weights

@@ -15,6 +15,7 @@ from foldwise.rules.neighbours.ranking import Ranking
 from foldwise.rules.neighbours.second_look import Neighbours
 
 _NO_ROWS = np.empty(0, np.intp)
+_FEW_CLASSES = 32
 _CLOSE_VOTE = 1e-9  # a lead under this share of all votes may depend on the order of a sum
 
 
@@ -34,14 +35,14 @@ class Poll:
         elif method == "predict":
             return self.model.classes_[self._winners()]
         elif method == "predict_proba":
-            votes = self._tally(self._neighbours(self._ties_at_cutoff()[0]))
+            distances, indices = self._neighbours(self._ties_at_cutoff()[0])
+            votes = self._tally(distances, training_targets(self.model)[indices], len(self.model.classes_))
             return votes / votes.sum(axis=1, keepdims=True)
         raise Decline(f"{method} needs an ordinary fit")
 
     def _winners(self) -> np.ndarray:
-        distances, indices = neighbours = self.ranking.first(self.k)
-        votes = self._tally(neighbours)
-        winners = votes.argmax(axis=1)
+        distances, indices = self.ranking.first(self.k)
+        votes, winners = self._count_votes(distances, training_targets(self.model)[indices])
         rows, open_places = self._ties_at_cutoff()
         if len(rows):
             # At worst, each open place passes from the leader to the runner-up.
@@ -104,15 +105,25 @@ class Poll:
             return np.ones(distances.shape)
         with np.errstate(divide="ignore"):
             weights = 1 / distances
-        (coinciding,) = np.isinf(weights[:, 0]).nonzero()  # there, only the rows at no distance count
+        (coinciding,) = np.isinf(weights).any(axis=1).nonzero()  # there, only the rows at no distance count
         weights[coinciding] = np.isinf(weights[coinciding])
         return weights
 
-    def _tally(self, neighbours: Neighbours) -> np.ndarray:
-        """Each class's weight, summed from the nearest neighbour outwards."""
-        distances, indices = neighbours
-        n_rows, n_classes = len(indices), len(self.model.classes_)
-        cells = training_targets(self.model)[indices] + n_classes * np.arange(n_rows)[:, None]
+    def _count_votes(self, distances: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's votes, and its winning class. Of a host of classes, a row lists only its own."""
+        if len(self.model.classes_) <= max(self.k, _FEW_CLASSES):
+            votes = self._tally(distances, labels, len(self.model.classes_))
+            return votes, votes.argmax(axis=1)
+        rows, order = np.arange(len(labels)), labels.argsort(axis=1)
+        distances, labels = distances[rows[:, None], order], labels[rows[:, None], order]
+        first_alike = np.maximum.accumulate((np.diff(labels, prepend=-1) != 0) * np.arange(self.k), axis=1)
+        votes = self._tally(distances, first_alike, self.k + 1)  # the last column stands for the classes without votes
+        return votes, labels[rows, votes.argmax(axis=1)]
+
+    def _tally(self, distances: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+        """Each class's weight, summed in the order of the neighbours."""
+        n_rows = len(labels)
+        cells = labels + n_classes * np.arange(n_rows)[:, None]
         weights = self._weigh(distances).ravel() if self.weights == "distance" else None
         return np.bincount(cells.ravel(), weights, n_rows * n_classes).reshape(n_rows, n_classes)
 

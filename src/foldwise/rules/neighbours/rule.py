@@ -27,7 +27,6 @@ _TRUE_METRICS = frozenset(
     {"euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev", "infinity", "minkowski"}
     | {"seuclidean", "hamming", "canberra"}
 )
-_BYTES_PER_VOTE = 32
 
 _Members = list[tuple[int, Blueprint]]
 
@@ -101,11 +100,8 @@ def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[_Members]:
 
 
 def _check_model(model: Any, fold: Fold) -> None:
-    classes = getattr(model, "classes_", ())
-    if isinstance(classes, list):
+    if isinstance(getattr(model, "classes_", None), list):
         raise Decline("there are several labels for each row")
-    if _BYTES_PER_VOTE * len(classes) * max(map(count_rows, fold.queries)) > fold.workspace.memory:
-        raise Decline("the votes for so many classes do not fit in memory")
     if model.metric == "precomputed" and sparse.issparse(fold.X):
         raise Decline("the precomputed distances are sparse")
     if search_tree(model) is not None and model.effective_metric_ not in _TRUE_METRICS:

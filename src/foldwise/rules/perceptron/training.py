@@ -1,5 +1,6 @@
 """The epochs of the Adam and SGD solvers, one at a time, with the estimator's arithmetic and random draws."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from foldwise.rules.perceptron.losses import LOSS_FOR_OUTPUT
 from foldwise.rules.perceptron.network import Network
 
 _AUTO_BATCH_SIZE = 200
+_OUTPUTS_AT_ONCE = 2**16
 
 
 class Rows(NamedTuple):
@@ -79,17 +81,27 @@ class Training:
         """Take a step for each batch, and return the mean loss."""
         if self._model.shuffle:
             self._random.shuffle(self._order)
-        y = self._rows.y[self._order]
-        weights = None if self._rows.weights is None else self._rows.weights[self._order]
-        batch_weights = [None if weights is None else weights[batch] for batch in self._batches]
+        stretch = max(1, _OUTPUTS_AT_ONCE // self._rows.y[self._batches[0]].size)
+        total = 0.0
+        for first in range(0, len(self._batches), stretch):
+            for loss in self._run_batches(self._batches[first : first + stretch]):
+                total += loss
+        return total / len(self._order)
+
+    def _run_batches(self, batches: list[slice]) -> Iterator[Any]:
+        """Each batch's summed loss. Its terms are worked out for all together, which is quicker."""
+        start = batches[0].start
+        order = self._order[start : batches[-1].stop]
+        parts = [slice(batch.start - start, batch.stop - start) for batch in batches]
+        y = self._rows.y[order]
+        weights = [None if self._rows.weights is None else self._rows.weights[order[part]] for part in parts]
         steps = [
-            self._step(Rows(self._inputs(batch), y[batch], row_weights))
-            for batch, row_weights in zip(self._batches, batch_weights, strict=True)
+            self._step(Rows(self._inputs(batch), y[part], row_weights))
+            for batch, part, row_weights in zip(batches, parts, weights, strict=True)
         ]
-        terms, total = self._loss.terms(y, np.concatenate([outputs for outputs, _ in steps])), 0.0
-        for batch, row_weights, (_, penalty) in zip(self._batches, batch_weights, steps, strict=True):
-            total += (self._loss.of_batch(terms[batch], row_weights) + penalty) * (batch.stop - batch.start)
-        return total / len(y)
+        terms = self._loss.terms(y, np.concatenate([outputs for outputs, _ in steps]))
+        for part, row_weights, (_, penalty) in zip(parts, weights, steps, strict=True):
+            yield (self._loss.of_batch(terms[part], row_weights) + penalty) * (part.stop - part.start)
 
     def _inputs(self, batch: slice) -> Any:
         if self._gathers:

@@ -13,12 +13,15 @@ from sklearn.utils import check_array
 
 from foldwise._sklearn.search import count_rows
 from foldwise.rules.base import Decline
+from foldwise.rules.fold import SMALL_BYTES
 from foldwise.rules.svm.problem import LAYOUT, Kernel, Problem
 
 _SPARE_DOTS = "svm: dot products of the whole data"
 _BYTES_PER_VARIABLE = 160
 _BYTES_PER_COLUMN = 24  # for the column pointers of sparse data, which can be very wide
 _LEAST_SHARE = 0.02
+# Costs in multiplications: of calling BLAS for one dot product, and of storing it in fresh memory.
+_COST_OF_CALL, _COST_OF_STORING = 20, 100
 
 
 class Dots:
@@ -39,20 +42,20 @@ class Dots:
 class Matrices:
     """Holds one kernel's values at a time. Training rows are numbered in libsvm's order: by class."""
 
-    def __init__(self, problem: Problem, compiled: ModuleType) -> None:
+    def __init__(self, problem: Problem, compiled: ModuleType, n_kernels: int) -> None:
         self._problem, self._compiled = problem, compiled
         n_rows = len(problem.y)
         blocks = np.zeros(n_rows, np.intp) if problem.classes is None else problem.y.astype(np.intp)
         self.order = np.argsort(blocks, kind="stable")
         self.block_starts = np.concatenate([[0], np.bincount(blocks).cumsum()])
-        self._spans_folds = _can_span_folds(problem)
+        self._spans_folds = _can_span_folds(problem, n_kernels)
         share = share_in_memory(problem, n_rows)
-        self._dots, point_of = self._find_dots(share)
+        self._dots, point_of = self._find_dots(share if _dots_repay(problem, n_rows, n_kernels) else 0.0)
         self._point_of = point_of[self.order].astype(np.uint32)
         self.norms = self._dots.norms[self._point_of]
         self._values = np.empty((n_rows + 1, n_rows), np.float32)
         ordered = problem.X[self.order]
-        self.queries = [QueryMatrix(ordered, query, share, compiled) for query in problem.queries]
+        self.queries = [QueryMatrix(ordered, query, share, compiled, n_kernels) for query in problem.queries]
 
     def _find_dots(self, share: float) -> tuple[Dots, np.ndarray]:
         problem, origin = self._problem, self._problem.fold.origin
@@ -88,7 +91,7 @@ class Matrices:
 class QueryMatrix:
     """Kernel values between training rows and one query's rows, for the support vectors so far."""
 
-    def __init__(self, train: Any, query: Any, share: float, compiled: ModuleType) -> None:
+    def __init__(self, train: Any, query: Any, share: float, compiled: ModuleType, n_kernels: int) -> None:
         self._compiled = compiled
         self._train: Any
         # For dot products and for distances: the function, and the query in the form that it takes.
@@ -103,7 +106,7 @@ class QueryMatrix:
             self._train, points = _writable(train), _writable(query)
             self._ways = [(compiled.dense_dots, points), (compiled.dense_distances, points)]
         self.capacity = max(1, int(share * train.shape[0]))
-        self._measures = LazyRows(train.shape[0], query.shape[0], self.capacity)
+        self._measures = LazyRows(train.shape[0], query.shape[0], self.capacity) if n_kernels > 1 else None
         self._values = LazyRows(train.shape[0], query.shape[0], self.capacity)
 
     def values(self, formula: Any, rows: np.ndarray) -> LazyRows:
@@ -113,8 +116,12 @@ class QueryMatrix:
 
     def _apply(self, formula: Any, rows: np.ndarray, out: np.ndarray) -> None:
         measure, query = self._ways[self._compiled.KINDS[formula.kind] == "rbf"]
-        self._measures.fill(measure, rows, lambda missing, room: measure(self._train, missing, query, room))
-        self._compiled.apply_formula(formula, self._measures.storage, self._measures.places[rows], out)
+        if self._measures is None:
+            measure(self._train, rows, query, out)
+            self._compiled.apply_formula(formula, out, np.arange(len(rows)), out)
+        else:
+            self._measures.fill(measure, rows, lambda missing, room: measure(self._train, missing, query, room))
+            self._compiled.apply_formula(formula, self._measures.storage, self._measures.places[rows], out)
 
 
 class LazyRows:
@@ -148,13 +155,20 @@ def share_in_memory(problem: Problem, n_points: int) -> float:
     return min(share, 1.0) if share >= _LEAST_SHARE else 0.0
 
 
-def _can_span_folds(problem: Problem) -> bool:
-    origin = problem.fold.origin
-    if origin is None or problem.fold.workspace.n_folds < 2:
+def _dots_repay(problem: Problem, n_points: int, n_uses: int) -> bool:
+    """Whether keeping the dot products saves time. A sparse row's come all at once, and serve each class in turn."""
+    saving = (n_uses - 1) * (_COST_OF_CALL + problem.X.shape[1])
+    return problem.is_sparse or saving > _COST_OF_STORING or 8 * n_points**2 <= SMALL_BYTES
+
+
+def _can_span_folds(problem: Problem, n_kernels: int) -> bool:
+    origin, n_folds = problem.fold.origin, problem.fold.workspace.n_folds
+    if origin is None or n_folds < 2:
         return False
     n_points = count_rows(origin.X)
     folds_overlap = len(problem.y) > 0.6 * n_points
-    return folds_overlap and share_in_memory(problem, n_points) == 1
+    repays = _dots_repay(problem, n_points, n_kernels * n_folds)
+    return folds_overlap and repays and share_in_memory(problem, n_points) == 1
 
 
 def _no_places(n_rows: int) -> np.ndarray:

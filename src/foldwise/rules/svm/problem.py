@@ -78,8 +78,9 @@ class Problem:
         self.y = np.array(targets, dtype=np.float64)
         self.sample_weight = _positive_weights(fold.sample_weight, len(self.y))
         self._class_weights: dict[Any, tuple[float, ...]] = {}
-        if any(sparse.issparse(query) != self.is_sparse for query in self.queries):
-            raise Decline("the data is sparse in some rows and dense in others")
+        # The estimator chooses its solver before validation, which turns a sparse data frame into a matrix.
+        if any(sparse.issparse(part) != self.is_sparse for part in (X, *self.queries)):
+            raise Decline("the data is neither a sparse matrix nor dense throughout")
 
     def settings(self, blueprint: Blueprint) -> Settings:
         get = blueprint.get

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from time import perf_counter
 from typing import Any
@@ -16,11 +16,12 @@ from foldwise._sklearn.warning import warn_as
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline, Fit, Needs, Rule
 from foldwise.rules.fold import Fold
+from foldwise.rules.inputs import declining_bad_data, warnings_may_raise
 from foldwise.rules.probes import passes, require
 from foldwise.rules.svm import probes
 from foldwise.rules.svm.direct import solve_directly
 from foldwise.rules.svm.matrices import share_in_memory
-from foldwise.rules.svm.problem import Model, Problem, Settings
+from foldwise.rules.svm.problem import Kernel, Model, Problem, Settings
 from foldwise.rules.svm.responses import as_fit
 from foldwise.rules.svm.shared import SharedSolver, is_worth_sharing
 
@@ -35,7 +36,10 @@ _CLASSIFIER_METHODS = ("predict", "decision_function")
 _PROBABILITY_METHODS = ("predict_proba", "predict_log_proba")
 _NO_PROBABILITY = getattr(SVC(), "probability", None)
 _LARGEST_C_INT = 2**31 - 1
-_UNFINISHED = "Solver terminated early (max_iter={}). Raise max_iter, or scale the data."
+# Users filter this warning by its text, so it is scikit-learn's.
+_UNFINISHED = (
+    "Solver terminated early (max_iter={}).  Consider pre-processing your data with StandardScaler or MinMaxScaler."
+)
 _SHARE_SAVED = 0.7  # of libsvm's time, by the compiled solver
 
 
@@ -50,6 +54,8 @@ class SupportVectors(Rule):
         changes = dict(_IGNORED_BY.get(blueprint["kernel"], {}))
         if blueprint.cls in (SVR, NuSVR):
             return changes
+        if blueprint.get("probability") != _NO_PROBABILITY and warnings_may_raise():
+            raise Decline("the settings may draw a warning that is set to raise")
         methods = needs.methods(_CLASSIFIER_METHODS + (_PROBABILITY_METHODS if _calibrates(blueprint) else ()))
         if methods.isdisjoint(_PROBABILITY_METHODS):
             changes["random_state"] = 0
@@ -74,15 +80,14 @@ class SupportVectors(Rule):
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         require(probes.DIRECT_MATCHES[group[0].cls], "the direct call of libsvm")
-        try:
+        with declining_bad_data():
             problem = Problem(group[0], fold)
-        except (TypeError, ValueError) as error:
-            raise Decline("the estimator rejects the data") from error
-        with closing(_Solvers(problem, group[0]["kernel"])) as solvers:
-            for settings, position in sorted(_valid_settings(problem, group)):
+        members = sorted(_valid_settings(problem, group))
+        with closing(_Solvers(problem, {settings.kernel for settings, _ in members})) as solvers:
+            for settings, position in members:
                 try:
                     fit = solvers.fit(group[position], settings)
-                except (Decline, ValueError):  # the ordinary fit has the last word on this candidate
+                except (Decline, ValueError, Warning):  # the ordinary fit has the last word on this candidate
                     continue
                 yield position, fit
 
@@ -90,12 +95,12 @@ class SupportVectors(Rule):
 class _Solvers:
     """The compiled solver where it applies and repays its loading, and libsvm otherwise."""
 
-    def __init__(self, problem: Problem, kernel: str) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, wanted: Collection[Kernel]) -> None:
+        self._problem, self._n_kernels = problem, len(wanted)
         self._shared: SharedSolver | None = None
         self._may_share = (
             problem.cls in (SVC, SVR)
-            and kernel != "precomputed"
+            and all(kernel.kernel != "precomputed" for kernel in wanted)
             and is_worth_sharing(problem)
             and share_in_memory(problem, len(problem.y)) > 0
         )
@@ -135,7 +140,7 @@ class _Solvers:
         self._may_share = False
         problem = self._problem
         if passes(probes.shared_matches_on_sparse if problem.is_sparse else probes.shared_matches_on_dense):
-            self._shared = SharedSolver(problem, compiled)
+            self._shared = SharedSolver(problem, compiled, self._n_kernels)
 
 
 def _valid_settings(problem: Problem, group: Sequence[Blueprint]) -> Iterator[tuple[Settings, int]]:

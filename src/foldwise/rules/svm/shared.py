@@ -89,9 +89,9 @@ class _Path:
 class SharedSolver:
     """Solves one fold's candidates. Any order is right, and sorted order shares the most."""
 
-    def __init__(self, problem: Problem, compiled: ModuleType) -> None:
+    def __init__(self, problem: Problem, compiled: ModuleType, n_kernels: int) -> None:
         self._problem, self._compiled = problem, compiled
-        self.matrices = Matrices(problem, compiled)
+        self.matrices = Matrices(problem, compiled, n_kernels)
         self._weights = problem.sample_weight[self.matrices.order]
         self._block_sizes = np.diff(self.matrices.block_starts)
         self._pairs = [] if problem.classes is None else _class_pairs(self.matrices.block_starts)
