@@ -1,6 +1,7 @@
 """Searches in which sharing could go wrong unnoticed: nested parameters, in-place work, seeds, odd scores."""
 
 import copy
+import re
 from collections import defaultdict
 from functools import wraps
 
@@ -199,22 +200,27 @@ def test_under_other_configurations(settings):
 
 
 @pytest.mark.parametrize(
-    ("model", "grid", "labels"),
+    ("model", "grid", "labels", "second"),
     [
-        (RandomForestClassifier(random_state=0), {"n_estimators": [2, 3, 4]}, np.where(y > 0, "yes", "no")),
-        (make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 2, 3]}, y > 0),
+        (
+            RandomForestClassifier(random_state=0),
+            {"n_estimators": [2, 3, 4]},
+            np.where(y > 0, "yes", "no"),
+            "neg_brier_score",
+        ),
+        (make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 2, 3]}, y > 0, "neg_log_loss"),
     ],
 )
-def test_a_failing_second_metric_costs_one_fit_and_is_reported(model, grid, labels):
-    scoring = {"accuracy": "accuracy", "second": "neg_brier_score"}
+def test_a_failing_second_metric_costs_one_fit_and_is_reported(model, grid, labels, second):
+    scoring = {"accuracy": "accuracy", "second": second}
     search = GridSearchCV(model, grid, scoring=scoring, refit="accuracy", cv=3).fit(X, labels)
     alone = model_selection.GridSearchCV(model, grid, cv=3).fit(X, labels)
     np.testing.assert_array_equal(search.cv_results_["mean_test_accuracy"], alone.cv_results_["mean_test_score"])
     with pytest.raises((ValueError, AttributeError)) as real:
-        get_scorer("neg_brier_score")(alone.best_estimator_, X, labels)
+        get_scorer(second)(alone.best_estimator_, X, labels)
     assert [failure.message for failure in search.failures_] == [f"{real.typename}: {real.value}"] * 9
     assert search.record_["work"]["ordinary"][type(model).__name__] == 1
-    assert "3 of 3 candidates could not be scored by brier" in str(search.report()).replace("Brier", "brier")
+    assert re.search("3 of 3 candidates could not be scored by (brier|log loss)", str(search.report()), re.IGNORECASE)
 
 
 @pytest.mark.parametrize("cls", [GridSearchCV, HalvingGridSearchCV])
@@ -239,3 +245,4 @@ class Constant(RegressorMixin, BaseEstimator):
 def test_infinite_means_rank_as_in_scikit_learn_beside_a_finite_one():
     search = GridSearchCV(Constant(), {"value": [-np.inf, -1.0, -np.inf]}).fit(X, y)
     assert (search.best_index_, search.cv_results_["rank_test_score"].tolist()) == (1, [2, 1, 2])
+    assert "The score is -inf." in search.report().alarms[0]

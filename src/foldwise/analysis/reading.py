@@ -28,9 +28,10 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
     key = main if metric is None else _checked_key(metric, list(metrics))
     record = getattr(search, "record_", None) or _record_of(search)
     has_chosen = key == main and hasattr(search, "best_index_")
+    scores = _real_scores(search, key, metrics[key])
     return ScoreTable(
         params=results["params"],
-        scores=_real_scores(search, key, metrics[key]),
+        scores=scores,
         metric=metrics[key],
         folds=_folds_of(search, n_samples),
         estimator=search.estimator,
@@ -42,7 +43,7 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
         halving=_halving_of(search),
         dropped=record.get("dropped", ()),
         unfinished=record.get("unfinished", ()),
-        failures=_failures_of(search, key),
+        failures=_failures_of(search, key) + _infinite_scores(scores),
         warnings=[
             FitWarning(each.category, each.message, each.count, tuple(each.candidates))
             for each in getattr(search, "warnings_", ())
@@ -145,6 +146,11 @@ def _failures_of(search: Any, key: str) -> list[Failure]:
         for each in getattr(search, "failures_", ())
         if lacks_score(each)
     ]
+
+
+def _infinite_scores(scores: np.ndarray) -> list[Failure]:
+    cells = np.argwhere(np.isinf(scores)).tolist()
+    return [Failure(row, f"The score is {scores[row, fold]}.", fold, "score") for row, fold in cells]
 
 
 def _other_failures(search: Any, key: str, metrics: Mapping[str, Metric]) -> dict[Metric, list[Failure]]:

@@ -44,7 +44,7 @@ def private_copy(data: Any) -> Any:
     """A copy of each container, however deep. Any other object, such as a callback, stays itself."""
     kind = type(data)
     if kind is tuple:
-        return tuple(map(private_copy, data))
+        return tuple(map(private_copy, data)) if _holds_containers(data) else data
     if issubclass(kind, _EDITABLE):
         return _copy_collection(data)
     if kind in (np.ndarray, np.memmap):

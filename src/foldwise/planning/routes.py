@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from inspect import signature
+from numbers import Number
 from typing import Any
 
 from sklearn import get_config
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 
+from foldwise.basics.copies import is_library_code
 from foldwise.basics.identity import is_estimator
 from foldwise.planning.steps import Role, Slot, Step, StepTable
 from foldwise.rules import Blueprint, Needs, rule_for
@@ -73,6 +75,7 @@ class _Single:
         self._needs = router.needs_of(type(estimator))
         self._has_rule = rule_for(type(estimator)) is not None
         self._routes: dict[Hashable, tuple[Route, Changes]] = {}
+        self._templates: dict[Hashable, Blueprint] = {}
 
     def __call__(self, changes: Changes) -> Route:
         key = _identify(changes)
@@ -82,10 +85,17 @@ class _Single:
 
     def _apply(self, changes: Changes) -> Blueprint:
         """Rules read plain parameters, so changes to inner estimators go into the template."""
-        if self._has_rule and not all(name in self._blueprint for name in changes):
-            # All in one call of `set_params`, since one change may replace what another reaches into.
-            return Blueprint.of(self._blueprint.build(**changes))
-        return self._blueprint.replace(**changes)
+        base = self._blueprint
+        if not self._has_rule or all(name in base for name in changes):
+            return base.replace(**changes)
+        # One change may replace what another reaches into, so all share one call of `set_params`.
+        # Only a library's own numbers can wait, which spares a clone for each of their values.
+        can_wait = base.params if is_library_code(base.cls) else ()
+        numbers = {name: value for name, value in changes.items() if name in can_wait and isinstance(value, Number)}
+        together = {name: value for name, value in changes.items() if name not in numbers}
+        if (key := _identify(together)) not in self._templates:
+            self._templates[key] = Blueprint.of(base.build(**together))
+        return self._templates[key].replace(**numbers)
 
 
 class _Chain:

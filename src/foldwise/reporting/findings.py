@@ -89,7 +89,7 @@ def _unfinished(judgement: Judgement) -> Sentences:
 
 def _failures(judgement: Judgement) -> Sentences:
     for cause in judgement.failures[:_MOST_CAUSES]:
-        how = _HOW_IT_FAILED.get(cause.stage, "failed" if cause.message else "failed or scored NaN or infinity")
+        how = _HOW_IT_FAILED.get(cause.stage, "failed" if cause.message else "failed or scored NaN")
         where = f" in {words.value(cause.step)}" if cause.step and cause.stage == "fit" else ""
         cure = _CURES.get(cause.stage, "Correct those values, or take them out of the search.")
         if not cause.message:

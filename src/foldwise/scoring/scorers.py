@@ -110,7 +110,7 @@ class Exam:
         try:
             response = (self._class_response if classifies else self._plain_response)(model, recipe)
             score = recipe.sign * metric(self._truth, response)
-        except Unusual:
+        except (Unusual, AttributeError):  # the scorer has its own words for a missing method
             return self._ask_stand_in(model)
         # Our metric is used only after it has matched scikit-learn's on this search's data, in this precision.
         proof = ("metric", id(self._scorer), cls, response.dtype, response.ndim)
