@@ -20,7 +20,7 @@ from foldwise._sklearn.scorers import (
 from foldwise.basics.containers import private_copy
 from foldwise.basics.copies import is_library_code, lend, lend_params
 from foldwise.basics.identity import content_digest
-from foldwise.rules import Needs
+from foldwise.rules import Decline, Needs
 from foldwise.scoring.callables import only_predicts
 from foldwise.scoring.metrics import Metric, quick_version
 from foldwise.scoring.stand_in import AsksForMore, Model, NeedsRealEstimator, StandIn
@@ -110,7 +110,7 @@ class Exam:
         try:
             response = (self._class_response if classifies else self._plain_response)(model, recipe)
             score = recipe.sign * metric(self._truth, response)
-        except (Unusual, AttributeError):  # the scorer has its own words for a missing method
+        except (Unusual, AttributeError, Decline):  # the scorer has its own words for a missing method
             return self._ask_stand_in(model)
         # Our metric is used only after it has matched scikit-learn's on this search's data, in this precision.
         proof = ("metric", id(self._scorer), cls, response.dtype, response.ndim)
