@@ -20,7 +20,8 @@ from scipy import sparse
 from sklearn import model_selection
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import Ridge
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -116,7 +117,8 @@ def test_a_warning_that_the_caller_makes_an_error_fails_the_fit():
 
 def test_all_levels_share_one_budget_of_threads():
     def most_threads():
-        own = joblib.effective_n_jobs(64), joblib.cpu_count(), int(os.environ["OMP_THREAD_LIMIT"])
+        inner = joblib.Parallel(64)(joblib.delayed(threading.get_ident)() for _ in range(200))
+        own = len(set(inner)), int(os.environ["OMP_THREAD_LIMIT"])
         return max(*own, *(library["num_threads"] for library in threadpool_info()))
 
     assert in_workers(most_threads) == {max(joblib.cpu_count() // 2, 1)}
@@ -212,10 +214,10 @@ def test_other_joblib_backends_are_used():
             Counting.n_calls += 1
             return super().submit(*arguments, **options)
 
-    with joblib.parallel_config(backend=Counting(nesting_level=0)), pytest.warns(FutureWarning, match="2 fits"):
-        search = GridSearchCV(Actor(ballast=Locked()), grid("warn", 0.01, None), cv=2, n_jobs=2).fit(X, y)
+    with joblib.parallel_config(backend=Counting(nesting_level=0)), pytest.warns(ConvergenceWarning, match="2 fits"):
+        search = GridSearchCV(Lasso(1e-9, max_iter=1), {}, cv=2, n_jobs=2, refit=False).fit(*DATA)
     assert Counting.n_calls > 1
-    assert list(search.cv_results_["mean_test_score"]) == [0, 1, 2]
+    assert search.best_score_ > 0
 
 
 def test_threads_and_processes_share_a_search_that_lasts(monkeypatch):

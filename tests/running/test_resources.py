@@ -1,15 +1,17 @@
 import os
+import sys
 import threading
 import tracemalloc
 import warnings
 from contextlib import ExitStack
 
 import numpy as np
+import psutil
 import pytest
 from sklearn.dummy import DummyRegressor
 
 from foldwise import GridSearchCV
-from foldwise.running import resources
+from foldwise.running import limits, resources
 from foldwise.running.notices import collecting_notices
 from foldwise.running.workers import parcels
 
@@ -20,14 +22,37 @@ def test_the_memory_budget_can_be_set(text, size, monkeypatch):
     assert resources.memory_budget() == size
 
 
-def test_the_memory_budget_follows_a_containers_limit(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("membership", "mount", "files"),
+    [
+        ("0::/job/step", "/ {} rw - cgroup2 none rw", {"job/memory.max": 5000, "job/cpu.max": "50 100"}),
+        ("0::/job/step", "/ {} rw - cgroup2 none rw", {"job/memory.high": 5000, "job/step/cpu.max": "100 100"}),
+        ("0::/../other", "/ {} rw - cgroup2 none rw", {"memory.max": 4000, "cpu.max": "1 1"}),
+        (
+            "3:pids:/\n4:cpu,memory:/pod/job/step",
+            "/pod {} rw shared:1 - cgroup none rw,cpu,memory",
+            {"job/memory.limit_in_bytes": 5000, "job/cpu.cfs_quota_us": 9, "job/cpu.cfs_period_us": 10},
+        ),
+    ],
+    ids=["Slurm", "systemd", "container", "version 1"],
+)
+def test_the_limits_of_the_processs_own_cgroup_are_honoured(membership, mount, files, tmp_path, monkeypatch):
     monkeypatch.delenv("FOLDWISE_MEMORY", raising=False)
-    monkeypatch.setattr(resources, "_CGROUP", tmp_path)
-    (tmp_path / "memory.stat").write_text("anon 1000\nfile 3000\n")
-    (tmp_path / "memory.max").write_text("5000\n")
-    assert resources.memory_budget() == 1000
-    (tmp_path / "memory.max").write_text("max\n")
-    assert resources.memory_budget() > 1000
+    monkeypatch.setattr(limits, "_PROC", tmp_path)
+    (tmp_path / "job/step").mkdir(parents=True)
+    system = {"cgroup": membership, "mountinfo": "30 20 0:26 " + mount.format(tmp_path)}
+    usage = {"job/memory.stat": "anon 1000\nfile 3000", "job/step/memory.max": "max", "job/step/cpu.cfs_quota_us": -1}
+    for name, text in (system | usage | files).items():
+        (tmp_path / name).write_text(f"{text}\n")
+    assert (resources.memory_budget(), limits.usable_cores()) == (1000, 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
+def test_a_limit_on_the_address_space_is_honoured(monkeypatch):
+    monkeypatch.delenv("FOLDWISE_MEMORY", raising=False)
+    limit = psutil.Process().memory_info().vms + 2**26
+    monkeypatch.setattr("resource.getrlimit", lambda _: (limit, limit))
+    assert resources.memory_budget() <= 2**25
 
 
 @pytest.mark.parametrize("platform", [parcels.sys.platform, "darwin"])

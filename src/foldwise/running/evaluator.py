@@ -8,10 +8,11 @@ from functools import cached_property, partial
 from time import monotonic
 from typing import TYPE_CHECKING, Self
 
-from joblib import cpu_count, effective_n_jobs
+from joblib import effective_n_jobs
 from joblib.parallel import LokyBackend, get_active_backend
 
 from foldwise.planning import Job
+from foldwise.running.limits import usable_cores
 from foldwise.running.outcomes import Outcome, Work
 from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Listener, Runner, Unit
@@ -69,6 +70,7 @@ class Evaluator:
         self._settings = settings
         self._deadline = monotonic() + (math.inf if settings.time_budget is None else settings.time_budget)
         self._backend = get_active_backend()[0]
+        self._backend_uses_threads = getattr(self._backend, "uses_threads", False)
         self._crew: Crew | None = None
 
     def __enter__(self) -> Self:
@@ -88,7 +90,7 @@ class Evaluator:
         traits = Traits(self.job, batch.plan, any(unit.callbacks for unit in units))
         if self._needs_crew(traits):
             self._run_with_crew(batch, units, traits, listener)
-        elif self._n_workers == 1 or (getattr(self._backend, "uses_threads", False) and not traits.is_thread_safe):
+        elif self._n_workers == 1 or (self._backend_uses_threads and not traits.is_thread_safe):
             self._run_here(batch, self._schedule(batch, units, traits, 1), listener, go_on=lambda: True)
         else:
             self._run_on_joblib(batch, self._schedule(batch, units, traits, self._n_workers), listener)
@@ -133,7 +135,7 @@ class Evaluator:
     def _run_on_joblib(self, batch: Batch, schedule: Schedule, listener: Listener) -> None:
         from foldwise.running.workers.hosted import make_parallel, run_on_joblib
 
-        parallel = make_parallel(self._settings.n_jobs, self._settings.pre_dispatch)
+        parallel = make_parallel(self._n_workers, self._settings.pre_dispatch)
         run_on_joblib(self.job, batch, schedule, parallel, listener, self.work)
 
     def _make_crew(self) -> "Crew":
@@ -159,7 +161,7 @@ class Evaluator:
     @cached_property
     def _staffing(self) -> Staffing:
         # Another backend's count may be that of a cluster.
-        size = self._n_workers if type(self._backend) is LokyBackend else min(self._n_workers, cpu_count())
+        size = self._n_workers if type(self._backend) is LokyBackend else min(self._n_workers, usable_cores())
         settings = self._settings
         return Staffing(size, must_be_killable=bool(settings.fit_timeout), has_deadline=bool(settings.time_budget))
 
@@ -167,6 +169,9 @@ class Evaluator:
     def _n_workers(self) -> int:
         """A worker holds one unit at a time, so `pre_dispatch` matters only as a number below `n_jobs`."""
         n_jobs, pre_dispatch = effective_n_jobs(self._settings.n_jobs), self._settings.pre_dispatch
+        asked = self._settings.n_jobs or get_active_backend()[1] or 1
+        if asked < 0 and (type(self._backend) is LokyBackend or self._backend_uses_threads):
+            n_jobs = min(n_jobs, max(usable_cores() + 1 + asked, 1))
         return min(n_jobs, max(int(pre_dispatch), 1)) if str(pre_dispatch).isdecimal() else n_jobs
 
     @cached_property

@@ -5,35 +5,37 @@ import math
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Self
 
-import psutil
-from joblib import cpu_count, parallel_config
 from joblib.parallel import ThreadingBackend, get_active_backend
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
+
+from foldwise.running.limits import available_memory, usable_cores
 
 _SHARE_OF_AVAILABLE = 0.25
 _BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
 _WORTH_A_QUICK_SWEEP = 2**20
 _WORTH_A_FULL_SWEEP = 2**26
-_CGROUP_FILES = (("memory.max", "memory.stat"), ("memory/memory.limit_in_bytes", "memory/memory.stat"))
-_CGROUP = Path("/sys/fs/cgroup")
 _BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-# joblib's count is what `n_jobs=-1` means to an estimator. OpenMP's limit overrules any `n_jobs`.
-_CEILING_VARIABLES = ("LOKY_MAX_CPU_COUNT", "OMP_THREAD_LIMIT", "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+# Not LOKY_MAX_CPU_COUNT: it would change what `n_jobs=-1` means, on which some results depend.
+_CEILING_VARIABLES = ("OMP_THREAD_LIMIT", "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_holders: list[int] = []
 
 
 def memory_budget() -> int:
     """The bytes that all workers of this machine together may spend on shared intermediates."""
     if setting := os.environ.get("FOLDWISE_MEMORY"):
         return _parse_bytes(setting)
-    return int(min([psutil.virtual_memory().available, *_room_in_container()]) * _SHARE_OF_AVAILABLE)
+    return int(available_memory() * _SHARE_OF_AVAILABLE)
 
 
 def _parse_bytes(text: str) -> int:
@@ -41,17 +43,6 @@ def _parse_bytes(text: str) -> int:
     if found is None:
         raise ValueError(f"FOLDWISE_MEMORY is {text!r}. Set it to a size such as '500MB' or '4GB', or unset it.")
     return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
-
-
-def _room_in_container() -> Iterator[int]:
-    """The limit less what processes hold. The page cache does not count, as the kernel gives it up."""
-    for limit_file, statistics_file in _CGROUP_FILES:
-        try:
-            limit, statistics = int((_CGROUP / limit_file).read_text()), (_CGROUP / statistics_file).read_text()
-        except (OSError, ValueError):  # no such cgroup, or "max"
-            continue
-        held = re.search(r"^(?:anon|total_rss) (\d+)", statistics, re.MULTILINE)
-        yield max(limit - int(held[1] if held else 0), 0)
 
 
 def size_in_bytes(data: Any) -> int:
@@ -101,9 +92,21 @@ class Threads:
         ceilings = dict.fromkeys(_CEILING_VARIABLES, str(self.ceiling)) if self.ceiling else {}
         return dict.fromkeys(_BLAS_VARIABLES, str(self.blas)) | {"OMP_NUM_THREADS": str(self.openmp)} | ceilings
 
-    def limit_blas(self) -> Any:
-        """A context that holds for the whole process."""
-        return _thread_pools().select(user_api="blas").limit(limits=self.blas)
+    @contextmanager
+    def limit_blas(self) -> Iterator[None]:
+        """The limit holds for the whole process, so of overlapping searches the first sets it and the last lifts it."""
+        me = threading.get_ident()
+        with _blas_lock:
+            if not _blas_holders:
+                _blas_limit.enter_context(_thread_pools().select(user_api="blas").limit(limits=self.blas))
+            _blas_holders.append(me)
+        try:
+            yield
+        finally:
+            with _blas_lock:
+                _blas_holders.remove(me)
+                if not _blas_holders:
+                    _blas_limit.close()
 
     def limit_openmp(self) -> Any:
         """A context that holds for the calling thread."""
@@ -112,7 +115,7 @@ class Threads:
 
 def threads_for_one_of(n_workers: int) -> int:
     asked = getattr(get_active_backend()[0], "inner_max_num_threads", None)
-    return asked or max(cpu_count() // n_workers, 1)
+    return asked or max(usable_cores() // n_workers, 1)
 
 
 def _thread_pools() -> ThreadpoolController:
@@ -125,15 +128,30 @@ def _find_thread_pools(n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _FewThreads(ThreadingBackend):
-    def __init__(self, ceiling: int) -> None:
+class FewThreads(ThreadingBackend):
+    """Runs an estimator's own joblib loops on at most `ceiling` threads.
+
+    The estimator still sees the `n_jobs` that it asked for. Some divide their work by it, which moves the result.
+    """
+
+    def __init__(self, ceiling: int, n_cores: int) -> None:
         super().__init__(nesting_level=1)
-        self._ceiling = ceiling
+        self.ceiling, self._n_cores = ceiling, n_cores
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
-        return min(super().effective_n_jobs(n_jobs), self._ceiling)
+        if n_jobs is not None and n_jobs < 0:
+            return max(self._n_cores + 1 + n_jobs, 1)
+        return int(super().effective_n_jobs(n_jobs))
+
+    def configure(self, n_jobs: int | None = 1, parallel: Any = None, **options: Any) -> int:
+        return int(super().configure(min(self.effective_n_jobs(n_jobs), self.ceiling), parallel, **options))
 
 
-def capping_joblib(ceiling: int | None) -> AbstractContextManager[Any]:
-    """Within it, an estimator's own joblib loops get threads, and at most so many."""
-    return nullcontext() if ceiling is None else parallel_config(backend=_FewThreads(ceiling))
+def _forget_other_threads() -> None:
+    global _blas_lock
+    _blas_lock = threading.Lock()
+    _blas_holders[:] = [thread for thread in _blas_holders if thread == threading.get_ident()]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

@@ -9,9 +9,20 @@ from foldwise._sklearn.search import count_rows
 from foldwise.basics.copies import holds_user_code, is_library_code
 from foldwise.basics.identity import is_estimator, walk
 from foldwise.planning import Job, Plan, Step
-from foldwise.running.resources import size_in_bytes
+from foldwise.running.resources import size_in_bytes, threads_for_one_of
 
 _BOOSTERS = {"xgboost": (None, 1), "lightgbm": (1,)}
+# Modules whose estimators fit with no state outside themselves. Not so: `svm` and `linear_model._logistic`, as libsvm
+# and liblinear each keep one random generator for the process, and `calibration`, whose default is a LinearSVC.
+_SKLEARN_WITHOUT_GLOBAL_STATE = """
+    cluster compose covariance cross_decomposition decomposition discriminant_analysis dummy ensemble
+    feature_extraction feature_selection impute isotonic kernel_approximation kernel_ridge linear_model mixture
+    multiclass multioutput naive_bayes neighbors neural_network pipeline preprocessing random_projection tree
+"""
+_THREAD_SAFE_MODULES = (
+    *(f"sklearn.{name}" for name in _SKLEARN_WITHOUT_GLOBAL_STATE.split()),
+    *("imblearn.pipeline", "xgboost", "lightgbm"),
+)
 _TINY_BYTES = 2**16
 _MANY_ROWS = 10_000  # for a kernel machine, whose time grows with their square or cube
 _MOST_SETTINGS = 100  # a longer list is data
@@ -43,16 +54,22 @@ class Traits:
 
     @cached_property
     def is_thread_safe(self) -> bool:
-        """Whether fits in the threads of one process give the results that they give alone."""
+        """Whether fits in the threads of one process give the results that they give alone. Unknown means no."""
+        if self.has_user_code:
+            return False
         last_steps = {route[-1] for _, route in self._plan.candidates}
         if any(step.rule is not None and not step.rule.thread_safe for step in last_steps):
             return False
         vouched = {step.blueprint.cls for step in last_steps if step.rule is not None}
         unvouched = {step.blueprint.cls for step in self._steps if step.rule is None or step not in last_steps}
         classes = {type(part) for part in self._estimators()} - (vouched - unvouched)
-        return not any(map(_may_use_global_generator, classes)) and not any(
+        return all(map(_is_known_thread_safe, classes)) and not any(
             step.blueprint.get("probability") is True for step in last_steps
         )
+
+    def inner_threads(self, n_workers: int) -> int:
+        """The most threads for an estimator's own joblib loops, which may otherwise have had a process each."""
+        return threads_for_one_of(n_workers) if self.is_thread_safe else 1
 
     @cached_property
     def sets_own_threads(self) -> bool:
@@ -99,9 +116,9 @@ class Traits:
         return filter(is_estimator, walk(self._values))
 
 
-def _may_use_global_generator(cls: type) -> bool:
-    """libsvm and liblinear each keep one random generator for the whole process."""
-    return any(base.__module__.startswith(("sklearn.svm", "sklearn.linear_model._logistic")) for base in cls.__mro__)
+def _is_known_thread_safe(cls: type) -> bool:
+    uses_liblinear = any(base.__module__ == "sklearn.linear_model._logistic" for base in cls.__mro__)
+    return cls.__module__.startswith(_THREAD_SAFE_MODULES) and not uses_liblinear
 
 
 def _is_kernel_machine(estimator: Any) -> bool:

@@ -28,6 +28,7 @@ from foldwise.collecting.ledger import Failure, Ledger, RepeatedWarning
 from foldwise.collecting.mlflow import autologged, unlogged
 from foldwise.collecting.record import describe_choice
 from foldwise.running import Evaluator, Settings
+from foldwise.running.notices import listening
 from foldwise.running.progress import Progress
 from foldwise.running.slicing import pairwise_part
 from foldwise.scoring import SINGLE
@@ -102,19 +103,20 @@ class SharedSearch(BaseSearchCV):
         -------
         self
         """
-        inputs = self._read(X, y, params)
-        task = _as_task(self, inputs)
-        context = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
-        context.call_on_fit_task_begin(**task)
-        self._checked_cv_orig = inputs.cv
-        self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
-        self.n_splits_ = inputs.n_splits
-        check_refit_rule(self, inputs)
-        with journal_of(self, inputs, is_listed=not self._is_inner) as journal:
-            self._choose(self._search(inputs, journal, context))
-        if self.refit:
-            self._refit(inputs, context)
-        context.call_on_fit_task_end(**task)
+        with listening():
+            inputs = self._read(X, y, params)
+            task = _as_task(self, inputs)
+            context = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
+            context.call_on_fit_task_begin(**task)
+            self._checked_cv_orig = inputs.cv
+            self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
+            self.n_splits_ = inputs.n_splits
+            check_refit_rule(self, inputs)
+            with journal_of(self, inputs, is_listed=not self._is_inner) as journal:
+                self._choose(self._search(inputs, journal, context))
+            if self.refit:
+                self._refit(inputs, context)
+            context.call_on_fit_task_end(**task)
         return self
 
     def plan(self, X: Any, y: Any = None, **params: Any) -> SearchPlan:

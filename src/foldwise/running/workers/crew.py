@@ -11,7 +11,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from foldwise.planning import Job
 from foldwise.running.notices import listening
-from foldwise.running.resources import Threads, memory_budget, threads_for_one_of
+from foldwise.running.resources import Threads, memory_budget
 from foldwise.running.runner import Batch, Runner
 from foldwise.running.traits import Traits
 from foldwise.running.workers import pool
@@ -41,7 +41,8 @@ class ProcessWorker:
         if self._batch is None:
             self.process.send(self._crew.briefing)
         batch = self._crew.batch_parcel()
-        self.process.send(Order(task.unit, None if batch is self._batch else batch, self._crew.is_watchful))
+        new_batch = None if batch is self._batch else batch
+        self.process.send(Order(task.unit, new_batch, self._crew.is_watchful, self._crew.thread_ceiling))
         self._batch = batch
 
     def stop(self) -> None:
@@ -57,7 +58,7 @@ class LocalCrew:
         self.inbox, self.size = Inbox(), staffing.size
         self._job, self._habits = job, habits
         self._staffing = staffing
-        self._memory, self._thread_ceiling = memory_budget() // self.size, threads_for_one_of(self.size)
+        self._memory = memory_budget() // self.size
         self._keeps_warm = pool.keep_warm_seconds() > 0
         self._threads: list[ThreadWorker] = []
         self._processes: list[ProcessWorker] = []
@@ -70,6 +71,7 @@ class LocalCrew:
     @contextmanager
     def working_on(self, batch: Batch, traits: Traits) -> Iterator[None]:
         self._batch, self._is_limited = batch, False
+        self.thread_ceiling = None if self.size == 1 else traits.inner_threads(self.size)
         with ExitStack() as self._limits, self._staffing.working_on(traits), listening():
             if self.size == 1 or not traits.has_tiny_data:
                 self._limit_own_threads()
@@ -78,9 +80,7 @@ class LocalCrew:
             try:
                 yield
             finally:
-                for thread in self._threads:
-                    if thread.is_stopped:
-                        thread.wait(_SECONDS_TO_UNWIND)
+                self._await_stopped_threads(traits)
 
     def close(self, is_clean: bool) -> None:
         """Processes stay warm only after a search that ran to its end and lost none of them."""
@@ -115,7 +115,7 @@ class LocalCrew:
     def briefing(self) -> Briefing:
         parcel = wrap((self._job, self._habits), self._lifetime)
         variables = dict(os.environ) | self._share.as_variables()
-        return Briefing(parcel, self._memory, self._thread_ceiling, list(sys.path), os.getcwd(), variables)
+        return Briefing(parcel, self._memory, list(sys.path), os.getcwd(), variables)
 
     def batch_parcel(self) -> Parcel:
         if self._parcel is None or self._parcel[0] is not self._batch:
@@ -136,6 +136,13 @@ class LocalCrew:
             thread.batch = self._batch
         return self._threads[: max(number, 0)]
 
+    def _await_stopped_threads(self, traits: Traits) -> None:
+        """A fit that is left to end in the background must not share a random generator with the refit."""
+        is_harmless = traits.is_thread_safe or sys.exc_info()[0] is not None
+        for thread in self._threads:
+            if thread.is_stopped:
+                thread.wait(_SECONDS_TO_UNWIND if is_harmless else self._staffing.patience)
+
     def _limit_own_threads(self) -> None:
         if not self._is_limited and not self._staffing.needs_processes:
             self._limits.enter_context(self._share.limit_blas())
@@ -144,7 +151,7 @@ class LocalCrew:
     @contextmanager
     def _thread_setting(self) -> Iterator[None]:
         limit = self._share.limit_openmp() if self._is_limited else nullcontext()
-        with limit, self._habits.in_thread(self._thread_ceiling if self.size > 1 else None):
+        with limit, self._habits.in_thread(self.thread_ceiling):
             yield
 
     def _hire_processes(self, most: int) -> None:

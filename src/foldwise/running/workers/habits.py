@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from joblib import cpu_count, parallel_config
+from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
 
 from foldwise.running.notices import listening
-from foldwise.running.resources import capping_joblib
+from foldwise.running.resources import FewThreads
 from foldwise.running.workers.pickling import dumps
 
 
@@ -20,16 +22,24 @@ from foldwise.running.workers.pickling import dumps
 class Habits:
     config: Mapping[str, Any]
     float_errors: Mapping[str, Any]
+    n_cores: int
+    """What an estimator's `n_jobs=-1` means."""
+    default_n_jobs: int | None
+    """What its `n_jobs=None` means."""
     filters: tuple[Any, ...]
 
     @classmethod
     def of_caller(cls) -> Self:
-        return cls(get_config(), np.geterr(), tuple(warnings.filters))
+        backend, n_jobs = get_active_backend()
+        default_n_jobs = None if n_jobs == backend.default_n_jobs else n_jobs  # a cluster's default is for the search
+        return cls(get_config(), np.geterr(), cpu_count(), default_n_jobs, tuple(warnings.filters))
 
     @contextmanager
     def in_thread(self, thread_ceiling: int | None) -> Iterator[None]:
         """Adopt those that Python keeps for each thread."""
-        with config_context(**self.config), np.errstate(**self.float_errors), capping_joblib(thread_ceiling):
+        cap = {} if thread_ceiling is None else {"backend": FewThreads(thread_ceiling, self.n_cores)}
+        inner_loops = parallel_config(n_jobs=self.default_n_jobs, **cap)
+        with inner_loops, config_context(**self.config), np.errstate(**self.float_errors):
             yield
 
     @contextmanager
@@ -40,7 +50,8 @@ class Habits:
     def __reduce__(self) -> tuple[Any, ...]:
         # The caller shows the warnings through its own filters, so a worker needs them only to raise.
         raises = any(action == "error" for action, *_ in self.filters)
-        return _rebuild, (self.config, self.float_errors, raises, list(self._pickled_filters()))
+        settings = self.config, self.float_errors, self.n_cores, self.default_n_jobs
+        return _rebuild, (settings, raises, list(self._pickled_filters()))
 
     def _pickled_filters(self) -> Iterator[tuple[str, bytes]]:
         for entry in self.filters:
@@ -48,11 +59,11 @@ class Habits:
                 yield getattr(entry[2], "__module__", "builtins"), dumps(entry)
 
 
-def _rebuild(config: Any, float_errors: Any, raises: bool, pickled: list[tuple[str, bytes]]) -> Habits:
+def _rebuild(settings: tuple[Any, Any, int, int | None], raises: bool, pickled: list[tuple[str, bytes]]) -> Habits:
     """A filter's category may come from a library that takes seconds to import, or is not installed here."""
     filters = []
     for module, entry in pickled:
         if raises or module in sys.modules:
             with suppress(Exception):
                 filters.append(pickle.loads(entry))
-    return Habits(config, float_errors, tuple(filters))
+    return Habits(*settings, tuple(filters))

@@ -10,7 +10,7 @@ from joblib.parallel import get_active_backend
 from foldwise.planning import Job
 from foldwise.running.notices import listening
 from foldwise.running.outcomes import Outcome, Work
-from foldwise.running.resources import memory_budget, threads_for_one_of
+from foldwise.running.resources import memory_budget
 from foldwise.running.runner import Batch, Collector, Listener, Runner, Unit
 from foldwise.running.schedule import Schedule
 from foldwise.running.traits import Traits
@@ -33,7 +33,8 @@ def run_on_joblib(
 ) -> None:
     """Outcomes arrive unit by unit, and a crash is the backend's to handle."""
     n_workers = joblib.effective_n_jobs(parallel.n_jobs)
-    setting = Habits.of_caller(), threads_for_one_of(n_workers), Traits(job, batch.plan).is_thread_safe
+    traits = Traits(job, batch.plan)
+    setting = Habits.of_caller(), traits.inner_threads(n_workers), traits.is_thread_safe
 
     def calls() -> Iterator[object]:
         for unit in schedule.deal(n_workers * _UNITS_FOR_EACH_WORKER):

@@ -131,8 +131,11 @@ def _tracked_file(folder: str | None, lifetime: ExitStack) -> tuple[IO[bytes], s
     """A named file. loky's tracker removes it if this process cannot."""
     descriptor, path = tempfile.mkstemp(prefix="foldwise-", dir=folder)
     resource_tracker.register(path, "file")
+    owner = os.getpid()
 
     def remove() -> None:
+        if os.getpid() != owner:  # a forked child
+            return
         with suppress(PermissionError):  # on Windows, while a worker has it mapped
             os.unlink(path)
             resource_tracker.unregister(path, "file")

@@ -42,6 +42,7 @@ class Process:
         self.deliver: Callable[..., None] = _discard
         self._expiry = float("inf")
         self._is_doomed = False
+        self._parent = os.getpid()
         self._connection, far_end = multiprocessing.Pipe()
         self._process = LokyProcess(target=serve, args=(far_end, os.getpid()), daemon=True, env=dict(variables))
         self._keeper = threading.Thread(target=self._keep, args=(far_end,), name="foldwise-keeper", daemon=True)
@@ -49,13 +50,14 @@ class Process:
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # it has died, which its keeper will report
-            self._connection.send_bytes(dumps(message))
+            if self._parent == os.getpid():
+                self._connection.send_bytes(dumps(message))
 
     def kill(self) -> None:
         """End it, with any processes that its estimator has started."""
         with _lock:
             self._is_doomed = True
-            if self._process.pid is None or self._process.exitcode is not None:
+            if self._parent != os.getpid() or self._process.pid is None or self._process.exitcode is not None:
                 return
             with suppress(psutil.Error):
                 root = psutil.Process(self._process.pid)
@@ -81,7 +83,8 @@ class Process:
             self._listen()
             self._process.join(_POLL_SECONDS)  # let it finish dying in its own way
             self.kill()
-            death = Died(_describe_exit(self._exit_code()))
+            self._process.join()
+            death = Died(_describe_exit(self._process.exitcode))
         except Exception as error:
             death = Died(f"could not be started: {type(error).__name__}: {error}")
         with _lock:
@@ -98,6 +101,8 @@ class Process:
             if self._is_doomed:
                 raise RuntimeError("it was no longer needed")
             self._process.start()
+            # At its exit, a forked child would end all that multiprocessing lists.
+            multiprocessing.process._children.discard(self._process)  # type: ignore[attr-defined]
 
     def _listen(self) -> None:
         with suppress(EOFError, OSError):
@@ -123,13 +128,6 @@ class Process:
             if self in _idle and time.monotonic() > self._expiry:
                 _idle.remove(self)
                 self.kill()
-
-    def _exit_code(self) -> int | None:
-        """Another thread's look at multiprocessing's children may reap it first, and set the code just after."""
-        self._process.join()
-        if self._process.exitcode is None:
-            time.sleep(_POLL_SECONDS)
-        return self._process.exitcode
 
 
 def n_warm() -> int:

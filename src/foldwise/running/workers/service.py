@@ -31,7 +31,6 @@ class Briefing(NamedTuple):
     parcel: Parcel
     """The job and the caller's habits."""
     memory: int
-    thread_ceiling: int
     import_path: Sequence[str]
     folder: str
     variables: Mapping[str, str]
@@ -43,6 +42,7 @@ class Order(NamedTuple):
     """None for the batch of the last order."""
     is_watched: bool
     """Whether the caller must know at every moment which fit is running."""
+    thread_ceiling: int | None
 
 
 class Dismissal(NamedTuple):
@@ -90,7 +90,6 @@ class _Search:
         _move_in(briefing)
         job, habits = briefing.parcel.open()
         self.habits: Habits = habits
-        self.thread_ceiling = briefing.thread_ceiling
         self.runner = Runner(job, briefing.memory)
         self.batch: Batch
 
@@ -122,7 +121,7 @@ class _Service:
             search.batch = order.batch.open()
         send = self._outbox.send if order.is_watched else self._outbox.add
         try:
-            with search.habits.in_process(search.thread_ceiling):
+            with search.habits.in_process(order.thread_ceiling):
                 return perform(search.runner, search.batch, order.unit, send)
         finally:
             _flush_output()

@@ -19,6 +19,7 @@ THREADS_LEAVE = 30.0
 SMALL_SEARCHES_ADD_UP = 1.5
 
 _FEW_FITS = 200
+_SECONDS_FOR_A_STOPPED_FIT = 2.0
 _MOST_THREADS = 4  # more only wait for the GIL
 _TRIAL_SECONDS = 0.75
 _BUSY_ENOUGH = 0.75  # of a core, for each thread
@@ -60,6 +61,11 @@ class Staffing:
             return self._has_deadline and traits.may_stay_native and not traits.has_user_code
         # OpenMP threads spin while they wait for each other, so a team on all cores crawls beside any other work.
         return traits.may_stay_native or traits.data_bytes > _HUGE_BYTES or traits.sets_own_threads
+
+    @property
+    def patience(self) -> float | None:
+        """The seconds to wait for a stopped thread's fit. A library's fit ends, but the user's may be stuck."""
+        return _SECONDS_FOR_A_STOPPED_FIT if self._traits.has_user_code else None
 
     @property
     def welcomes_warm_processes(self) -> bool:

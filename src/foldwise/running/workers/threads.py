@@ -1,6 +1,5 @@
 """A worker that is a thread of the calling process. It costs nothing to start, but cannot be killed."""
 
-import ctypes
 import queue
 import threading
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from foldwise.running.workers.events import Done, Event, Inbox, Raised, Task, pe
 
 
 class _Stopped(BaseException):
-    """Unwinds a fit that is no longer wanted."""
+    """Unwinds a unit that is no longer wanted. The thread raises it itself, between two fits."""
 
 
 class ThreadWorker:
@@ -29,10 +28,7 @@ class ThreadWorker:
         self._tasks.put(task)
 
     def stop(self) -> None:
-        """Python code stops at once; native code when it returns."""
-        if not self.is_stopped and self._thread.is_alive():
-            ident = ctypes.c_ulong(self._thread.ident or 0)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Stopped))
+        """The thread ends when its present fit does."""
         self.is_stopped = True
         self._tasks.put(None)
 
@@ -62,6 +58,6 @@ class ThreadWorker:
             return Raised(error)
 
     def _post(self, event: Event) -> None:
-        if self.is_stopped:  # the estimator has swallowed the first one
+        if self.is_stopped:
             raise _Stopped
         self._inbox.post(self, event)
