@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pytest
 from running.subjects import Actor, X, grid, signatures, split_scores, wait_until, y
+from running.test_callers_code import assert_workers_agree, change_everything, project  # noqa: F401
 from sklearn import model_selection
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
@@ -52,6 +53,13 @@ def test_the_cluster_gives_scikit_learns_scores(client, estimator, space):
     with joblib.parallel_config(backend="sequential"):
         expected = model_selection.GridSearchCV(estimator, space, cv=3).fit(*DATA)
     np.testing.assert_equal(split_scores(search), split_scores(expected))
+
+
+def test_the_cluster_runs_the_callers_code_in_the_callers_surroundings(client, project, monkeypatch):  # noqa: F811
+    assert_workers_agree(project)
+    change_everything(project, monkeypatch)
+    assert_workers_agree(project)
+    assert set(client.run(os.getenv, "AT_FIT").values()) == {None}
 
 
 def test_data_is_scattered_once_and_nothing_is_left_on_the_cluster(client, monkeypatch, tmp_path):

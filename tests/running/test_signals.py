@@ -26,7 +26,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def script(folder, source):
     (folder / "script.py").write_text(PREAMBLE + source)
     (folder / "temp").mkdir()
-    variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "TMPDIR": str(folder / "temp")}
+    variables = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path]),
+        "TMPDIR": str(folder / "temp"),
+    }
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(
         [sys.executable, "-u", "script.py"], cwd=folder, env=variables, process_group=0, **pipes
@@ -112,3 +115,19 @@ print(*[worker.pid for worker in workers_of()])
         assert (first, second, errors) == ("10.0", "15.0", "")
         assert len(pids) == 2
         assert all(is_gone(int(pid)) for pid in pids)
+
+
+def test_a_forked_child_can_search_and_leaves_its_parents_workers_alone(tmp_path):
+    source = """
+import os, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+search = lambda: GridSearchCV(Actor(3.0), {}, cv=2, fit_timeout=600).fit(X, y).best_score_
+alive = lambda: {worker.pid for worker in workers_of()}
+search()
+before = alive()
+if not (child := os.fork()):
+    sys.exit(int(search()))
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), search(), len(before), alive() == before)
+"""
+    with script(tmp_path, source) as run:
+        assert run.communicate(timeout=90) == ("3 3.0 1 True\n", "")

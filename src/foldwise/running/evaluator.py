@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -88,12 +89,33 @@ class Evaluator:
         if not any(len(unit.candidates) for unit in units):
             return
         traits = Traits(self.job, batch.plan, any(unit.callbacks for unit in units))
-        if self._needs_crew(traits):
+        if self._must_stay_here(batch, traits):
+            self._run_here(batch, self._schedule(batch, units, traits, 1), listener, go_on=self._has_time_left)
+        elif self._needs_crew(traits):
             self._run_with_crew(batch, units, traits, listener)
         elif self._n_workers == 1 or (self._backend_uses_threads and not traits.is_thread_safe):
             self._run_here(batch, self._schedule(batch, units, traits, 1), listener, go_on=lambda: True)
         else:
             self._run_on_joblib(batch, self._schedule(batch, units, traits, self._n_workers), listener)
+
+    def _must_stay_here(self, batch: Batch, traits: Traits) -> bool:
+        """Whether the user's code reads something that a worker could only have as a fresh import makes it."""
+        can_stay = self._settings.fit_timeout is None
+        stays_anyway = can_stay and (self._n_workers == 1 or self._backend_uses_threads) and not self._is_on_cluster
+        if stays_anyway or not traits.has_user_code:
+            return False
+        from foldwise.running.workers.parcels import unsendable_state
+
+        if not (names := ", ".join(unsendable_state(self.job, batch.plan))):
+            return False
+        outcome = "the fits run one by one in this process" if can_stay else "they use what importing the file makes"
+        message = f"{names} cannot be pickled for the workers, so {outcome}. Create it inside `fit` to avoid this."
+        warnings.warn(message, stacklevel=2)
+        return can_stay
+
+    def _has_time_left(self) -> bool:
+        self.out_of_time = monotonic() >= self._deadline
+        return not self.out_of_time
 
     def _needs_crew(self, traits: Traits) -> bool:
         if self._settings.limits_time or self._is_on_cluster:
@@ -104,14 +126,13 @@ class Evaluator:
 
     def _run_here(self, batch: Batch, schedule: Schedule, listener: Listener, go_on: Callable[[], bool]) -> None:
         listener = _Timekeeper(listener, partial(schedule.note_last_step, self))
-        while go_on() and (unit := schedule.take(self)):
+        while len(schedule) and go_on() and (unit := schedule.take(self)):
             start = monotonic()
             self.work.add(self._runner.run(batch, unit, listener))
             schedule.learn(self, monotonic() - start, {})
 
     def _run_with_crew(self, batch: Batch, units: Sequence[Unit], traits: Traits, listener: Listener) -> None:
-        if monotonic() >= self._deadline:
-            self.out_of_time = True
+        if not self._has_time_left():
             return
         schedule = self._schedule(batch, units, traits, self._n_workers if self._is_on_cluster else self._staffing.size)
         if self._crew is None and not self._is_on_cluster:
@@ -123,7 +144,7 @@ class Evaluator:
     def _dispatch(self, batch: Batch, schedule: Schedule, traits: Traits, listener: Listener) -> None:
         from foldwise.running.workers.dispatch import Dispatcher
 
-        crew = self._crew = self._crew or self._make_crew()
+        crew = self._crew = self._crew or self._make_crew(traits)
         dispatcher = Dispatcher(self.job, batch, schedule, crew, listener, self.work, self._settings.fit_timeout)
         try:
             with crew.working_on(batch, traits):
@@ -138,15 +159,19 @@ class Evaluator:
         parallel = make_parallel(self._n_workers, self._settings.pre_dispatch)
         run_on_joblib(self.job, batch, schedule, parallel, listener, self.work)
 
-    def _make_crew(self) -> "Crew":
+    def _make_crew(self, traits: Traits) -> "Crew":
+        from foldwise.running.workers.habits import Habits
+
+        habits = Habits.of_caller()
         if self._is_on_cluster:
             from foldwise.running.workers.cluster import ClusterCrew
 
-            return ClusterCrew(self.job, self._backend, self._settings.fit_timeout)
+            return ClusterCrew(
+                self.job, habits.for_host(traits.has_user_code), self._backend, self._settings.fit_timeout
+            )
         from foldwise.running.workers.crew import LocalCrew
-        from foldwise.running.workers.habits import Habits
 
-        return LocalCrew(self.job, Habits.of_caller(), self._staffing)
+        return LocalCrew(self.job, habits, self._staffing)
 
     def _schedule(self, batch: Batch, units: Sequence[Unit], traits: Traits, n_workers: int) -> Schedule:
         shortest = _SHORTEST_STINT_WITH_RULES if traits.uses_rules else _SHORTEST_STINT

@@ -20,10 +20,10 @@ import distributed
 from foldwise.planning import Job
 from foldwise.running.runner import Batch
 from foldwise.running.traits import Traits
-from foldwise.running.workers.cluster_tasks import Cargo, Errand, run_errand
+from foldwise.running.workers.cluster_tasks import Errand, run_errand
 from foldwise.running.workers.events import Died, Event, Inbox, Raised, Task, Worker
 from foldwise.running.workers.habits import Habits
-from foldwise.running.workers.pickling import dumps
+from foldwise.running.workers.parcels import Cargo, pack_whole
 
 _ROLL_CALL_SECONDS = 0.5
 _SECONDS_WITHOUT_WORKERS = 120.0
@@ -87,13 +87,13 @@ class ClusterCrew:
     strikes_to_blame = _STRIKES_TO_GUARD + 1
     keeps_time = True
 
-    def __init__(self, job: Job, backend: Any, fit_timeout: float | None) -> None:
+    def __init__(self, job: Job, habits: Habits, backend: Any, fit_timeout: float | None) -> None:
         self.inbox = Inbox()
         self._client, self._fit_timeout = backend.client, fit_timeout
         self._options = {name: value for name, value in backend.submit_kwargs.items() if name != "workers"}
         self._topic, self._tickets = f"foldwise-{uuid4().hex}", count()
         self._seats: dict[int, _Seat] = {}
-        self._cargo = {"job": Cargo.of((job, Habits.of_caller()))}
+        self._cargo = {"job": Cargo.of((job, habits))}
         self._scattered: dict[str, Any] = {}
         self._batch: Batch | None = None
         self._threads: dict[str, int] = self._client.nthreads()
@@ -138,7 +138,7 @@ class ClusterCrew:
         traits = self._traits.is_thread_safe, self._traits.has_user_code
         errand = Errand(task, self._topic, ticket, place, *traits, is_guarded, self._fit_timeout)
         options = self._options | {"key": (self._topic, ticket), "workers": [address], "allow_other_workers": False}
-        return self._client.submit(run_errand, self._ship("job"), self._ship("batch"), dumps(errand), **options)
+        return self._client.submit(run_errand, self._ship("job"), self._ship("batch"), pack_whole(errand), **options)
 
     def _ship(self, name: str) -> Any:
         """Scattered once, and again only if every worker that held it has been lost."""

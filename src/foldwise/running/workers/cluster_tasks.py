@@ -2,15 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import cloudpickle
 import distributed
-import numpy as np
 
 from foldwise.running.outcomes import Work
 from foldwise.running.resources import memory_budget
@@ -21,39 +18,12 @@ from foldwise.running.workers.crew import LocalCrew
 from foldwise.running.workers.dispatch import Dispatcher
 from foldwise.running.workers.events import Began, Died, Done, Event, Outbox, Reporter, Started, Task, perform, portable
 from foldwise.running.workers.hosted import hosted
-from foldwise.running.workers.parcels import pack, unpack
+from foldwise.running.workers.parcels import Cargo, unpack
+from foldwise.running.workers.pickling import dump
 from foldwise.running.workers.staffing import Staffing
 
 _REPORT_SECONDS = 0.1
 _SHARE_OF_LIMIT = 0.25
-_opening = threading.Lock()
-
-
-@dataclass
-class Cargo:
-    """A value on its way to the cluster. What is made from it lives as long as Dask keeps it."""
-
-    head: bytes
-    buffers: Sequence[np.ndarray]
-    _opened: list[Any] = field(default_factory=list)
-    runners: dict[int, Runner] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, value: Any) -> "Cargo":
-        head, buffers = pack(value)
-        return cls(head, [np.frombuffer(buffer, np.uint8) for buffer in buffers])
-
-    def open(self) -> Any:
-        with _opening:
-            if not self._opened:
-                self._opened.append(unpack(self.head, self.buffers))
-        return self._opened[0]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Cargo, (self.head, self.buffers)
-
-    def __sizeof__(self) -> int:
-        return len(self.head) + sum(buffer.nbytes for buffer in self.buffers)
 
 
 class Errand(NamedTuple):
@@ -77,14 +47,14 @@ def run_errand(job: Cargo, batch: Cargo, pickled_errand: bytes) -> bytes:
     """Returns all of the unit's events, as those reported on the way may arrive after the result."""
     events: list[Event] = []
     try:
-        errand: Errand = unpack(pickled_errand, ())
+        errand: Errand = unpack(pickled_errand)
         with _reporting(errand, events) as send:
             last: Event = (_guard if errand.is_guarded else _fit_here)(job, batch.open(), errand, send)
     except (Exception, KeyboardInterrupt, _Unwanted) as error:
         last = portable(error)
     except SystemExit as exit:
         last = Died(f"exited with code {exit.code}")
-    return cloudpickle.dumps([*events, last])
+    return dump([*events, last])[0]
 
 
 def _fit_here(cargo: Cargo, batch: Batch, errand: Errand, send: Callable[[Event], None]) -> Done:

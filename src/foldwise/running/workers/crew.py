@@ -19,6 +19,7 @@ from foldwise.running.workers.events import Inbox, Task, Worker
 from foldwise.running.workers.habits import Habits
 from foldwise.running.workers.parcels import Parcel, wrap
 from foldwise.running.workers.service import Briefing, Order
+from foldwise.running.workers.snapshot import loaded_modules
 from foldwise.running.workers.staffing import Staffing
 from foldwise.running.workers.threads import ThreadWorker
 
@@ -88,7 +89,8 @@ class LocalCrew:
         for thread in self._threads:
             thread.dismiss()
         processes = [worker.process for worker in self._processes]
-        if is_clean and self._keeps_warm and not self._lost:
+        # A module that patches a library does so in the worker too, where nothing undoes it.
+        if is_clean and self._keeps_warm and not self._lost and not self._habits.patches:
             for process in processes:
                 process.retire()
         else:
@@ -113,9 +115,10 @@ class LocalCrew:
 
     @cached_property
     def briefing(self) -> Briefing:
+        self._habits = self._habits.with_patches()
         parcel = wrap((self._job, self._habits), self._lifetime)
         variables = dict(os.environ) | self._share.as_variables()
-        return Briefing(parcel, self._memory, list(sys.path), os.getcwd(), variables)
+        return Briefing(parcel, self._memory, list(sys.path), os.getcwd(), variables, loaded_modules())
 
     def batch_parcel(self) -> Parcel:
         if self._parcel is None or self._parcel[0] is not self._batch:

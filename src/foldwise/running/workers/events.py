@@ -10,11 +10,10 @@ from time import perf_counter
 from traceback import format_exception
 from typing import NamedTuple, Protocol
 
-import cloudpickle
-
 from foldwise.running.outcomes import Outcome, Work
 from foldwise.running.runner import Batch, Runner, Unit
 from foldwise.running.traits import Traits
+from foldwise.running.workers.pickling import dump
 
 TICK_SECONDS = 0.05
 """The longest that an event waits to be passed on."""
@@ -137,7 +136,7 @@ def portable(error: BaseException) -> Raised:
     """An error in a form that another process is sure to be able to read."""
     traceback = "".join(format_exception(error))
     try:
-        pickle.loads(cloudpickle.dumps(error))
+        pickle.loads(dump(error)[0])
     except Exception:  # such as a constructor that does not take the error's own `args`
         error = RuntimeError(f"{type(error).__name__}: {error}")
     return Raised(error, traceback)
@@ -163,4 +162,4 @@ class Outbox:
     def flush(self) -> None:
         with self._lock:
             if events := [self._events.popleft() for _ in range(len(self._events))]:
-                self._transmit(cloudpickle.dumps(events))
+                self._transmit(dump(events)[0])

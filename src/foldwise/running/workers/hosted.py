@@ -15,8 +15,11 @@ from foldwise.running.runner import Batch, Collector, Listener, Runner, Unit
 from foldwise.running.schedule import Schedule
 from foldwise.running.traits import Traits
 from foldwise.running.workers.habits import Habits
+from foldwise.running.workers.parcels import Cargo
 
 _UNITS_FOR_EACH_WORKER = 4
+
+_Search = tuple[Job, Batch, Habits]
 
 _one_at_a_time = threading.RLock()
 
@@ -24,7 +27,10 @@ _one_at_a_time = threading.RLock()
 @contextmanager
 def hosted(habits: Habits, thread_ceiling: int, is_thread_safe: bool) -> Iterator[None]:
     """The setting for a unit in a process where other threads may be running units too."""
-    with nullcontext() if is_thread_safe else _one_at_a_time, habits.in_process(thread_ceiling):
+    with (
+        nullcontext() if is_thread_safe and habits.surroundings is None else _one_at_a_time,
+        habits.in_process(thread_ceiling),
+    ):
         yield
 
 
@@ -34,11 +40,16 @@ def run_on_joblib(
     """Outcomes arrive unit by unit, and a crash is the backend's to handle."""
     n_workers = joblib.effective_n_jobs(parallel.n_jobs)
     traits = Traits(job, batch.plan)
-    setting = Habits.of_caller(), traits.inner_threads(n_workers), traits.is_thread_safe
+    habits = Habits.of_caller()
+    if getattr(get_active_backend()[0], "uses_threads", False):
+        search: _Search | Cargo = job, batch, habits
+    else:
+        search = Cargo.of((job, batch, habits.for_host(traits.has_user_code)))
+    setting = n_workers, traits.inner_threads(n_workers), traits.is_thread_safe
 
     def calls() -> Iterator[object]:
         for unit in schedule.deal(n_workers * _UNITS_FOR_EACH_WORKER):
-            yield joblib.delayed(_run)(job, batch, unit, n_workers, setting)
+            yield joblib.delayed(_run)(search, unit, *setting)
 
     with listening():
         for fold, outcomes, unit_work in parallel(calls()):
@@ -54,9 +65,10 @@ def make_parallel(n_jobs: int | None, pre_dispatch: int | str) -> joblib.Paralle
 
 
 def _run(
-    job: Job, batch: Batch, unit: Unit, n_workers: int, setting: tuple[Habits, int, bool]
+    search: _Search | Cargo, unit: Unit, n_workers: int, thread_ceiling: int, is_thread_safe: bool
 ) -> tuple[int, dict[int, Outcome], Work]:
+    job, batch, habits = search.open() if isinstance(search, Cargo) else search
     collector = Collector()
-    with hosted(*setting):
+    with hosted(habits, thread_ceiling, is_thread_safe):
         work = Runner(job, memory_budget() // n_workers).run(batch, unit, collector)
     return unit.fold, collector.outcomes, work

@@ -1,37 +1,47 @@
 """Pickle a value once, for any number of workers. Large arrays go beside the pickle, not into it."""
 
+import io
+import math
 import mmap
 import os
 import pickle
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any
 
+import numpy as np
 from joblib.externals.loky.backend import resource_tracker
 
 from foldwise.basics.identity import is_estimator
 from foldwise.planning import Job, Plan
-from foldwise.running.runner import Batch
-from foldwise.running.workers.pickling import LARGE_BYTES, dumps
+from foldwise.running.runner import Batch, Runner
+from foldwise.running.workers.pickling import LARGE_BYTES, dump
+from foldwise.running.workers.snapshot import Snapshot
 
 _ALIGNMENT = 64
+_opening = threading.Lock()
 
 
-def pack(value: Any) -> tuple[bytes, list[memoryview]]:
-    """A pickle, with the notebook's classes and lambdas by value, and the large buffers that it refers to."""
-    buffers: list[memoryview] = []
+def pack(value: Any, large_bytes: float = LARGE_BYTES) -> tuple[bytes, list[memoryview]]:
+    """Pickles of the user's modules that a value needs and of the value, and the large buffers that they refer to."""
 
-    def is_small(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < LARGE_BYTES:
+    def is_small(buffers: list[memoryview], buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < large_bytes:
             return True
         buffers.append(buffer.raw())
         return False
 
+    of_modules: list[memoryview] = []
+    of_value: list[memoryview] = []
     try:
-        return dumps(value, is_small), buffers
+        pickled, references = dump(value, partial(is_small, of_value))
+        modules = pickle.dumps(Snapshot.of(references), protocol=5, buffer_callback=partial(is_small, of_modules))
+        return modules + pickled, of_modules + of_value
     except MemoryError:
         raise
     except Exception as error:
@@ -41,23 +51,39 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
         ) from error
 
 
-def unpack(head: bytes, buffers: Sequence[Any]) -> Any:
+def pack_whole(value: Any) -> bytes:
+    return pack(value, large_bytes=math.inf)[0]
+
+
+def unpack(head: bytes, buffers: Sequence[Any] = ()) -> Any:
+    stream, remaining = io.BytesIO(head), iter(buffers)
     try:
-        return pickle.loads(head, buffers=buffers)
+        pickle.load(stream, buffers=remaining).restore()
+        return pickle.load(stream, buffers=remaining)
     except MemoryError:
         raise
     except Exception as error:
         raise pickle.UnpicklingError(
-            f"A worker cannot rebuild the search: {type(error).__name__}: {error}. Install the module where the "
-            "workers run, or send it along with cloudpickle.register_pickle_by_value(module)."
+            f"A worker cannot rebuild the search: {type(error).__name__}: {error}. Install the same libraries "
+            "where the workers run, or search with n_jobs=1 and no fit_timeout."
         ) from error
+
+
+def unsendable_state(job: Job, plan: Plan) -> list[str]:
+    """The globals of the user's modules that a search may read, but that cannot be pickled."""
+    code = job.estimator, job.scoring, job.fit_params, [candidate.params for candidate in plan.candidates]
+    try:
+        references = dump(code, lambda _: False)[1]
+    except Exception:  # `pack` will name the cause
+        return []
+    return Snapshot.of(references).left_out
 
 
 def _name_culprit(value: Any, path: str = "") -> str:
     """The innermost part that cannot be pickled, by the name under which the user knows it."""
     for name, part in _parts(value, path):
         try:
-            dumps(part, lambda _: False)
+            dump(part, lambda _: False)
         except Exception:
             return _name_culprit(part, name)
     return f"{path or 'the search'} ({getattr(value, '__qualname__', type(value).__name__)})"
@@ -78,6 +104,33 @@ def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield from ((f"{path}.{name}", part) for name, part in value.get_params(deep=False).items())
     elif isinstance(value, (list, tuple)) and path not in ("X", "y"):
         yield from ((path and f"{path}[{place}]", part) for place, part in enumerate(value))
+
+
+@dataclass
+class Cargo:
+    """A value on its way to Dask or a joblib backend. What is made from it lives as long as they keep it."""
+
+    head: bytes
+    buffers: Sequence[np.ndarray]
+    _opened: list[Any] = field(default_factory=list)
+    runners: dict[int, Runner] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, value: Any) -> "Cargo":
+        head, buffers = pack(value)
+        return cls(head, [np.frombuffer(buffer, np.uint8) for buffer in buffers])
+
+    def open(self) -> Any:
+        with _opening:
+            if not self._opened:
+                self._opened.append(unpack(self.head, self.buffers))
+        return self._opened[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cargo, (self.head, self.buffers)
+
+    def __sizeof__(self) -> int:
+        return len(self.head) + sum(buffer.nbytes for buffer in self.buffers)
 
 
 @dataclass(frozen=True)

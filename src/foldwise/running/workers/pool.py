@@ -9,7 +9,6 @@ import multiprocessing
 import os
 import pickle
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -19,9 +18,8 @@ from typing import Any
 import psutil
 from joblib.externals.loky.backend.process import LokyProcess
 
-from foldwise.basics.libraries import is_installed
 from foldwise.running.workers.events import Died, Event, portable
-from foldwise.running.workers.pickling import dumps
+from foldwise.running.workers.parcels import pack_whole
 from foldwise.running.workers.service import Booted, Dismissal, serve
 
 KEEP_WARM_SECONDS = 30.0
@@ -36,7 +34,6 @@ class Process:
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.variables = variables
-        self.born = time.time()
         self.is_booted = False
         self.death: Died | None = None
         self.deliver: Callable[..., None] = _discard
@@ -51,7 +48,7 @@ class Process:
     def send(self, message: object) -> None:
         with suppress(OSError):  # it has died, which its keeper will report
             if self._parent == os.getpid():
-                self._connection.send_bytes(dumps(message))
+                self._connection.send_bytes(pack_whole(message))
 
     def kill(self) -> None:
         """End it, with any processes that its estimator has started."""
@@ -136,11 +133,8 @@ def n_warm() -> int:
 
 def take_warm(variables: Mapping[str, str], most: int) -> list[Process]:
     """Idle workers that would do what new ones do. Any others are ended."""
-    if not _idle:
-        return []
-    last_edit = max(_edit_times(), default=0.0)
     with _lock:
-        for process in [process for process in _idle if process.variables != variables or process.born < last_edit]:
+        for process in [process for process in _idle if process.variables != variables]:
             _idle.remove(process)
             process.kill()
         taken, _idle[:] = _idle[:most], _idle[most:]
@@ -167,16 +161,6 @@ def keep_warm_seconds() -> float:
         if float(setting) >= 0:
             return float(setting)
     raise ValueError(f"FOLDWISE_KEEP_WORKERS is {setting!r}. Set it to a number of seconds, such as 0, or unset it.")
-
-
-def _edit_times() -> Iterator[float]:
-    """Of the user's own modules. A worker that is older may hold code that has since been reloaded."""
-    for name, module in list(sys.modules.items()):
-        path = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(path, str) and name != "__main__" and not is_installed(path):
-            with suppress(OSError):
-                if (edited := os.stat(path).st_mtime) <= time.time():
-                    yield edited
 
 
 @contextmanager

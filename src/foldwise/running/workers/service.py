@@ -5,7 +5,6 @@ import gc
 import importlib
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -20,7 +19,8 @@ import psutil
 from foldwise.running.runner import Batch, Runner, Unit
 from foldwise.running.workers.events import TICK_SECONDS, Done, Outbox, perform, portable
 from foldwise.running.workers.habits import Habits
-from foldwise.running.workers.parcels import Parcel
+from foldwise.running.workers.parcels import Parcel, unpack
+from foldwise.running.workers.snapshot import forget_modules
 
 _PR_SET_PDEATHSIG = 1
 
@@ -34,6 +34,8 @@ class Briefing(NamedTuple):
     import_path: Sequence[str]
     folder: str
     variables: Mapping[str, str]
+    modules: Mapping[str, int]
+    """The user's that the caller has loaded."""
 
 
 class Order(NamedTuple):
@@ -98,11 +100,14 @@ class _Service:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
         self._search: _Search | None = None
+        self._modules: Mapping[str, int] = {}
 
     def obey(self, message: bytes) -> None:
         try:
-            match pickle.loads(message):
+            match unpack(message):
                 case Briefing() as briefing:
+                    forget_modules(self._modules, briefing.modules)
+                    self._modules = briefing.modules
                     self._search = _Search(briefing)
                 case Order() as order:
                     self._outbox.send(self._carry_out(order))
