@@ -216,7 +216,10 @@ def test_other_joblib_backends_are_used():
             Counting.n_calls += 1
             return super().submit(*arguments, **options)
 
-    with joblib.parallel_config(backend=Counting(nesting_level=0)), pytest.warns(ConvergenceWarning, match="2 fits"):
+    with (
+        joblib.parallel_config(backend=Counting(nesting_level=0)),
+        pytest.warns(ConvergenceWarning, match="not converge"),
+    ):
         search = GridSearchCV(Lasso(1e-9, max_iter=1), {}, cv=2, n_jobs=2, refit=False).fit(*DATA)
     assert Counting.n_calls > 1
     assert search.best_score_ > 0

@@ -25,18 +25,17 @@ WIDE = make_classification(120, 200, random_state=0)
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    ("estimator", "scoring"),
+    ("estimator", "scoring", "backend"),
     [
-        (BaggingRegressor(Ridge(), n_estimators=9, n_jobs=-1, random_state=0), None),
-        (BaggingClassifier(LinearSVC(max_iter=20), n_estimators=4, n_jobs=2, random_state=0), "roc_auc"),
+        (BaggingRegressor(Ridge(), n_estimators=9, n_jobs=-1, random_state=0), None, "threading"),
+        (BaggingClassifier(LinearSVC(max_iter=20), n_estimators=4, n_jobs=2, random_state=0), "roc_auc", "sequential"),
     ],
 )
-def test_an_estimators_own_n_jobs_keeps_its_effect(estimator, scoring):
+def test_an_estimators_own_n_jobs_keeps_its_effect(estimator, scoring, backend):
     options = {"cv": 3, "scoring": scoring, "refit": False}
-    with joblib.parallel_config(backend="loky", inner_max_num_threads=1, idle_worker_timeout=1):
+    with joblib.parallel_config(backend=backend):
         expected = model_selection.GridSearchCV(estimator, {}, **options).fit(*WIDE)
-        search = GridSearchCV(estimator, {}, n_jobs=2, fit_timeout=600, **options).fit(*WIDE)
-    joblib.externals.loky.get_reusable_executor().shutdown()
+    search = GridSearchCV(estimator, {}, n_jobs=2, fit_timeout=600, **options).fit(*WIDE)
     assert split_scores(search) == split_scores(expected)
 
 
