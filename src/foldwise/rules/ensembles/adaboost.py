@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from foldwise._sklearn.ensembles import checked_indices, fit_with_members
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
+from foldwise.rules.allowance import modest_memory
 from foldwise.rules.ensembles.builders import Presorted, RoundBuilder, tree_kernel
 from foldwise.rules.ensembles.common import first_draw
 from foldwise.rules.fold import Fold
@@ -92,7 +93,7 @@ class _Classifiers(_Trees):
         check_classification_targets(y)
         self.classes, self._labels = np.unique(y, return_inverse=True)
         limits, criterion = Limits.of(self.params, X.shape), self.params["criterion"]
-        if len(self.classes) * X.shape[0] * 8 > self._fold.workspace.memory:
+        if len(self.classes) * X.shape[0] * 8 > modest_memory(X, self._fold.workspace.memory):
             self._kernel = None
         presorted = Presorted.of(self._kernel if criterion == "gini" else None, X, limits, self._fold, __name__)
         self._builder = RoundBuilder(X, limits, criterion, presorted, n_classes=len(self.classes))

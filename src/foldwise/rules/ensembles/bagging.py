@@ -2,9 +2,10 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from sklearn.utils import check_random_state
 from foldwise._sklearn.ensembles import SEED_LIMIT, bag_size, draw_bag, first_members
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
-from foldwise.rules.base import Decline
+from foldwise.rules.allowance import modest_memory
+from foldwise.rules.base import Decline, Fit
 from foldwise.rules.ensembles.common import first_draw
 from foldwise.rules.fold import Fold
 from foldwise.rules.inputs import declining_bad_data
@@ -53,7 +55,7 @@ class _BaggedFamily(Family):
 
 @dataclass(frozen=True)
 class _Answers:
-    """A tree's answers to one query, in place of the tree."""
+    """The sum of some trees' answers to one query, in place of the trees."""
 
     rows: np.ndarray  # [row, class]
 
@@ -67,22 +69,20 @@ class _Answers:
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.rows
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        return np.log(self.rows)
 
-
-def run_on_shared_table(blueprint: Blueprint, fold: Fold) -> Run | None:
+def run_on_shared_table(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run | None:
     """None where the library had better fit every member."""
     try:
         member, fold = _plain_tree(blueprint), with_arrays(fold)
-        table = _table(member, blueprint["n_estimators"], fold)
+        table = _table(member, len(counts), fold)
         model = fold.fit(blueprint.replace(n_estimators=1)).estimator
         family = _family(member, blueprint["n_estimators"], model, table)
         grower = _proven_grower(family, model, blueprint, fold)
     except Decline:
         return None
     later = _grow(grower, family, islice(_bags(model, blueprint, table), 1, None), fold.workspace.memory)
-    return _run_of(model, [_first_answers(model, table), *later], table, fold)
+    sums = _running_sums(chain([_first_answers(model, table)], later), counts)
+    return _run_of(model, blueprint, sums, table, fold)
 
 
 def _plain_tree(blueprint: Blueprint) -> Blueprint:
@@ -100,13 +100,14 @@ def _plain_tree(blueprint: Blueprint) -> Blueprint:
     return plain
 
 
-def _table(member: Blueprint, n_trees: int, fold: Fold) -> Table:
+def _table(member: Blueprint, n_sums: int, fold: Fold) -> Table:
     if not all(isinstance(X, np.ndarray) or sparse.issparse(X) for X in (fold.X, *fold.queries)):
         raise Decline("bagging converts other containers in two steps, which may round twice")
     TreeRule().check_data(fold.X, fold.y, fold.fit_params)
     with declining_bad_data():
         table = kept(fold, "table", member.cls, lambda: Table.of(fold, member.cls()))
-    if table.y.shape[1] > 1 or 8 * n_trees * math.prod(table.prediction_shape) > fold.workspace.memory:
+    room = modest_memory(table.X, fold.workspace.memory)
+    if table.y.shape[1] > 1 or 8 * n_sums * math.prod(table.prediction_shape) > room:
         raise Decline("there are several targets, or too many answers to keep")
     return table
 
@@ -156,13 +157,22 @@ def _first_answers(model: Any, table: Table) -> np.ndarray:
     return first.predict_proba(queries) if is_classifier(first) else first.predict(queries)[:, np.newaxis]
 
 
-def _run_of(model: Any, answers: list[np.ndarray], table: Table, fold: Fold) -> Run:
-    """The library still checks each query, and adds up the answers."""
-    model.estimators_features_ = [slice(0)] * len(answers)  # the answers are known, so copy no columns
+def _running_sums(answers: Iterable[np.ndarray], counts: Collection[int]) -> dict[int, np.ndarray]:
+    return {count: total for count, total in enumerate(accumulate(answers), start=1) if count in counts}
+
+
+def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], table: Table, fold: Fold) -> Run:
+    """The library still checks each query, and turns the sums into its answers."""
+    model.estimators_features_ = [slice(0)]  # the answers are known, so copy no columns
+
+    @lru_cache(maxsize=1)
+    def ordinary(rounds: int) -> Fit:
+        return fold.fit(blueprint.replace(n_estimators=rounds))
 
     def respond(rounds: int, method: str, query: int) -> Any:
-        rows = slice(*table.query_starts[query : query + 2])
-        voters = [_Answers(own[rows]) for own in answers[:rounds]]
-        return getattr(first_members(model, voters, rounds), method)(fold.queries[query])
+        if method == "predict_log_proba":  # it is added up in another way, and no named metric asks for it
+            return ordinary(rounds).respond(method, query)
+        total = _Answers(sums[rounds][slice(*table.query_starts[query : query + 2])])
+        return getattr(first_members(model, [total], rounds), method)(fold.queries[query])
 
     return Run(respond, getattr(model, "classes_", None))

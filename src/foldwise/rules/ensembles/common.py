@@ -6,12 +6,15 @@ from threading import local
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
+from sklearn.utils import check_array
 
 from foldwise._sklearn.ensembles import SEED_LIMIT, Stages, respond_from_scores
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import holds_user_code
 from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
+from foldwise.rules.inputs import declining_bad_data
 from foldwise.rules.rounds import RoundsRule, RunningScores
 
 _thread = local()
@@ -34,6 +37,14 @@ def first_draw(seed: int) -> int:
 def refuse_user_code(blueprint: Blueprint) -> None:
     if holds_user_code(dict(blueprint.params)):
         raise Decline("a custom estimator or function inside the ensemble may keep state between fits")
+
+
+def require_finite(fold: Fold) -> None:
+    """Our trees rely on the estimator's check for gaps and infinities, which `assume_finite` turns off."""
+    if get_config()["assume_finite"]:
+        with config_context(assume_finite=False), declining_bad_data():
+            for X in (fold.X, *fold.queries):
+                check_array(X, accept_sparse="csr", dtype=np.float32)
 
 
 def defaults(blueprint: Blueprint, names: Iterable[str]) -> dict[str, Any]:

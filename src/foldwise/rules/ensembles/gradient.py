@@ -1,6 +1,6 @@
 """GradientBoostingClassifier and GradientBoostingRegressor."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -14,7 +14,13 @@ from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.identity import value_key
 from foldwise.rules.base import Needs
 from foldwise.rules.ensembles.builders import KERNEL, Presorted, RoundBuilder, tree_kernel
-from foldwise.rules.ensembles.common import EnsembleRule, defaults, incremental_responder, refuse_user_code
+from foldwise.rules.ensembles.common import (
+    EnsembleRule,
+    defaults,
+    incremental_responder,
+    refuse_user_code,
+    require_finite,
+)
 from foldwise.rules.fold import Fold
 from foldwise.rules.mirrors import small_fold
 from foldwise.rules.probes import passes, require
@@ -34,8 +40,9 @@ class GradientBoostingRule(EnsembleRule):
             idle.append("alpha")
         return defaults(blueprint, idle)
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
         refuse_user_code(blueprint)
+        require_finite(fold)
         require(_scores_match, "adding up trees round by round")
         if blueprint["init"] is None:
             fold = with_arrays(fold)

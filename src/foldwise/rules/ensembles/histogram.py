@@ -1,6 +1,6 @@
 """HistGradientBoostingClassifier and HistGradientBoostingRegressor."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -59,7 +59,7 @@ class HistogramBoostingRule(EnsembleRule):
             changes["max_leaf_nodes"] = None
         return changes
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
         refuse_user_code(blueprint)
         require(_shared_fit_matches, "boosting on shared bins")
         if not (_may_name_columns(blueprint) or "X_val" in fold.fit_params):

@@ -1,6 +1,6 @@
 """AdaBoost and Bagging: a smaller ensemble is the first members of a larger one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
 
@@ -10,11 +10,13 @@ from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor, BaggingClass
 from foldwise._sklearn.ensembles import first_members
 from foldwise.basics.blueprint import Blueprint
 from foldwise.basics.copies import may_write_to_input
+from foldwise.rules.allowance import modest_memory
 from foldwise.rules.base import Decline
 from foldwise.rules.ensembles.adaboost import fit_on_lean_trees, has_plain_trees
 from foldwise.rules.ensembles.bagging import run_on_shared_table
-from foldwise.rules.ensembles.common import EnsembleRule, refuse_user_code
+from foldwise.rules.ensembles.common import EnsembleRule, refuse_user_code, require_finite
 from foldwise.rules.fold import Fold
+from foldwise.rules.inputs import warnings_may_raise
 from foldwise.rules.rounds import Run, with_arrays
 
 _RESPONSE_METHODS = frozenset({"predict", "predict_proba", "predict_log_proba", "decision_function"})
@@ -23,12 +25,12 @@ _RESPONSE_METHODS = frozenset({"predict", "predict_proba", "predict_log_proba", 
 class _VotingRule(EnsembleRule):
     shares = "one fit, and each member's predictions, for all n_estimators"
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
         refuse_user_code(blueprint)
         if may_write_to_input(blueprint.cls, blueprint.params):
             raise Decline("members that work in place change the data for each other")
         model = self.fitted(blueprint, fold)
-        allowance = _Allowance(fold.workspace.memory)
+        allowance = _Allowance(modest_memory(fold.X, fold.workspace.memory))
         members = cache(lambda query: [_Remembering(member, allowance) for member in model.estimators_])
 
         def respond(rounds: int, method: str, query: int) -> Any:
@@ -45,15 +47,18 @@ class _VotingRule(EnsembleRule):
 class BaggingRule(_VotingRule):
     estimators = (BaggingClassifier, BaggingRegressor)
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
-        return run_on_shared_table(blueprint, fold) or super().run(blueprint, fold)
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+        if blueprint["oob_score"] and warnings_may_raise():
+            raise Decline("warnings are errors, and fewer members may leave a row without an out-of-bag score")
+        return run_on_shared_table(blueprint, fold, counts) or super().run(blueprint, fold, counts)
 
 
 class AdaBoostRule(_VotingRule):
     estimators = (AdaBoostClassifier, AdaBoostRegressor)
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
-        return super().run(blueprint, with_arrays(fold) if has_plain_trees(blueprint) else fold)
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+        require_finite(fold)
+        return super().run(blueprint, with_arrays(fold) if has_plain_trees(blueprint) else fold, counts)
 
     def fitted(self, blueprint: Blueprint, fold: Fold) -> Any:
         return fit_on_lean_trees(blueprint, fold) if has_plain_trees(blueprint) else super().fitted(blueprint, fold)

@@ -1,6 +1,7 @@
 """LightGBM: one fit for all numbers of rounds, on bins shared between candidates. It is never seeded."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 from math import inf
 from numbers import Integral
@@ -62,7 +63,7 @@ class LightGBMRule(RoundsRule):
             return int(value) if int(value) > 0 else inf
         return int(value) if int(value) > 1 else 0
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
         require(boosting_matches, "boosting on shared bins")
         key = blueprint.key_without(self.rounds, *BOOSTER_PARAMETERS)
         prepared = kept(fold, "bins", key, lambda: Prepared.of(blueprint.build(), *fold.lend()))
@@ -96,18 +97,21 @@ def _ignores_subsample(blueprint: Blueprint) -> bool:
 
 
 def _extents(booster: lightgbm.Booster, rounds: int) -> dict[str, float]:
-    trees = booster.dump_model(num_iteration=rounds)["tree_info"]
+    """From the model's text, which takes a fraction of the memory of `dump_model`."""
+    text = booster.model_to_string(num_iteration=rounds)
+    trees = re.findall(r"^left_child=(.*)\nright_child=(.*)$", text, re.MULTILINE)
     return {
-        "max_depth": max(_depth(tree["tree_structure"]) for tree in trees),
-        "num_leaves": max(tree["num_leaves"] for tree in trees),
+        "max_depth": max(_depth(left.split(), right.split()) for left, right in trees),
+        "num_leaves": max(len(left.split()) + 1 for left, _ in trees),
     }
 
 
-def _depth(root: dict[str, Any]) -> int:
-    depth, level = 0, [root]
-    while level := [node[side] for node in level for side in ("left_child", "right_child") if side in node]:
-        depth += 1
-    return depth
+def _depth(left: list[str], right: list[str]) -> int:
+    """From the children of each split. A split comes after its parent, and leaves have negative numbers."""
+    depths = {"0": 0}
+    for split, children in enumerate(zip(left, right, strict=True)):
+        depths |= dict.fromkeys(children, depths[str(split)] + 1)
+    return max(depths.values())
 
 
 RULES = (LightGBMRule(),)

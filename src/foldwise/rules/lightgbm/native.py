@@ -46,10 +46,7 @@ class Prepared:
         return cls(model, *seen[0])
 
     def boost(self, blueprint: Blueprint, rounds: int) -> tuple[Any, list[int]]:
-        """A booster, and its iterations after each round: a round that finds no split adds none.
-
-        Unlike `lightgbm.train`, this does not end by writing the model out as text and parsing it again.
-        """
+        """A booster, and its iterations after each round: a round that finds no split adds none."""
         common = {name: value for name, value in self.native_params.items() if name not in BOOSTER_PARAMETERS}
         own = {name: blueprint[name] for name in BOOSTER_PARAMETERS if name in blueprint}
         booster, iterations = lightgbm.Booster(common | own, self.dataset), []
@@ -61,7 +58,8 @@ class Prepared:
     def fitted(self, blueprint: Blueprint, rounds: int) -> tuple[Any, list[int]]:
         """As `boost`, with the booster inside a wrapper."""
         model = copy.copy(self.model)
-        model._Booster, iterations = self.boost(blueprint, rounds)
+        booster, iterations = self.boost(blueprint, rounds)
+        model._Booster = booster.model_from_string(booster.model_to_string())  # as `train` ends, rounding `sigmoid`
         return model, iterations
 
 

@@ -1,6 +1,6 @@
 """The longest fit holds every shorter one, and a limit that no tree reaches changes nothing."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from math import inf
@@ -36,7 +36,8 @@ class RoundsRule(Rule):
     limits: tuple[str, ...] = ()
     """Parameters that cap the size of a tree."""
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+        """Fit the blueprint. The run will be asked only about the numbers of rounds in `counts`."""
         raise NotImplementedError
 
     def count(self, blueprint: Blueprint) -> int:
@@ -51,10 +52,11 @@ class RoundsRule(Rule):
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         waiting = dict(sorted(enumerate(group), key=lambda member: self._precedence(member[1])))
+        counts = frozenset(map(self.count, group))
         while waiting:
             leader = next(iter(waiting.values()))
             start = perf_counter() - loading_seconds(fold)
-            run = self._attempt(leader, fold)
+            run = self._attempt(leader, fold, counts)
             seconds_per_round = (perf_counter() - loading_seconds(fold) - start) / self.count(leader)
             for position in self._followers(leader, run, waiting):
                 rounds = self.count(waiting.pop(position))
@@ -65,9 +67,9 @@ class RoundsRule(Rule):
         """Small trees first, since they are cheap and may show that larger limits are idle."""
         return *(self.limit(blueprint, name) for name in self.limits), -self.count(blueprint)
 
-    def _attempt(self, leader: Blueprint, fold: Fold) -> Run | None:
+    def _attempt(self, leader: Blueprint, fold: Fold, counts: Collection[int]) -> Run | None:
         try:
-            return self.run(leader, fold)
+            return self.run(leader, fold, counts)
         except Decline:
             raise
         except Exception:  # ordinary fits will raise it for the user; other limits may still be valid

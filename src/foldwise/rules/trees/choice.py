@@ -11,6 +11,7 @@ from scipy import sparse
 from foldwise import kernels
 from foldwise._sklearn.release import SINCE_1_10
 from foldwise._sklearn.trees import Limits
+from foldwise.rules.allowance import modest_memory
 from foldwise.rules.fold import Workspace
 from foldwise.rules.trees import growers
 from foldwise.rules.trees.family import Family, needs_whole_tree
@@ -63,7 +64,8 @@ def _can_count(family: Family, memory: int) -> bool:
         return False
     columns = 4 * n_features * (2 * n_rows + table.queries.shape[0])
     class_weights = 8 * n_rows * (table.n_classes[0] + 7)  # two arrays of int32, padded
-    return columns + class_weights <= _room(family, memory)
+    room = _room(family, memory)
+    return columns + class_weights <= room and 8 * n_rows * table.n_classes[0] <= modest_memory(table.X, room)
 
 
 def _room(family: Family, memory: int) -> int:

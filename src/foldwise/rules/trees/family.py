@@ -9,7 +9,7 @@ from typing import NamedTuple
 from foldwise._sklearn.trees import Limits
 from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline
-from foldwise.rules.inputs import declining_bad_data
+from foldwise.rules.inputs import declining_bad_data, warnings_may_raise
 from foldwise.rules.trees.samples import Sampler
 from foldwise.rules.trees.table import Table
 
@@ -91,6 +91,8 @@ def needs_whole_tree(limits: Limits) -> bool:
 
 def _is_consistent(blueprint: Blueprint, table: Table) -> bool:
     oob_score = blueprint.get("oob_score")
+    if (oob_score or blueprint.get("warm_start")) and warnings_may_raise():
+        return False  # neither changes a tree, but both can make a forest warn
     if not blueprint.get("bootstrap"):
         return not oob_score and blueprint.get("max_samples") is None
     # The user's own out-of-bag metric may raise, and the default one does for several labels a row.

@@ -13,6 +13,7 @@ from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from foldwise._sklearn.trees import Limits
+from foldwise.rules.allowance import modest_memory
 from foldwise.rules.base import Fit
 from foldwise.rules.trees.family import Family, Member
 from foldwise.rules.trees.growers import Grow, Grower, Grown, sharing_order
@@ -24,12 +25,13 @@ _Task = tuple[Sample, Sequence[Limits]]
 
 
 def fit_family(family: Family, grower: Grower, memory: int) -> Iterator[tuple[int, Fit]]:
-    """Half of `memory` is for predictions, so a large family goes in batches. The rest is the grower's."""
+    """Up to half of `memory` is for predictions, so a large family goes in batches. Half is the grower's."""
     n_threads = _thread_count(family)
     new_grow = partial(grower, family, memory // (2 * n_threads))
     grow_all = partial(_grow_in_threads, new_grow, n_threads) if n_threads > 1 else partial(starmap, new_grow())
     bytes_each = 8 * math.prod(family.table.prediction_shape) * (2 * n_threads + 1)
-    size, limits = max(1, memory // (2 * bytes_each)), sorted(family.trees_by_limits, key=sharing_order)
+    size = max(1, modest_memory(family.table.X, memory // 2) // bytes_each)
+    limits = sorted(family.trees_by_limits, key=sharing_order)
     for start in range(0, len(limits), size):
         yield from _fit_batch(family, limits[start : start + size], grow_all)
 

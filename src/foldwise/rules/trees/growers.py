@@ -11,6 +11,7 @@ import numpy as np
 
 from foldwise._sklearn.trees import NODE_DTYPE, Drawn, Limits, TreeBuilder
 from foldwise.kernels.trees.ranks import as_columns, unranked_features
+from foldwise.rules.allowance import modest_memory
 from foldwise.rules.trees.family import Family
 from foldwise.rules.trees.reuse import predict_with_reuse, unshared
 from foldwise.rules.trees.samples import Sample
@@ -73,7 +74,7 @@ def ordered(kernel: ModuleType, family: Family, memory: int) -> Grow:
         n_nodes, depth = kernel.grow_tree(bench, settings, sample.seed, follows)
         return builder.assemble(bench.tree.nodes[:n_nodes], bench.tree.values[:n_nodes], depth)
 
-    return _one_by_one(family, builder, build)
+    return _one_by_one(family, builder, build, memory)
 
 
 def _ordered_settings(kernel: ModuleType, family: Family, limits: Limits, min_leaf_weight: float) -> Any:
@@ -95,14 +96,16 @@ def direct(family: Family, memory: int) -> Grow:
     """Tree by tree, with scikit-learn's own builder."""
     builder, y = _builder(family), family.table.y
     return _one_by_one(
-        family, builder, lambda sample, limits: builder.build(limits, y, sample.weights, Drawn(sample.seed))
+        family, builder, lambda sample, limits: builder.build(limits, y, sample.weights, Drawn(sample.seed)), memory
     )
 
 
-def _one_by_one(family: Family, builder: TreeBuilder, build: Callable[[Sample, Limits], Any]) -> Grow:
+def _one_by_one(family: Family, builder: TreeBuilder, build: Callable[[Sample, Limits], Any], memory: int) -> Grow:
+    room = modest_memory(family.table.X, memory)
+
     def grow(sample: Sample, limits: Sequence[Limits]) -> Grown:
         grown = _empty(family, limits)
-        trees = predict_with_reuse(partial(build, sample), builder.prune, limits, family.table.queries)
+        trees = predict_with_reuse(partial(build, sample), builder.prune, limits, family.table.queries, room)
         for index, (predictions, seconds) in enumerate(trees):
             grown.predictions[index] = predictions.reshape(grown.predictions.shape[1:])
             grown.seconds[index] = seconds

@@ -16,13 +16,19 @@ _PURE = np.finfo(np.float64).eps
 
 
 def predict_with_reuse(
-    build: Callable[[Limits], Any], prune: Callable[[Any, float], Any], wanted: Sequence[Limits], queries: Any
+    build: Callable[[Limits], Any],
+    prune: Callable[[Any, float], Any],
+    wanted: Sequence[Limits],
+    queries: Any,
+    memory: int,
 ) -> Iterator[tuple[np.ndarray, float]]:
     """The predictions and the cost of the tree for each set of limits. Loose limits should come first."""
     recent: deque[_Source] = deque(maxlen=_TREES_KEPT)
     for limits in wanted:
         source = next((source for source in recent if source.serves(limits)), None)
         if source is None:
+            while sum(kept.tree.value.nbytes for kept in recent) > memory:
+                recent.pop()
             start = perf_counter()
             tree = build(limits._replace(ccp_alpha=0.0) if limits.ccp_alpha else limits)
             recent.appendleft(source := _Source(limits, tree, queries, perf_counter() - start))

@@ -84,14 +84,6 @@ class ForestRule(TreeRule):
         forests = ensemble.RandomForestClassifier, ensemble.RandomForestRegressor
         return *forests, ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor
 
-    def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
-        """Not `n_jobs`, which still says how many threads to use; its values share all their trees anyway."""
-        changes = dict(super().canonical(blueprint, needs))
-        # A classifier's out-of-bag score fails on some targets, so only `fit` can tell that it is idle.
-        if "class_weight" not in blueprint and blueprint["bootstrap"] and blueprint["oob_score"] is True:
-            changes["oob_score"] = False
-        return changes
-
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         if getattr(fold.y, "shape", ())[1:] == (1,):
             with declining_bad_data():

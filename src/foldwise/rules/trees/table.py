@@ -16,6 +16,8 @@ from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
 from foldwise.rules.inputs import checked_queries, sortable_labels
 
+_CHECKS = {"dtype": np.float32, "accept_large_sparse": False, "ensure_all_finite": False}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -31,16 +33,18 @@ class Table:
     def of(cls, fold: Fold, estimator: Any) -> "Table":
         """Raises what the estimator's `fit` or `predict` would raise, or `Decline`."""
         X, y, _ = fold.lend()
-        X, y = validate_data(estimator, X, y, multi_output=True, accept_sparse="csc", **_checks(X))
+        X, y = validate_data(estimator, X, y, multi_output=True, accept_sparse="csc", **_CHECKS)
         labels = y.reshape(len(y), -1)
         classes, numbers = _encode(labels) if is_classifier(estimator) else (None, labels)
         targets = np.ascontiguousarray(numbers, dtype=np.float64)
         if not np.isfinite(targets).all():
             raise Decline("the target has missing or infinite values")
         queries = [
-            _in_order(checked_queries(estimator, fold, accept_sparse="csr", **_checks(query))(index))
+            _in_order(checked_queries(estimator, fold, accept_sparse="csr", **_CHECKS)(index))
             for index, query in enumerate(fold.queries)
         ]
+        if not all(map(_has_usable_values, (X, *queries))):
+            raise Decline("the data has infinite values, or missing ones in a sparse matrix")
         starts = np.cumsum([0, *(query.shape[0] for query in queries)])
         weights = checked_weights(fold.sample_weight, X)
         return cls(_in_order(X), labels, targets, classes, weights, _stack(queries), starts)
@@ -84,9 +88,9 @@ def dense(X: Any) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def _checks(X: Any) -> dict[str, Any]:
-    finite = True if sparse.issparse(X) else "allow-nan"
-    return {"dtype": np.float32, "accept_large_sparse": False, "ensure_all_finite": finite}
+def _has_usable_values(X: Any) -> bool:
+    """Only dense data may have gaps. A data frame may turn out sparse, and `assume_finite` may be set."""
+    return bool(np.isfinite(X.data).all() if sparse.issparse(X) else not np.isinf(X).any())
 
 
 def _encode(labels: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:

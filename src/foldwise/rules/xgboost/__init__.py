@@ -1,6 +1,6 @@
 """XGBoost: one fit for all numbers of rounds, on one matrix for all candidates. It is never seeded."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -17,6 +17,8 @@ from foldwise.rules.xgboost.compiled import compiled_run
 from foldwise.rules.xgboost.native import BOOSTER_PARAMETERS, Prepared, boosting_matches
 
 _UNSHARED_PARAMETERS = ("callbacks", "updater", "process_type")
+# Not "approx", which leaves bins in the matrix that are weighted by one candidate's hessians.
+_SHARING_A_MATRIX = (None, "auto", "hist", "exact")
 
 
 class XGBoostRule(RoundsRule):
@@ -39,8 +41,9 @@ class XGBoostRule(RoundsRule):
     def limit(self, blueprint: Blueprint, name: str) -> float:
         return blueprint[name] if is_count(blueprint[name]) else 0
 
-    def run(self, blueprint: Blueprint, fold: Fold) -> Run:
-        if "eval_set" in fold.fit_params or blueprint["early_stopping_rounds"] or not passes(boosting_matches):
+    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+        evaluates = "eval_set" in fold.fit_params or blueprint["early_stopping_rounds"]
+        if evaluates or blueprint["tree_method"] not in _SHARING_A_MATRIX or not passes(boosting_matches):
             return _run_of(fold.fit(blueprint).estimator, fold)
         key = blueprint.key_without(self.rounds, *BOOSTER_PARAMETERS)
         prepared = kept(fold, "bins", key, lambda: Prepared.of(blueprint.build(), *fold.lend()))
