@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -42,9 +42,10 @@ class Dots:
 class Matrices:
     """Holds one kernel's values at a time. Training rows are numbered in libsvm's order: by class."""
 
-    def __init__(self, problem: Problem, compiled: ModuleType, n_kernels: int) -> None:
+    def __init__(self, problem: Problem, compiled: ModuleType, wanted: Sequence[Kernel]) -> None:
+        """`wanted` has each candidate's kernel. What no second candidate would read is not kept."""
         self._problem, self._compiled = problem, compiled
-        n_rows = len(problem.y)
+        n_rows, n_kernels = len(problem.y), len(set(wanted))
         blocks = np.zeros(n_rows, np.intp) if problem.classes is None else problem.y.astype(np.intp)
         self.order = np.argsort(blocks, kind="stable")
         self.block_starts = np.concatenate([[0], np.bincount(blocks).cumsum()])
@@ -55,7 +56,8 @@ class Matrices:
         self.norms = self._dots.norms[self._point_of]
         self._values = np.empty((n_rows + 1, n_rows), np.float32)
         ordered = problem.X[self.order]
-        self.queries = [QueryMatrix(ordered, query, share, compiled, n_kernels) for query in problem.queries]
+        query_share = share if len(wanted) > 1 else _LEAST_SHARE
+        self.queries = [QueryMatrix(ordered, query, query_share, compiled, n_kernels) for query in problem.queries]
 
     def _find_dots(self, share: float) -> tuple[Dots, np.ndarray]:
         problem, origin = self._problem, self._problem.fold.origin

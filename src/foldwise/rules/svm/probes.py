@@ -48,7 +48,7 @@ def _varied_estimators() -> list[Any]:
 def _shared_solver(problem: Problem, settings: Settings) -> Model:
     compiled = kernels.load("svm", 0.0)
     assert compiled is not None, "only asked once the kernel is loaded"
-    return SharedSolver(problem, compiled, n_kernels=1).solve(settings)
+    return SharedSolver(problem, compiled, [settings.kernel]).solve(settings)
 
 
 def _agree(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from time import perf_counter
 from typing import Any
@@ -83,7 +83,7 @@ class SupportVectors(Rule):
         with declining_bad_data():
             problem = Problem(group[0], fold)
         members = sorted(_valid_settings(problem, group))
-        with closing(_Solvers(problem, {settings.kernel for settings, _ in members})) as solvers:
+        with closing(_Solvers(problem, [settings.kernel for settings, _ in members])) as solvers:
             for settings, position in members:
                 try:
                     fit = solvers.fit(group[position], settings)
@@ -95,8 +95,8 @@ class SupportVectors(Rule):
 class _Solvers:
     """The compiled solver where it applies and repays its loading, and libsvm otherwise."""
 
-    def __init__(self, problem: Problem, wanted: Collection[Kernel]) -> None:
-        self._problem, self._n_kernels = problem, len(wanted)
+    def __init__(self, problem: Problem, wanted: Sequence[Kernel]) -> None:
+        self._problem, self._wanted = problem, wanted
         self._shared: SharedSolver | None = None
         self._may_share = (
             problem.cls in (SVC, SVR)
@@ -140,7 +140,7 @@ class _Solvers:
         self._may_share = False
         problem = self._problem
         if passes(probes.shared_matches_on_sparse if problem.is_sparse else probes.shared_matches_on_dense):
-            self._shared = SharedSolver(problem, compiled, self._n_kernels)
+            self._shared = SharedSolver(problem, compiled, self._wanted)
 
 
 def _valid_settings(problem: Problem, group: Sequence[Blueprint]) -> Iterator[tuple[Settings, int]]:

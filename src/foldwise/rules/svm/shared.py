@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from types import ModuleType
@@ -89,9 +90,9 @@ class _Path:
 class SharedSolver:
     """Solves one fold's candidates. Any order is right, and sorted order shares the most."""
 
-    def __init__(self, problem: Problem, compiled: ModuleType, n_kernels: int) -> None:
+    def __init__(self, problem: Problem, compiled: ModuleType, wanted: Sequence[Kernel]) -> None:
         self._problem, self._compiled = problem, compiled
-        self.matrices = Matrices(problem, compiled, n_kernels)
+        self.matrices = Matrices(problem, compiled, wanted)
         self._weights = problem.sample_weight[self.matrices.order]
         self._block_sizes = np.diff(self.matrices.block_starts)
         self._pairs = [] if problem.classes is None else _class_pairs(self.matrices.block_starts)
