@@ -13,7 +13,7 @@ from sklearn import config_context, model_selection
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
-from sklearn.ensemble import BaggingRegressor, RandomForestClassifier, VotingRegressor
+from sklearn.ensemble import AdaBoostRegressor, BaggingRegressor, RandomForestClassifier, VotingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
 from sklearn.neighbors import KernelDensity, KNeighborsRegressor
@@ -197,6 +197,12 @@ def test_under_other_configurations(settings):
     columns = ColumnTransformer([("a", make_pipeline(StandardScaler(), PCA()), [0, 1])], remainder="passthrough")
     with config_context(**settings):
         check_rule(after(columns), ALPHAS | {"prep__a__pca__n_components": [1, 2]}, X, y)
+
+
+def test_a_pipeline_that_cannot_route_has_no_score_of_its_own():
+    grid = {"model": [Ridge(), AdaBoostRegressor(n_estimators=2, random_state=0)]}
+    with config_context(enable_metadata_routing=True):
+        assert check_rule(after(StandardScaler()), grid, X, y).shared
 
 
 @pytest.mark.parametrize(

@@ -159,8 +159,6 @@ class _Chain:
     def _route_fit_params(self, swaps: Changes, roles: Mapping[str, Role]) -> Mapping[str, Mapping[str, str]]:
         """For each step, the keywords of its fit and the search's names for their values."""
         sources = dict(self._slot.fit_params)
-        if not sources:
-            return {}
         if get_config()["enable_metadata_routing"]:
             routed = self._route_by_request(swaps, roles, sources)
         else:
@@ -183,9 +181,12 @@ class _Chain:
         pipeline = clone(self._pipeline).set_params(**swaps)
         caller = "fit" if self._slot.role is Role.PREDICT else "fit_transform"
         try:
+            pipeline.get_metadata_routing()  # its `score` does so, even with nothing to route
+            if not sources:
+                return {}
             routed = process_routing(pipeline, caller, **sources)
-        except (TypeError, ValueError):
-            raise Opaque("its steps do not request the metadata") from None
+        except (TypeError, ValueError, AttributeError, NotImplementedError):
+            raise Opaque("its steps do not support routing, or do not request the metadata") from None
         callees = {Role.PREDICT: "fit", Role.TRANSFORM: "fit_transform", Role.RESAMPLE: "fit_resample"}
         if any(callees[role] not in routed[name] for name, role in roles.items()):
             raise Opaque("a step without fit_transform may be routed metadata")
