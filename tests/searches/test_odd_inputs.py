@@ -102,7 +102,8 @@ def is_all_shared(search):
 
 @pytest.mark.parametrize(("estimator", "grid"), MODELS, ids=class_name)
 @pytest.mark.parametrize("table", TABLES)
-def test_tables(estimator, grid, table):
+def test_tables(monkeypatch, estimator, grid, table):
+    monkeypatch.setenv("FOLDWISE_KERNELS", "always")
     compare(estimator, grid, TABLES[table], CODES if is_classifier(estimator) else TARGET)
 
 
