@@ -147,6 +147,19 @@ def test_a_patched_library_is_patched_in_the_workers_and_no_longer(monkeypatch):
     assert score(DummyRegressor(), fit_timeout=600) == plain
 
 
+def test_a_patch_that_cannot_be_sent_keeps_the_fits_in_the_caller(project, monkeypatch):
+    numbers = (number for number in range(9))
+    monkeypatch.setattr(DummyRegressor, "score", lambda *_: next(numbers))
+    with pytest.warns(UserWarning, match="DummyRegressor.score cannot be pickled"):
+        assert_workers_agree(project)
+
+
+def test_workers_with_another_release_of_a_library_give_no_score(monkeypatch):
+    monkeypatch.setattr("foldwise.__version__", "0.0.1")
+    with pytest.raises(ImportError, match=r"the calling process has 0\.0\.1"):
+        score(DummyRegressor(), fit_timeout=600)
+
+
 def test_another_backends_processes_run_the_callers_code(project, monkeypatch):
     class Foreign(joblib.parallel.LokyBackend):
         pass
@@ -154,4 +167,7 @@ def test_another_backends_processes_run_the_callers_code(project, monkeypatch):
     change_everything(project, monkeypatch)
     with joblib.parallel_config(backend=Foreign(nesting_level=0, idle_worker_timeout=1)):
         assert_workers_agree(project)
+        search = GridSearchCV(project.model.Model(), {}, cv=2).fit(X, y).set_params(n_jobs=2)
+        project.model.Model.predict = lambda self, X: X[:, 0] * 0 + sys.modules["project.model"].K
+        assert set(search.cross_val_predict(X, y)) == {10}
     joblib.externals.loky.get_reusable_executor().shutdown()

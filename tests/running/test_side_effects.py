@@ -39,6 +39,16 @@ def test_an_estimators_own_n_jobs_keeps_its_effect(estimator, scoring, backend):
     assert split_scores(search) == split_scores(expected)
 
 
+def test_an_inner_loop_meant_for_processes_works_on_copies():
+    def scorer(*_):
+        copied, shared = [], []
+        joblib.Parallel(2)(joblib.delayed(list.append)(copied, 0) for _ in range(3))
+        joblib.Parallel(2, prefer="threads")(joblib.delayed(list.append)(shared, 0) for _ in range(3))
+        return 10 * len(copied) + len(shared)
+
+    assert GridSearchCV(Actor(), {}, cv=2, n_jobs=2, scoring=scorer).fit(X, y).best_score_ == 3
+
+
 @pytest.mark.parametrize("asked", [None, -1, -2, 5])
 def test_n_jobs_means_in_a_worker_what_it_means_here(asked):
     scorer = lambda *_: joblib.effective_n_jobs(asked)  # noqa: E731

@@ -1,11 +1,11 @@
 """The winner's predictions for the rows that each of the search's folds held out."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.parallel import Parallel, delayed
 
 from foldwise._sklearn.search import count_rows, take_params
 from foldwise.assessing.own_rows import OwnRows
@@ -15,6 +15,7 @@ from foldwise.collecting.mlflow import unlogged
 from foldwise.planning import Job
 from foldwise.running import Split
 from foldwise.running.slicing import pairwise_part, rows_of
+from foldwise.running.workers.hosted import call_on_each
 from foldwise.scoring.stand_in import RESPONSE_METHODS
 
 _FOR_AN_UNSEEN_CLASS = {"predict_proba": 0.0, "predict_log_proba": -np.inf}
@@ -41,8 +42,7 @@ def predict_out_of_fold(search: Any, job: Job, method: str) -> Any:
             "The search's splits test some rows more than once, so those have no single out-of-fold prediction. "
             "Search with K-fold splits, or call scikit-learn's cross_val_predict on `best_estimator_`."
         )
-    parallel = Parallel(search.n_jobs)
-    answers = parallel(delayed(_predict_fold)(job, search.best_params_, split, method) for split in splits)
+    answers = call_on_each(partial(_predict_fold, search.best_params_, method), job, splits, search.n_jobs)
     if method == "predict" or not isinstance(answers[0].values, list):
         return _in_row_order(_joined(answers, method), tested, len(positions))
     outputs = zip(*(map(_Answer, *answer) for answer in answers), strict=True)
@@ -59,7 +59,7 @@ def _check_rows(search: Any, job: Job) -> None:
         )
 
 
-def _predict_fold(job: Job, winner: Mapping[str, Any], split: Split, method: str) -> _Answer:
+def _predict_fold(winner: Mapping[str, Any], method: str, job: Job, split: Split) -> _Answer:
     model = configured(job.estimator, winner)
     pairwise = pairwise_part(model)
     X, y = rows_of(job, split.train, split.train, pairwise)

@@ -23,6 +23,7 @@ from foldwise.running.workers.staffing import Staffing
 
 if TYPE_CHECKING:
     from foldwise.running.workers.events import Crew
+    from foldwise.running.workers.habits import Habits
 
 _SHORTEST_STINT = 0.2
 _SHORTEST_STINT_WITH_RULES = 2.0  # they keep tables of their fold from one group to the next
@@ -106,7 +107,10 @@ class Evaluator:
             return False
         from foldwise.running.workers.parcels import unsendable_state
 
-        if not (names := ", ".join(unsendable_state(self.job, batch.plan))):
+        job, values = self.job, [candidate.params for candidate in batch.plan.candidates]
+        self._habits = self._habits.with_patches()
+        code = job.estimator, job.scoring, job.fit_params, values
+        if not (names := ", ".join(unsendable_state(code, self._habits.patches or ()))):
             return False
         outcome = "the fits run one by one in this process" if can_stay else "they use what importing the file makes"
         message = f"{names} cannot be pickled for the workers, so {outcome}. Create it inside `fit` to avoid this."
@@ -160,9 +164,7 @@ class Evaluator:
         run_on_joblib(self.job, batch, schedule, parallel, listener, self.work)
 
     def _make_crew(self, traits: Traits) -> "Crew":
-        from foldwise.running.workers.habits import Habits
-
-        habits = Habits.of_caller()
+        habits = self._habits
         if self._is_on_cluster:
             from foldwise.running.workers.cluster import ClusterCrew
 
@@ -178,6 +180,12 @@ class Evaluator:
         stint = max(shortest, _STINT_FOR_A_BYTE * traits.data_bytes)
         seconds_left = None if self._settings.time_budget is None else self._deadline - monotonic()
         return Schedule(batch.plan, units, Pace(n_workers, stint, seconds_left))
+
+    @cached_property
+    def _habits(self) -> "Habits":
+        from foldwise.running.workers.habits import Habits
+
+        return Habits.of_caller()
 
     @cached_property
     def _runner(self) -> Runner:

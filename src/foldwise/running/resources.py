@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
-from joblib.parallel import ThreadingBackend, get_active_backend
+from joblib.parallel import get_active_backend
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
@@ -126,25 +126,6 @@ def _thread_pools() -> ThreadpoolController:
 def _find_thread_pools(n_modules: int) -> ThreadpoolController:
     """Looking takes as long as a small fit, and only an import brings a new library."""
     return ThreadpoolController()
-
-
-class FewThreads(ThreadingBackend):
-    """Runs an estimator's own joblib loops on at most `ceiling` threads.
-
-    The estimator still sees the `n_jobs` that it asked for. Some divide their work by it, which moves the result.
-    """
-
-    def __init__(self, ceiling: int, n_cores: int) -> None:
-        super().__init__(nesting_level=1)
-        self.ceiling, self._n_cores = ceiling, n_cores
-
-    def effective_n_jobs(self, n_jobs: int | None) -> int:
-        if n_jobs is not None and n_jobs < 0:
-            return max(self._n_cores + 1 + n_jobs, 1)
-        return int(super().effective_n_jobs(n_jobs))
-
-    def configure(self, n_jobs: int | None = 1, parallel: Any = None, **options: Any) -> int:
-        return int(super().configure(min(self.effective_n_jobs(n_jobs), self.ceiling), parallel, **options))
 
 
 def _forget_other_threads() -> None:

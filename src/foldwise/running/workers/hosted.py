@@ -1,8 +1,9 @@
 """Units on a joblib backend that we know nothing about, or in a thread of somebody else's process."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import TypeVar
 
 import joblib
 from joblib.parallel import get_active_backend
@@ -15,10 +16,12 @@ from foldwise.running.runner import Batch, Collector, Listener, Runner, Unit
 from foldwise.running.schedule import Schedule
 from foldwise.running.traits import Traits
 from foldwise.running.workers.habits import Habits
-from foldwise.running.workers.parcels import Cargo
+from foldwise.running.workers.parcels import Cargo, unsendable_state
 
 _UNITS_FOR_EACH_WORKER = 4
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _Search = tuple[Job, Batch, Habits]
 
 _one_at_a_time = threading.RLock()
@@ -57,6 +60,24 @@ def run_on_joblib(
             listener.started(fold, list(outcomes))
             for candidate, outcome in outcomes.items():
                 listener.finished(fold, candidate, outcome)
+
+
+def call_on_each(
+    function: Callable[[Job, _Item], _Result], job: Job, items: Sequence[_Item], n_jobs: int | None
+) -> list[_Result]:
+    """For ordinary fits outside a search: in joblib's processes if they can run the caller's code, or else here."""
+    if joblib.effective_n_jobs(n_jobs) > 1 and not getattr(get_active_backend()[0], "uses_threads", False):
+        habits = Habits.of_caller().for_host(has_user_code=True)
+        if not unsendable_state((function, job.estimator, job.fit_params), habits.patches or ()):
+            cargo = Cargo.of((function, job, habits))
+            return list(joblib.Parallel(n_jobs)(joblib.delayed(_call)(cargo, item) for item in items))
+    return [function(job, item) for item in items]
+
+
+def _call(cargo: Cargo, item: object) -> object:
+    function, job, habits = cargo.open()
+    with hosted(habits, thread_ceiling=1, is_thread_safe=False):
+        return function(job, item)
 
 
 def make_parallel(n_jobs: int | None, pre_dispatch: int | str) -> joblib.Parallel:

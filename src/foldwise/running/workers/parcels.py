@@ -20,6 +20,8 @@ from joblib.externals.loky.backend import resource_tracker
 from foldwise.basics.identity import is_estimator
 from foldwise.planning import Job, Plan
 from foldwise.running.runner import Batch, Runner
+from foldwise.running.workers.habits import Habits
+from foldwise.running.workers.patches import Patch
 from foldwise.running.workers.pickling import LARGE_BYTES, dump
 from foldwise.running.workers.snapshot import Snapshot
 
@@ -69,11 +71,15 @@ def unpack(head: bytes, buffers: Sequence[Any] = ()) -> Any:
         ) from error
 
 
-def unsendable_state(job: Job, plan: Plan) -> list[str]:
-    """The globals of the user's modules that a search may read, but that cannot be pickled."""
-    code = job.estimator, job.scoring, job.fit_params, [candidate.params for candidate in plan.candidates]
+def unsendable_state(code: object, patches: Sequence[Patch]) -> list[str]:
+    """What cannot be pickled, of the patches and of the globals that `code` may read in the user's modules."""
+    for patch in patches:
+        try:
+            dump(patch, lambda _: False)
+        except Exception:
+            return [str(patch)]
     try:
-        references = dump(code, lambda _: False)[1]
+        references = dump((code, patches), lambda _: False)[1]
     except Exception:  # `pack` will name the cause
         return []
     return Snapshot.of(references).left_out
@@ -98,6 +104,8 @@ def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         for params, route in value.candidates:
             yield from ((f"a candidate's value of {name}", part) for name, part in params.items())
             yield from ((f"the rule for {step.name}", step.rule) for step in route)
+    elif isinstance(value, Habits):
+        yield from ((f"the patched {patch}", patch.value) for patch in value.patches or ())
     elif isinstance(value, Batch):
         yield path, value.plan
     elif is_estimator(value):

@@ -24,6 +24,9 @@ class Patch(NamedTuple):
     name: str
     value: Any
 
+    def __str__(self) -> str:
+        return ".".join(filter(None, self[:3]))
+
 
 def find_patches() -> list[Patch]:
     """Python's own modules are passed over: users' hooks belong there, such as `sys.excepthook`."""

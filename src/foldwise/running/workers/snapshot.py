@@ -68,7 +68,9 @@ class Snapshot:
     def of(cls, references: References) -> Self:
         """All modules that are referred to, at any remove. Of large values, only those that code names."""
         snapshot, needed = cls(), set(references.names)
-        modules, live, names_in = dict(references.modules), {}, dict[_Place, set[str]]()
+        modules = dict(references.modules)
+        live: dict[_Place, Any] = {}
+        names_in: dict[_Place, set[str]] = {}
         progress = None
         while progress != (progress := (len(modules), len(needed), len(names_in))):
             for name in modules.keys() - snapshot.sources.keys():

@@ -37,7 +37,7 @@ class ThreadWorker:
             self._runner.release()
             self._tasks.put(None)
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float | None) -> None:
         self._thread.join(seconds)
 
     def _serve(self) -> None:
