@@ -43,14 +43,20 @@ def _fit_batch(
     due = _members_by_size(family, batch)
     totals, seconds = np.zeros((len(batch), *table.prediction_shape)), np.zeros(len(batch))
     growing = list(range(len(batch)))
-    for count, grown in enumerate(grow_all(_tasks(family, batch)), start=1):
-        totals += grown.predictions
-        seconds += grown.seconds
+    trees = iter(grow_all(_tasks(family, batch)))
+    for count in range(1, int(n_trees.max()) + 1):
+        _add(next(trees), totals, seconds)
         for index, member in due.get(count, ()):
             row = growing.index(index)
             yield member.position, Fit(partial(table.respond, totals[row] / count), seconds[row], table.classes_)
         if count in due and not (goes_on := n_trees[growing] > count).all():
             totals, seconds, growing = totals[goes_on], seconds[goes_on], list(compress(growing, goes_on))
+
+
+def _add(grown: Grown, totals: np.ndarray, seconds: np.ndarray) -> None:
+    """Apart from the loop, so that one tree's predictions are freed before the next are made."""
+    totals += grown.predictions
+    seconds += grown.seconds
 
 
 def _members_by_size(family: Family, batch: Sequence[Limits]) -> dict[int, list[tuple[int, Member]]]:
