@@ -20,7 +20,7 @@ from solver_checks import BINARY, NAMES, X
 from foldwise import GridSearchCV
 from foldwise.cli.messages import UserError
 from foldwise.cli.recipes import estimator_class
-from foldwise.store import fingerprint
+from foldwise.store import Fingerprinter, fingerprint
 from foldwise.testing import check_rule
 
 TABLE = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": np.resize(["x", "y", "z"], len(X))})
@@ -73,7 +73,10 @@ class Tensor:
     requires_grad = False
 
     def __init__(self, *values):
-        self.values, self.address = np.array(values), id(self)
+        self.values = np.array(values)
+
+    def __getstate__(self):
+        return self.values, id(self)
 
     def numpy(self, force):
         return self.values
@@ -89,9 +92,9 @@ def test_a_library_in_another_environment_counts_by_its_version(monkeypatch):
     library = ModuleType("layered")
     library.__file__, library.__version__ = str(Path("elsewhere", "site-packages", "layered.py")), "1"
     monkeypatch.setitem(sys.modules, "layered", library)
-    before = fingerprint(library)
+    before = Fingerprinter().examine(library)
     library.__version__ = "2"
-    assert fingerprint(library) != before
+    assert Fingerprinter().examine(library) != before
 
 
 def test_a_missing_booster_names_its_extra(monkeypatch):

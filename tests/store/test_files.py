@@ -36,7 +36,7 @@ def another_database(path):
 
 def a_newer_store(path):
     search(path).fit(X, y)
-    run_sql(path, "PRAGMA user_version = 2")
+    run_sql(path, "PRAGMA user_version = 99")
 
 
 def a_truncated_store(path):
@@ -55,7 +55,7 @@ def an_overwritten_store(path):
     [
         (a_table, "not a foldwise store"),
         (another_database, "another program's database"),
-        (a_newer_store, "format 2, which is newer"),
+        (a_newer_store, "format 99, which is newer"),
         (a_truncated_store, "corrupt"),
         (an_overwritten_store, "corrupt"),
     ],
@@ -66,6 +66,26 @@ def test_unusable_files(tmp_path, make, message):
     with pytest.raises(StoreError, match=f"study.db.*{message}"):
         search(path).fit(X, y)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("is_migrated", [False, True])
+@pytest.mark.parametrize("after", [b'"test": {"', b"fit_seco", b'"seed": ', b"MT199", b'{"alpha": '])
+def test_one_flipped_bit_is_found(tmp_path, after, is_migrated):
+    path = tmp_path / "study.db"
+    if is_migrated:
+        shutil.copy(VERSION_1, path)
+    search(path).fit(X, y)
+    pieces = path.read_bytes().split(after)
+    path.write_bytes(after.join([pieces[0], *(bytes([piece[0] ^ 1]) + piece[1:] for piece in pieces[1:])]))
+    for use in (lambda: load_search(path), lambda: search(path).fit(X, y)):
+        with pytest.raises(StoreError, match="corrupt"):
+            use()
+
+
+def test_a_damaged_version_1_file(tmp_path):
+    (path := tmp_path / "study.db").write_bytes(VERSION_1.read_bytes().replace(b"fit_seconds", b"fit_secondr"))
+    with pytest.raises(StoreError, match="corrupt"):
+        load_search(path)
 
 
 def test_a_missing_folder(tmp_path):
@@ -94,6 +114,7 @@ def test_a_full_disk_harms_neither_the_file_nor_the_finished_results(tmp_path, m
 def test_a_version_1_file_opens_whole(tmp_path):
     path = shutil.copy(VERSION_1, tmp_path)
     stored = load_search(path)
+    assert Path(path).read_bytes() == VERSION_1.read_bytes()
     assert stored.cv_results_["params"] == [{"alpha": -1}, {"alpha": 0.1}, {"alpha": 10}]
     assert stored.cv_results_["mean_test_score"][1:] == pytest.approx([0.4886, 0.1386], abs=1e-4)
     assert stored.best_params_ == {"alpha": 0.1}
@@ -101,4 +122,5 @@ def test_a_version_1_file_opens_whole(tmp_path):
     assert [(failure.candidate, failure.fold) for failure in stored.failures_] == [(0, 0), (0, 1), (0, 2)]
     with Store(path) as store:
         assert store.add_look("a test set", "another model") == ["a model", "another model"]
+    np.testing.assert_equal(load_search(path).cv_results_["mean_test_score"], stored.cv_results_["mean_test_score"])
     assert search(path).fit(X, y).best_params_ == {"alpha": 1}

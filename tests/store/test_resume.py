@@ -212,7 +212,7 @@ class Mine(Ridge):
     def fit(self, X, y):
         with open("fits", "a") as log:
             log.write(".")
-        if os.path.getsize("fits") == int(os.environ["DIE_AT"]):
+        if os.path.getsize("fits") == 7:
             os.kill(os.getpid(), 9)
         return super().fit(X, y + SHIFT)
 
@@ -225,17 +225,17 @@ print(json.dumps([results["params"], list(results["mean_test_score"]), [test.tol
 """
 
 
-def start(folder, die_at=0, shift=0):
+def start(folder, shift=0):
     script = folder / f"search_{shift}.py"
     if not script.exists():
         script.write_text(textwrap.dedent(SCRIPT.format(shift=shift)))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, script], cwd=folder, env=os.environ | {"DIE_AT": str(die_at)}, **pipes)
+    return subprocess.Popen([sys.executable, script], cwd=folder, **pipes)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_after_sigkill_only_the_missing_work_is_done(tmp_path):
-    killed = start(tmp_path, die_at=7)
+    killed = start(tmp_path)
     killed.communicate()
     assert killed.returncode == -signal.SIGKILL
     printed, warned = start(tmp_path).communicate()
@@ -254,6 +254,7 @@ def test_after_sigkill_only_the_missing_work_is_done(tmp_path):
 
 
 def test_two_processes_can_share_a_store(tmp_path):
+    (tmp_path / "fits").write_text("past the seventh")
     first, second = (process.communicate() for process in [start(tmp_path), start(tmp_path)])
     assert first == second
     assert len(json.loads(first[0])[1]) == 4

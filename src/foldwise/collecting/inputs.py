@@ -19,7 +19,7 @@ from foldwise.basics.copies import is_untidy
 from foldwise.basics.identity import walk
 from foldwise.planning import Job
 from foldwise.scoring import Scoring
-from foldwise.store import fingerprint
+from foldwise.store import Fingerprint, Fingerprinter
 
 MAX_CANDIDATES = 2_000_000
 
@@ -35,11 +35,15 @@ class Inputs:
     """All keyword arguments of `fit`, before routing."""
 
     @cached_property
-    def data_hash(self) -> str | None:
+    def data_fingerprint(self) -> Fingerprint | None:
         """None for objects nested too deeply to hash."""
         with suppress(RecursionError):
-            return fingerprint(self.job.X, self.job.y)
+            return Fingerprinter().examine(self.job.X, self.job.y)
         return None
+
+    @property
+    def data_hash(self) -> str | None:
+        return self.data_fingerprint.content if self.data_fingerprint else None
 
     @property
     def n_splits(self) -> int:

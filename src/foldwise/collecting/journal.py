@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from time import monotonic
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import psutil
@@ -22,9 +23,11 @@ from foldwise.collecting.splits import keeping_global_generator
 from foldwise.collecting.stored_outcomes import from_json, is_reusable, to_json
 from foldwise.planning import Step
 from foldwise.running import Batch, Outcome, Split
-from foldwise.store import Fingerprinter, Store, StoredBatch, StoreError
+from foldwise.store import Fingerprint, Fingerprinter, Store, StoredBatch, StoreError
 
 _COMMIT_SECONDS = 0.02
+_SCORES_REVISION = 2
+"""Raise it when stored scores may be wrong, and they are no longer reused. They can still be read."""
 _COSMETIC_SETTINGS = ("display", "print_changed_only")
 
 
@@ -36,15 +39,17 @@ class Journal:
     """
 
     def __init__(self, store: Store, inputs: Inputs, fit_timeout: float | None, is_listed: bool) -> None:
-        if inputs.data_hash is None:
+        if inputs.data_fingerprint is None:
             raise StoreError("The data's objects are nested too deeply to hash, so a store cannot tell if they change.")
         self._store, self._job, self._fit_timeout = store, inputs.job, fit_timeout
         self._is_listed = is_listed
         self._fingerprint = Fingerprinter()
         self._study = self._fingerprint(inputs.data_hash, inputs.cv, inputs.split_params)
         scoring = inputs.job.scoring
-        self._context = self._fingerprint(
-            inputs.data_hash,
+        self._unhashable: set[str] = set()
+        self._context = self._key(
+            _SCORES_REVISION,
+            self._key_of(inputs.data_fingerprint),
             dict(sorted(inputs.job.fit_params.items())),
             [
                 (name, "score" if calls_own_score(s) else s, scoring.params[name])
@@ -110,6 +115,24 @@ class Journal:
         if self._number is not None:
             self._store.end_search(self._number, record)
 
+    def _key(self, *values: Any) -> str:
+        """Equal only for values that give the same scores."""
+        try:
+            return self._key_of(self._fingerprint.examine(*values))
+        except RecursionError:
+            return self._key_of(Fingerprint(uuid4().hex, "", ("objects that are nested too deeply",)))
+
+    def _key_of(self, found: Fingerprint) -> str:
+        """What cannot be hashed whole gets a key that nothing else has."""
+        if new := [each for each in found.unhashable if each not in self._unhashable]:
+            self._unhashable.update(new)
+            warnings.warn(
+                f"The store cannot hash {' or '.join(new)}, so it cannot tell if that changes. Scores that depend on "
+                "it are saved, but never reused. To resume, let your code use plain values in its place.",
+                stacklevel=2,
+            )
+        return found.content + found.surroundings + (uuid4().hex if found.unhashable else "")
+
     def _save(self, splits: Sequence[Split]) -> list[str]:
         positions = np.arange(count_rows(self._job.X))
         return self._store.save_splits((positions[train], positions[test]) for train, test in splits)
@@ -121,11 +144,11 @@ class Journal:
         def step_key(step: Step) -> str:
             blueprint = step.blueprint
             params = dict(sorted(blueprint.params.items()))
-            return self._fingerprint(step.path, step.role.value, step.seeded, blueprint.beyond_parameters, params)
+            return self._key(step.path, step.role.value, step.seeded, blueprint.beyond_parameters, params)
 
-        sees_parameters = self._job.scoring.needs.preferences is None
+        base, sees_parameters = batch.plan.base.params, self._job.scoring.needs.preferences is None
         return [
-            self._fingerprint(*map(step_key, route), {**batch.plan.base.params, **params} if sees_parameters else None)
+            self._fingerprint(*map(step_key, route), sees_parameters and self._key({**base, **params}))
             for params, route in batch.plan.candidates
         ]
 

@@ -71,6 +71,13 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
     """
     if not Path(path).expanduser().is_file():
         raise StoreError(f"There is no store at {path}. Give the path that the search had as `store`.")
+    try:
+        return _read_search(path, estimator)
+    except (LookupError, TypeError) as error:  # format 1 has no checksums to find damage sooner
+        raise StoreError(f"The store {path} is corrupt ({error!r}). Restore it from a backup.") from error
+
+
+def _read_search(path: str | PathLike[str], estimator: Any) -> StoredSearch:
     with Store(path) as store:
         record, batches = store.latest_search()
         ledger = _read_ledger(store, batches, record["metrics"])

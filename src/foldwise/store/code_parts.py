@@ -1,57 +1,125 @@
 """Classes, functions and modules, as the parts that their fingerprints are made of.
 
-A user's class or function counts by its code, its closure, and what it reaches through globals and
-imports. An installed library's counts by its name and the library's version.
+A user's class or function counts by its code, its attributes, its closure, and what it reaches through globals and
+imports. A library's counts by its name, the library's version, and what the user has patched into it.
 """
 
 import dis
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial, partialmethod
 from importlib import import_module
-from importlib.util import find_spec, resolve_name
-from pathlib import Path
+from importlib.util import resolve_name
+from itertools import takewhile
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from foldwise.basics.libraries import is_installed
+from foldwise.basics.libraries import is_users
+from foldwise.store.surroundings import Note, version_of
 
 CODE_TYPES = (type, FunctionType, ModuleType, CodeType, BuiltinFunctionType)
-_CLASS_BOOKKEEPING = frozenset(
+_BOOKKEEPING = frozenset(
     {"__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__", "__annotations__"}
-    | {"_abc_impl", "__abstractmethods__", "__dataclass_fields__", "__dataclass_params__"}
+    | {"_abc_impl", "__abstractmethods__", "__dataclass_fields__", "__dataclass_params__", "__signature__"}
+    | {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__warningregistry__"}
 )
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+_SETTINGS = (bool, int, float, str, list, tuple, dict)
+_LOOKUPS_BY_NAME = frozenset({"eval", "exec", "globals", "__import__"})
+_FILE_READERS = ("read", "load", "genfromtxt", "fromfile")
+_WRITE_MODES = frozenset({"w", "a", "x", "wb", "ab", "xb", "wt", "at"})
 
 
 def code_parts(value: Any) -> Iterable[Any]:
     if isinstance(value, CodeType):
-        return [value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable]
+        arguments = value.co_argcount, value.co_kwonlyargcount, value.co_flags, value.co_varnames
+        return [value.co_code, value.co_consts, value.co_names, value.co_exceptiontable, arguments]
     if isinstance(value, ModuleType):
-        return [value.__name__, _source_of(value) if is_users(value.__name__) else _version(value.__name__)]
+        return [value.__name__, members_of(value) if is_users(value) else Note("module", value.__name__)]
     module, name = value.__module__ or "builtins", value.__qualname__
+    named = [module, name, Note("module", module)]
     if isinstance(value, BuiltinFunctionType):
-        return [module, name, _version(module), None if isinstance(value.__self__, ModuleType) else value.__self__]
-    if not is_users(module) and "<" not in name:
-        return [module, name, _version(module)]
+        return [*named, version_of(module), None if isinstance(value.__self__, ModuleType) else value.__self__]
+    if is_known_by_name(value):
+        return [*named, version_of(module), *_patches_of(value)]
     if isinstance(value, type):
-        members = {key: member for key, member in sorted(vars(value).items()) if key not in _CLASS_BOOKKEEPING}
-        return [name, value.__bases__, members]
+        return [name, type(value), value.__bases__, members_of(value)]
     return _function_parts(value)
 
 
+def members_of(owner: Any) -> dict[str, Any]:
+    members = getattr(owner, "__dict__", {})
+    return {name: members[name] for name in sorted(members, key=str) if name not in _BOOKKEEPING}
+
+
+def is_known_by_name(definition: Any) -> bool:
+    """Whether a class or function is compiled, or a library's. Its name alone may be borrowed, as by `wraps`."""
+    if isinstance(definition, type) and definition.__flags__ & _IMMUTABLE_TYPE:
+        return True
+    found: Any = sys.modules.get(definition.__module__)
+    if found is None or is_users(found) or (isinstance(definition, FunctionType) and _is_users_function(definition)):
+        return False
+    for name in definition.__qualname__.split("."):
+        found = getattr(found, "__dict__", {}).get(name)
+    return found is definition
+
+
+def _is_users_function(function: FunctionType) -> bool:
+    module = sys.modules.get(function.__globals__.get("__name__", ""))
+    return module is None or vars(module) is not function.__globals__ or is_users(module)
+
+
+def _patches_of(definition: Any) -> list[Any]:
+    """The user's code in a library's class, in its bases, or in the modules that define them."""
+    classes = definition.__mro__ if isinstance(definition, type) else ()
+    modules = dict.fromkeys(sys.modules.get(each.__module__) for each in (definition, *classes))
+    # A notebook puts its own things among the builtins.
+    owners = (*classes, *(module for module in modules if module not in (None, sys.modules["builtins"])))
+    return [(name, member) for owner in owners for name, member in list(vars(owner).items()) if _is_patch(member)]
+
+
+def _is_patch(member: Any) -> bool:
+    kind = type(member)
+    if kind is FunctionType:
+        # Libraries make functions with `exec` too, but in scopes that are no module's.
+        module = sys.modules.get(member.__globals__.get("__name__", ""))
+        is_decorated = "__wrapped__" in vars(member) and _is_patch(member.__wrapped__)
+        return is_decorated or (module is not None and is_users(module))
+    if kind in (staticmethod, classmethod):
+        return _is_patch(member.__func__)
+    if kind is property:
+        return _is_patch(member.fget)
+    if kind in (partial, partialmethod):
+        return True
+    cls = member if issubclass(kind, type) else kind
+    return (
+        not cls.__flags__ & _IMMUTABLE_TYPE and cls.__module__ in sys.modules and is_users(sys.modules[cls.__module__])
+    )
+
+
 def _function_parts(function: FunctionType) -> Iterator[Any]:
-    yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+    yield from (function.__name__, function.__code__, function.__defaults__, function.__kwdefaults__)
+    yield members_of(function)
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not assigned yet
-            yield cell.cell_contents
+        try:
+            yield [cell.cell_contents]
+        except ValueError:  # not assigned yet
+            yield []
     scope = function.__globals__
-    if not is_users(scope.get("__name__", "__main__")):
+    if not _is_users_function(function):
+        yield Note("module", scope["__name__"])
         return
     instructions = list(_instructions(function.__code__))
-    names = sorted({each.argval for each in instructions if each.opcode in dis.hasname})
-    reached = [scope.get(each.argval) for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    for value in (*reached, *_imported(instructions, scope.get("__package__"))):
-        yield from _with_attributes(value, names, set())
+    for position, each in enumerate(instructions):
+        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            following = (instructions[later] for later in range(position + 1, len(instructions)))
+            attributes = takewhile(lambda later: later.opname in ("LOAD_ATTR", "LOAD_METHOD"), following)
+            yield from _global(each.argval, [attribute.argval for attribute in attributes], function)
+        elif each.opname == "IMPORT_NAME":
+            level, wanted = instructions[position - 2].argval, instructions[position - 1].argval
+            yield from _imported("." * level + each.argval, wanted, scope)
+    yield from _notes_on(instructions, function.__qualname__)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -61,41 +129,53 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _imported(instructions: list[dis.Instruction], package: str | None) -> Iterator[Any]:
-    """The user's modules that a function imports as it runs. They are imported now, as it would."""
-    for level, wanted, statement in zip(instructions, instructions[1:], instructions[2:], strict=False):
-        if statement.opname == "IMPORT_NAME":
-            with suppress(Exception):  # the function will meet the error itself
-                name = resolve_name("." * level.argval + statement.argval, package)
-                top = name.partition(".")[0]
-                if not is_users(top) or not (spec := find_spec(top)) or is_installed(spec.origin):
-                    continue
-                yield from (__import__(name, fromlist=wanted.argval), import_module(name))
+def _global(name: str, attributes: list[str], function: FunctionType) -> Iterator[Any]:
+    if name in function.__globals__:
+        yield from _reached(function.__globals__[name], attributes)
+    elif name in _LOOKUPS_BY_NAME:
+        yield Note("unhashable", f"what {function.__qualname__} reaches through {name}()")
+    else:
+        yield from _reached(sys.modules["builtins"], [name])
 
 
-def _with_attributes(value: Any, names: list[str], seen: set[str]) -> Iterator[Any]:
-    """A value and, of a user's module, every attribute that the code might read."""
-    yield value
-    if isinstance(value, ModuleType) and is_users(value.__name__) and value.__name__ not in seen:
-        seen.add(value.__name__)
-        for name in names:
-            yield from _with_attributes(vars(value).get(name), names, seen)
+def _reached(value: Any, attributes: Iterable[str]) -> Iterator[Any]:
+    """Of `module.a.b`, just what is named. A user's module that is used in any other way counts whole."""
+    is_in_library = False
+    for name in attributes:
+        if not isinstance(value, ModuleType):
+            break
+        if is_in_library := not is_users(value):
+            yield Note("module", value.__name__.partition(".")[0])
+            value = getattr(value, name, None)
+        elif name in vars(value):
+            value = vars(value)[name]
+        else:
+            break
+    # A library's other objects are its own business: streams, caches, global random generators.
+    if not is_in_library or type(value) in _SETTINGS or isinstance(value, (type, FunctionType)) or _is_patch(value):
+        yield value
 
 
-def _source_of(module: ModuleType) -> bytes | None:
-    with suppress(OSError):
-        return Path(getattr(module, "__file__", None) or "").read_bytes()
-    return None
+def _imported(name: str, wanted: tuple[str, ...] | None, scope: Mapping[str, Any]) -> Iterator[Any]:
+    """What a function imports as it runs. It is imported now, but of a library only the top."""
+    with suppress(Exception):  # the function will meet the error itself
+        name = resolve_name(name, scope.get("__package__"))
+        yield (top := import_module(name.partition(".")[0])).__name__
+        if not is_users(top):
+            yield top
+        elif wanted:
+            module = __import__(name, fromlist=wanted)
+            yield from (part for each in wanted for part in _reached(module, [each]))
+        else:
+            yield from (import_module(name), top)
 
 
-def is_users(module_name: str) -> bool:
-    if module_name.partition(".")[0] in sys.stdlib_module_names:
-        return False
-    return module_name == "__main__" or not is_installed(getattr(sys.modules.get(module_name), "__file__", None))
-
-
-def _version(module_name: str) -> Any:
-    package = module_name.partition(".")[0]
-    if package in sys.stdlib_module_names or package not in sys.modules:
-        return None
-    return str(vars(sys.modules[package]).get("__version__", "")) or _source_of(sys.modules[module_name])
+def _notes_on(instructions: list[dis.Instruction], function_name: str) -> Iterator[Note]:
+    names = {each.argval for each in instructions if each.opcode in dis.hasname}
+    texts = {each.argval for each in instructions if each.opcode in dis.hasconst and type(each.argval) is str}
+    if names & {"environ", "getenv"}:
+        yield Note("reads variables")
+    if any(name.startswith(_FILE_READERS) for name in names) or ("open" in names and not texts & _WRITE_MODES):
+        yield Note("reads files")
+    if "import_module" in names:
+        yield Note("unhashable", f"what {function_name} reaches through import_module()")

@@ -2,17 +2,22 @@
 
 import io
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from foldwise.basics.containers import is_from
+from foldwise.store.code_parts import is_known_by_name
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _MANY = 100
+_PICKLING_METHODS = ("__getstate__", "__reduce__", "__reduce_ex__")
+_CACHED_FUNCTION = type(cache(len))
 
 
 def data_parts(value: Any) -> Iterable[Any] | None:
@@ -34,7 +39,7 @@ def data_parts(value: Any) -> Iterable[Any] | None:
     if is_from("pandas", kind, "RangeIndex"):
         return [value.name, value.start, value.stop, value.step]
     if is_from("pandas", kind, "Series", "Index"):
-        return [value.name, getattr(value, "index", None), *_column_parts(value)]
+        return [value.name, getattr(value, "index", None), *_column_parts(value), *getattr(value, "attrs", {}).items()]
     if is_from("polars", kind, "DataFrame"):
         return value.get_columns()
     if is_from("polars", kind, "Series"):
@@ -48,24 +53,47 @@ def data_parts(value: Any) -> Iterable[Any] | None:
 def _sequence_parts(items: Any) -> Iterable[Any]:
     kinds = set(map(type, items))
     if kinds <= PLAIN:
-        return [_pickled(items, by_value=True)]
+        return [_pickled(items)]
     holds_code = any("__call__" in dir(kind) or hasattr(kind, "get_params") for kind in kinds)
     if len(items) > _MANY and not holds_code:
         with suppress(Exception):  # rows of data, which are too many to visit one by one
-            return [kinds, _pickled(items, by_value=False)]
+            pickler = _RowPickler(content := io.BytesIO())
+            pickler.dump(items)
+            return [kinds, content.getbuffer(), *pickler.left_out]
     return items
 
 
-def _pickled(items: Any, by_value: bool) -> memoryview:
-    """By value, it does not matter which equal items are the same object; but cycles would never end."""
+class _RowPickler(pickle.Pickler):
+    """Lists what its pickle only names, or may not hold whole."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=4)
+        self.left_out: list[Any] = []
+        self._may_hide_state: Callable[[type], bool] = cache(_may_hide_state)
+
+    def reducer_override(self, value: Any) -> Any:
+        is_definition = isinstance(value, (type, FunctionType))
+        if not is_known_by_name(value) if is_definition else self._may_hide_state(type(value)):
+            self.left_out.append(value)
+        return NotImplemented
+
+
+def _may_hide_state(kind: type) -> bool:
+    if is_known_by_name(kind):
+        return kind is _CACHED_FUNCTION
+    return any(getattr(kind, name) is not getattr(object, name) for name in _PICKLING_METHODS)
+
+
+def _pickled(items: Any) -> memoryview:
+    """By value, so that it does not matter which equal items are the same object."""
     pickler = pickle.Pickler(content := io.BytesIO(), protocol=4)
-    pickler.fast = by_value
+    pickler.fast = True
     pickler.dump(items)
     return content.getbuffer()
 
 
 def _array_parts(array: np.ndarray) -> Iterator[Any]:
-    yield from (array.dtype.str, str(array.dtype.names), array.shape)
+    yield from (array.dtype.str, str(array.dtype.names and array.dtype), array.shape)
     if array.dtype.hasobject or array.dtype.kind == "T":
         yield array.ravel().tolist()
         return
@@ -75,7 +103,7 @@ def _array_parts(array: np.ndarray) -> Iterator[Any]:
 
 
 def _frame_parts(frame: Any) -> Iterator[Any]:
-    yield from (frame.index, frame.columns)
+    yield from (frame.index, frame.columns, *frame.attrs.items())
     dtypes = set(frame.dtypes)
     if frame.shape[1] > _MANY and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
         yield frame.to_numpy()

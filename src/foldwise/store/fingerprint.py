@@ -1,36 +1,67 @@
 """Digests of data, estimators and code that are the same in every process."""
 
-import copyreg
 import hashlib
-import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import cached_property
-from types import FunctionType, MethodType, ModuleType
-from typing import Any
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import PurePath
+from types import FunctionType, MappingProxyType, ModuleType
+from typing import Any, NamedTuple
 
-from foldwise._sklearn.estimators import clones_by_parameters
-from foldwise.store.code_parts import CODE_TYPES, code_parts, is_users
+from foldwise.store.code_parts import CODE_TYPES, code_parts
 from foldwise.store.data_parts import PLAIN, data_parts
+from foldwise.store.object_parts import added_state, object_parts
+from foldwise.store.surroundings import Note, Surroundings
+
+_MOST_NAMES = 100
+
+
+class Fingerprint(NamedTuple):
+    content: str
+    surroundings: str
+    """Of the libraries, environment variables and files that the value uses."""
+    unhashable: tuple[str, ...]
+    """What neither digest covers. If there is any, equal digests prove nothing."""
 
 
 def fingerprint(*values: Any) -> str:
     return Fingerprinter()(*values)
 
 
+@dataclass
+class _Met:
+    """What was met on the way through a value."""
+
+    notes: set[Note] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
+
+
 class Fingerprinter:
     """Remembers the digests of classes and functions, so use one only while no code changes."""
 
     def __init__(self) -> None:
-        self._definitions: dict[int, tuple[Any, bytes]] = {}
+        self._definitions: dict[int, tuple[Any, bytes, _Met]] = {}
         self._open: list[int] = []
         self._open_definitions = 0
+        self._met = _Met()
+        self._surroundings = Surroundings()
 
     def __call__(self, *values: Any) -> str:
+        """The digest of the content alone."""
+        self._met = _Met()
         return self._digest(values).hex()[:32]
+
+    def examine(self, *values: Any) -> Fingerprint:
+        content, met = self(*values), self._met
+        surroundings = hashlib.sha256(ascii(list(self._surroundings(met.notes, met.texts))).encode()).hexdigest()
+        unhashable = sorted(note.subject for note in met.notes if note.kind == "unhashable")
+        return Fingerprint(content, surroundings, tuple(unhashable))
 
     def _digest(self, value: Any) -> bytes:
         if type(value) in PLAIN:
+            if type(value) is str:
+                self._met.texts.add(value)
             return ascii(value).encode()
         if id(value) in self._open:
             return b"cycle %d" % (len(self._open) - self._open.index(id(value)))
@@ -39,15 +70,21 @@ class Fingerprinter:
         return self._digest_parts(value)
 
     def _definition_digest(self, definition: Any) -> bytes:
-        if id(definition) in self._definitions:
-            return self._definitions[id(definition)][1]
-        known = dict(self._definitions)
-        self._open_definitions += 1
-        digest = self._digest_parts(definition)
-        self._open_definitions -= 1
-        if not self._open_definitions:
-            self._definitions = known  # inner digests can depend on where a cycle was entered
-        self._definitions[id(definition)] = definition, digest
+        if id(definition) not in self._definitions:
+            known = self._definitions if self._open_definitions else dict(self._definitions)
+            outer, met = self._met, _Met()
+            self._met = met
+            self._open_definitions += 1
+            try:
+                digest = self._digest_parts(definition)
+            finally:
+                self._open_definitions -= 1
+                # Inner digests can depend on where a cycle was entered, so they last only for the outermost one.
+                self._definitions, self._met = known, outer
+            self._definitions[id(definition)] = definition, digest, met
+        _, digest, met = self._definitions[id(definition)]
+        self._met.notes |= met.notes
+        self._met.texts |= met.texts
         return digest
 
     def _digest_parts(self, value: Any) -> bytes:
@@ -55,6 +92,9 @@ class Fingerprinter:
         self._open.append(id(value))
         try:
             for part in self._parts(value):
+                if type(part) is Note:
+                    self._met.notes.add(part)
+                    continue
                 content = part if isinstance(part, memoryview) else self._digest(part)
                 digest.update(b"%d:" % len(content))
                 digest.update(content)
@@ -63,32 +103,15 @@ class Fingerprinter:
         return digest.digest()
 
     def _parts(self, value: Any) -> Iterable[Any]:
-        if isinstance(value, (set, frozenset)):
-            return sorted(map(self._digest, value))
-        if isinstance(value, Mapping):
+        if value is sys.modules:
+            return [Note("unhashable", "what is reached through sys.modules")]
+        if type(value) in (dict, MappingProxyType):
             return [part for pair in value.items() for part in pair]
         if isinstance(value, CODE_TYPES):
             return code_parts(value)
-        return data_parts(value) or _object_parts(value)
-
-
-def _object_parts(value: Any) -> Iterable[Any]:
-    # Lazy proxies, such as Dask's, have every attribute; their classes do not.
-    if hasattr(type(value), "get_params") and clones_by_parameters(value):
-        # Fitted state counts too: the estimator may sit in a closure or a FrozenEstimator.
-        state = {name: part for name, part in getattr(value, "__dict__", {}).items() if "_callback" not in name}
-        return [type(value), dict(sorted((state | value.get_params(deep=False)).items()))]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, property):
-        return [value.fget, value.fset]
-    if isinstance(value, cached_property):
-        return [value.func]
-    if hasattr(value, "__wrapped__"):  # staticmethod, lru_cache, numba and the like
-        return [type(value), value.__wrapped__]
-    if not isinstance(value, (logging.Logger, Iterator)):
-        with suppress(Exception):
-            reduce = copyreg.dispatch_table.get(type(value))
-            recipe = reduce(value) if reduce else value.__reduce_ex__(4)
-            return [recipe] if isinstance(recipe, str) else [list(p) if isinstance(p, Iterator) else p for p in recipe]
-    return [type(value), getattr(value, "__dict__", None) if is_users(type(value).__module__) else None]
+        if isinstance(value, PurePath):
+            self._met.texts.add(str(value))
+        elif type(value) in (list, tuple) and len(value) <= _MOST_NAMES:
+            self._met.texts.update(item for item in value if type(item) is str)
+        parts = sorted(map(self._digest, value)) if isinstance(value, (set, frozenset)) else data_parts(value)
+        return chain(object_parts(value) if parts is None else parts, added_state(value))

@@ -1,6 +1,7 @@
 """What searches keep in a store, as plain values. Nothing in it is ever unpickled."""
 
 import json
+import sqlite3
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from foldwise.store.database import Database, StoreError
+from foldwise.store.database import Database, StoreError, put, verified
 from foldwise.store.fingerprint import fingerprint
 
 Rows = tuple[np.ndarray, np.ndarray]
@@ -44,60 +45,67 @@ class Store:
     def settle_generator(self, study: str, state: Json) -> Json:
         """The state of the random generator with which this study first began."""
         with self._database.writing() as sql:
-            sql.execute("INSERT OR IGNORE INTO studies VALUES (?, NULL, ?)", (study, json.dumps(state)))
+            put(sql, "studies", [(study, None, json.dumps(state))], replace=False)
             return json.loads(sql.execute("SELECT generator FROM studies WHERE key = ?", (study,)).fetchone()[0])
 
     def settle_seed(self, study: str, seed: int) -> int:
         with self._database.writing() as sql:
-            sql.execute("UPDATE studies SET seed = ? WHERE key = ? AND seed IS NULL", (seed, study))
-            return sql.execute("SELECT seed FROM studies WHERE key = ?", (study,)).fetchone()[0]
+            first, generator = sql.execute("SELECT seed, generator FROM studies WHERE key = ?", (study,)).fetchone()
+            if first is not None:
+                return first
+            put(sql, "studies", [(study, seed, generator)])
+            return seed
 
     def save_splits(self, splits: Iterable[Rows]) -> list[str]:
         """Keep splits of row positions, and return their keys."""
         packed = [(fingerprint(train, test), _pack(train), _pack(test)) for train, test in splits]
         with self._database.writing() as sql:
-            sql.executemany("INSERT OR IGNORE INTO splits VALUES (?, ?, ?)", packed)
+            put(sql, "splits", packed, replace=False)
         return [key for key, *_ in packed]
 
     def splits(self, keys: Sequence[str]) -> list[Rows]:
         with self._database.reading() as sql:
-            rows = (sql.execute("SELECT train, test FROM splits WHERE key = ?", (key,)).fetchone() for key in keys)
+            rows = [sql.execute("SELECT train, test FROM splits WHERE key = ?", (key,)).fetchone() for key in keys]
+            if None in rows:
+                raise sqlite3.DatabaseError("a split is missing")
             return [(_unpack(train), _unpack(test)) for train, test in rows]
 
     def settle_draw(self, draw: str, split_keys: Sequence[str]) -> list[str]:
         """The splits that a splitter gave when it was first asked."""
         with self._database.writing() as sql:
-            sql.execute("INSERT OR IGNORE INTO draws VALUES (?, ?)", (draw, json.dumps(split_keys)))
+            put(sql, "draws", [(draw, json.dumps(split_keys))], replace=False)
             return json.loads(sql.execute("SELECT splits FROM draws WHERE key = ?", (draw,)).fetchone()[0])
 
     def outcomes(self, fold: str, candidates: Sequence[str]) -> dict[str, Json]:
-        query = "SELECT candidate, outcome FROM json_each(?) CROSS JOIN outcomes ON fold = ? AND candidate = value"
+        query = "SELECT outcomes.* FROM json_each(?) CROSS JOIN outcomes ON fold = ? AND candidate = value"
         with self._database.reading() as sql:
-            return {key: json.loads(outcome) for key, outcome in sql.execute(query, (json.dumps(candidates), fold))}
+            rows = verified(sql.execute(query, (json.dumps(candidates), fold)))
+            return {key: json.loads(outcome) for _, key, outcome in rows}
 
     def save_progress(self, search: int, outcomes: Iterable[tuple[str, str, Json]], running: Json) -> None:
         """Commit outcomes, as (fold, candidate, outcome), and what the search is fitting now."""
         with self._database.writing() as sql:
-            rows = ((fold, candidate, json.dumps(outcome)) for fold, candidate, outcome in outcomes)
-            sql.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?)", rows)
-            sql.execute("UPDATE running SET work = ? WHERE search = ?", (json.dumps(running), search))
+            put(sql, "outcomes", ((fold, candidate, json.dumps(outcome)) for fold, candidate, outcome in outcomes))
+            rows = sql.execute("SELECT search, process FROM running WHERE search = ?", (search,))
+            put(sql, "running", ((*row, json.dumps(running)) for row in rows))
 
     def begin_search(self, study: str, record: Json, process: Json) -> int:
         with self._database.writing() as sql:
-            sql.execute("INSERT INTO searches VALUES (NULL, ?, ?)", (study, json.dumps(record)))
-            (search,) = sql.execute("SELECT last_insert_rowid()").fetchone()
-            sql.execute("INSERT INTO running VALUES (?, ?, '[]')", (search, json.dumps(process)))
+            search = _next_id(sql, "searches")
+            put(sql, "searches", [(search, study, json.dumps(record))])
+            put(sql, "running", [(search, json.dumps(process), "[]")])
             return search
 
     def save_batch(self, search: int, batch: StoredBatch) -> None:
         with self._database.writing() as sql:
             (number,) = sql.execute("SELECT count(*) FROM batches WHERE search = ?", (search,)).fetchone()
-            sql.execute("INSERT INTO batches VALUES (?, ?, ?)", (search, number, json.dumps(vars(batch))))
+            put(sql, "batches", [(search, number, json.dumps(vars(batch)))])
 
     def end_search(self, search: int, record: Json = None) -> None:
         with self._database.writing() as sql:
             if record is not None:
-                sql.execute("UPDATE searches SET record = ? WHERE id = ?", (json.dumps(record), search))
+                rows = sql.execute("SELECT id, study FROM searches WHERE id = ?", (search,))
+                put(sql, "searches", ((*row, json.dumps(record)) for row in rows))
             sql.execute("DELETE FROM running WHERE search = ?", (search,))
 
     def unended_searches(self, study: str) -> list[tuple[int, Json, Json]]:
@@ -108,6 +116,7 @@ class Store:
 
     def latest_search(self) -> tuple[Json, list[StoredBatch]]:
         """The record and the batches of the search that began last."""
+        self._database.verify("outcomes")  # one with a damaged key would pass for unfinished
         with self._database.reading() as sql:
             query = "SELECT id, record FROM searches WHERE id = (SELECT max(search) FROM batches)"
             if (found := sql.execute(query).fetchone()) is None:
@@ -118,8 +127,12 @@ class Store:
     def add_look(self, test_set: str, model: str) -> list[str]:
         """Count a look at a test set, and return the model of each look at it so far."""
         with self._database.writing() as sql:
-            sql.execute("INSERT INTO looks VALUES (NULL, ?, ?)", (test_set, model))
+            put(sql, "looks", [(_next_id(sql, "looks"), test_set, model)])
             return [m for (m,) in sql.execute("SELECT model FROM looks WHERE test_set = ? ORDER BY id", (test_set,))]
+
+
+def _next_id(sql: sqlite3.Connection, table: str) -> int:
+    return sql.execute(f"SELECT coalesce(max(id), 0) + 1 FROM {table}").fetchone()[0]
 
 
 def _pack(rows: np.ndarray) -> bytes:
