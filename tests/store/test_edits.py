@@ -44,6 +44,7 @@ EDITS = {
     "module by getattr": "import tabnanny\ntabnanny.n = $\ndef k(): return getattr(tabnanny, 'n')",
     "import in a function": "import tabnanny\ntabnanny.n = $\ndef k():\n from tabnanny import n\n return n",
     "patched library": "from netrc import netrc as N\nN.__len__ = lambda _: $\ndef k(): return len(N(os.devnull))",
+    "distribution": "from scipy.stats import norm\nnp.random.rand()\ndef k(): return int(norm.mean($))",
     "variable": "os.environ['COLUMNS_KEPT'] = '$'\ndef k(): return int(os.environ['COLUMNS_KEPT'])",
     "file": "pathlib.Path('n.txt').write_text('$')\ndef k(): return int(np.loadtxt('n.txt'))",
 }

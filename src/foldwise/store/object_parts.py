@@ -13,6 +13,7 @@ from types import MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from foldwise._sklearn.estimators import clones_by_parameters
 from foldwise.store.code_parts import is_known_by_name, members_of
@@ -42,6 +43,8 @@ def object_parts(value: Any) -> Iterable[Any]:
         return [kind, value.__wrapped__, _numba_options(value)]
     if value is os.environ:
         return [Note("reads variables")]
+    if value is check_random_state(None):  # NumPy's global one, which SciPy's distributions hold; a study replays it
+        return []
     if isinstance(value, _WITHOUT_EFFECT) or _is_output(value):
         return []
     return _pickled_parts(value)
