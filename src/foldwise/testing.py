@@ -28,12 +28,14 @@ def check_rule(
     X: Any,
     y: Any = None,
     fit_params: Mapping[str, Any] | None = None,
+    *,
+    warnings_as_errors: str | None = None,
     **search_options: Any,
 ) -> Work:
     """Assert that a grid search gives scikit-learn's answer, and return how its fits were made.
 
-    Split scores, raw predictions and failures must be equal bit for bit, and no rule may crash on a
-    valid candidate. A search with unseeded steps is compared with `share=False`, which uses the same seeds.
+    Split scores, raw predictions with their dtypes, and failures must be equal bit for bit, and no rule may crash
+    on a valid candidate. A search with unseeded steps is compared with `share=False`, which uses the same seeds.
 
     Parameters
     ----------
@@ -41,6 +43,9 @@ def check_rule(
         As for `GridSearchCV`. The defaults here are three folds and no refit.
     X, y, fit_params
         As for its `fit`.
+    warnings_as_errors : str, optional
+        A regular expression, as for `warnings.filterwarnings`. In both searches, warnings whose
+        message matches it are raised. All others are ignored.
 
     Returns
     -------
@@ -53,21 +58,22 @@ def check_rule(
     if _can_add_fingerprints(deepcopy(pristine), param_grid, y, options):
         options["scoring"] = _with_fingerprints(options.get("scoring"))
     ours = GridSearchCV(estimator, param_grid, **options)
-    our_error = _fit(ours, X, y, fit_params)
+    our_error = _fit(ours, X, y, fit_params, warnings_as_errors)
     record = getattr(ours, "record_", {})
     if any(caution["kind"] == "unseeded" for caution in record.get("cautions", ())):
         theirs = GridSearchCV(pristine, param_grid, **options).set_params(share=False)
     else:
         common = {name: options[name] for name in options.keys() & signature(model_selection.GridSearchCV).parameters}
         theirs = model_selection.GridSearchCV(pristine, param_grid, **common | {"n_jobs": 1})
-    their_error = _fit(theirs, X, y, fit_params)
+    their_error = _fit(theirs, X, y, fit_params, warnings_as_errors)
     if hasattr(theirs, "cv_results_"):
         assert record, f"Only foldwise raised {our_error!r}"
         assert_same_results(ours.cv_results_, theirs.cv_results_)
     else:
         assert type(our_error) is type(their_error), f"scikit-learn raised {their_error!r}, foldwise {our_error!r}"
     work = Work(**{kind: Counter(counts) for kind, counts in record.get("work", {}).items()})
-    assert not (crashes := [reason for reason in work.declined if CRASH in reason]), crashes
+    if warnings_as_errors is None:  # a raised warning rightly stops a rule
+        assert not (crashes := [reason for reason in work.declined if CRASH in reason]), crashes
     return work
 
 
@@ -85,8 +91,12 @@ def assert_same_results(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> N
             )
 
 
-def _fit(search: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None) -> Exception | None:
+def _fit(
+    search: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None, warnings_as_errors: str | None
+) -> Exception | None:
     with keeping_global_generator(), warnings.catch_warnings(action="ignore"):
+        if warnings_as_errors is not None:
+            warnings.filterwarnings("error", warnings_as_errors)
         try:
             search.fit(X, y, **fit_params or {})
         except Exception as error:
@@ -121,4 +131,4 @@ def _fingerprint(y_true: Any, response: Any, pos_label: Any) -> float:
     values = np.asarray(response)
     if values.dtype.kind == "f":
         return zlib.crc32((values + 0.0).tobytes())  # -0.0 counts as 0.0
-    return zlib.crc32(repr(values.tolist()).encode())
+    return zlib.crc32(repr((values.dtype, values.tolist())).encode())

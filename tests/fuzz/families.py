@@ -7,7 +7,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import SelectFdr, SelectFpr, SelectFwe, SelectKBest, SelectPercentile
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
@@ -42,12 +42,36 @@ HISTOGRAM = {
     "l2_regularization": [0.0, 1.0],
     "early_stopping": BOTH,
 }
-BAGGING = {"n_estimators": [1, 3, 5], "max_samples": [1.0, 0.5], "max_features": [1.0, 2], "bootstrap": BOTH}
+BAGGING = {
+    "n_estimators": [1, 3, 5, 30],
+    "max_samples": [1.0, 0.5],
+    "max_features": [1.0, 2],
+    "bootstrap": BOTH,
+    "bootstrap_features": BOTH,
+    "oob_score": BOTH,
+}
 BOOSTER = ROUNDS | {"subsample": [1.0, 0.6, 2], "colsample_bytree": [1.0, 0.5], "reg_lambda": [0, 1]}
-XGBOOST = BOOSTER | {"max_depth": [1, 3, 20], "max_bin": [8, 256], "tree_method": ["hist", "exact"], "gamma": [0, 1]}
-LIGHTGBM = BOOSTER | {"max_depth": [-1, 2, 9], "num_leaves": [3, 31, 1], "min_child_samples": [1, 5, 20]}
+XGBOOST = BOOSTER | {
+    "max_depth": [1, 3, 20],
+    "max_bin": [8, 256],
+    "tree_method": ["hist", "approx", "exact"],
+    "gamma": [0, 1],
+    "reg_alpha": [0, 0.3],
+    "min_child_weight": [0, 1, 2.7],
+    "random_state": [0, 1],
+}
+LIGHTGBM = BOOSTER | {
+    "max_depth": [-1, 2, 9],
+    "num_leaves": [3, 31, 1],
+    "min_child_samples": [1, 5, 20],
+    "reg_alpha": [0, 0.3],
+    "min_split_gain": [0.0, 0.1],
+    "subsample_freq": [0, 1],
+}
+COST = {"C": [0.01, 1, 30, -1]}
+NU = {"nu": [0.1, 0.3, 0.9, 2]}
+MULTICLASS = {"decision_function_shape": ["ovr", "ovo"], "break_ties": BOTH}
 KERNEL = {
-    "C": [0.01, 1, 30, -1],
     "kernel": ["linear", "rbf", "poly", "sigmoid"],
     "gamma": ["scale", "auto", 0.1, -1],
     "degree": [2, 3],
@@ -89,6 +113,7 @@ PERCEPTRON = {
 
 CLASSIFIERS = [
     (tree.DecisionTreeClassifier(), TREE | IMPURITY | SPLITTER),
+    (tree.ExtraTreeClassifier(), TREE | IMPURITY | SPLITTER),
     (ensemble.RandomForestClassifier(4), FOREST | IMPURITY),
     (ensemble.ExtraTreesClassifier(4), FOREST | IMPURITY),
     (ensemble.GradientBoostingClassifier(n_estimators=4), GRADIENT | {"loss": ["log_loss", "exponential"]}),
@@ -99,8 +124,12 @@ CLASSIFIERS = [
     ),
     (ensemble.BaggingClassifier(n_estimators=3), BAGGING),
     (XGBClassifier(n_estimators=4, n_jobs=1), XGBOOST),
-    (LGBMClassifier(n_estimators=4, min_child_samples=3, n_jobs=1, verbose=-1), LIGHTGBM | WEIGHTED),
-    (svm.SVC(max_iter=3000), KERNEL | WEIGHTED | {"decision_function_shape": ["ovr", "ovo"], "break_ties": BOTH}),
+    (
+        LGBMClassifier(n_estimators=4, min_child_samples=3, n_jobs=1, verbose=-1),
+        LIGHTGBM | WEIGHTED | {"sigmoid": [1.0, 10**-0.5]},
+    ),
+    (svm.SVC(max_iter=3000), KERNEL | COST | WEIGHTED | MULTICLASS),
+    (svm.NuSVC(max_iter=3000), KERNEL | NU | WEIGHTED | MULTICLASS),
     (
         svm.LinearSVC(),
         PENALISED | WEIGHTED | {"penalty": ["l1", "l2"], "dual": ["auto", True], "loss": ["hinge", "squared_hinge"]},
@@ -117,10 +146,12 @@ CLASSIFIERS = [
     (naive_bayes.MultinomialNB(), COUNTS),
     (naive_bayes.ComplementNB(), COUNTS | {"norm": BOTH}),
     (naive_bayes.BernoulliNB(), COUNTS | {"binarize": [0.0, 1.0, None]}),
+    (naive_bayes.CategoricalNB(min_categories=12), COUNTS | {"min_categories": [12, 20, None]}),
     (neural_network.MLPClassifier((3,), max_iter=5), PERCEPTRON),
 ]
 REGRESSORS = [
     (tree.DecisionTreeRegressor(), TREE | ERROR | SPLITTER),
+    (tree.ExtraTreeRegressor(), TREE | ERROR | SPLITTER),
     (ensemble.RandomForestRegressor(4), FOREST | ERROR),
     (ensemble.ExtraTreesRegressor(4), FOREST | ERROR),
     (ensemble.GradientBoostingRegressor(n_estimators=4), GRADIENT | {"loss": ["squared_error", "huber", "quantile"]}),
@@ -131,8 +162,14 @@ REGRESSORS = [
     (ensemble.AdaBoostRegressor(n_estimators=4), ROUNDS | {"loss": ["linear", "square"]}),
     (ensemble.BaggingRegressor(n_estimators=3), BAGGING),
     (XGBRegressor(n_estimators=4, n_jobs=1), XGBOOST),
-    (LGBMRegressor(n_estimators=4, min_child_samples=3, n_jobs=1, verbose=-1), LIGHTGBM | {"subsample_freq": [0, 1]}),
-    (svm.SVR(max_iter=3000), KERNEL | {"epsilon": [0.1, 1.0]}),
+    (XGBRegressor(n_estimators=4, n_jobs=1, tree_method="approx", max_bin=8, subsample=0.7), XGBOOST),
+    (LGBMRegressor(n_estimators=4, min_child_samples=3, n_jobs=1, verbose=-1), LIGHTGBM),
+    (svm.SVR(max_iter=3000), KERNEL | COST | {"epsilon": [0.1, 1.0]}),
+    (svm.NuSVR(max_iter=3000), KERNEL | COST | NU),
+    (
+        svm.LinearSVR(),
+        PENALISED | {"epsilon": [0.0, 0.1], "loss": ["epsilon_insensitive", "squared_epsilon_insensitive"]},
+    ),
     (neighbors.KNeighborsRegressor(), NEIGHBOURS),
     (linear_model.Ridge(), RIDGE),
     (linear_model.Lasso(), LASSO),
@@ -140,6 +177,18 @@ REGRESSORS = [
     (linear_model.SGDRegressor(), SGD),
     (neural_network.MLPRegressor(hidden_layer_sizes=(3,), max_iter=5), PERCEPTRON),
 ]
+DENSITY = (
+    neighbors.KernelDensity(),
+    {
+        "bandwidth": [0.05, 0.3, 1, 7.0, "scott", 0],
+        "kernel": ["gaussian", "exponential", "tophat"],
+        "algorithm": ["auto", "kd_tree", "ball_tree"],
+        "leaf_size": [2, 40],
+        "breadth_first": BOTH,
+        "rtol": [0, 0.01],
+    },
+)
+MODELS = [*CLASSIFIERS, *REGRESSORS, DENSITY]
 TRANSFORMERS = [
     (SimpleImputer(), {"strategy": ["mean", "median", "none"]}),
     (StandardScaler(with_mean=False), {"with_mean": BOTH, "with_std": BOTH}),
@@ -147,6 +196,8 @@ TRANSFORMERS = [
     (PolynomialFeatures(), {"degree": [1, 2]}),
     (PCA(), {"n_components": [1, 2, 0.9, 99], "whiten": BOTH, "svd_solver": ["auto", "full", "randomized"]}),
     (SelectKBest(k=2), {"k": [1, 3, "all", 99]}),
+    (SelectPercentile(percentile=50), {"percentile": [34, 70.0, 100, 101]}),
+    *((selector(alpha=0.5), {"alpha": [0.05, 0.9, 1, 2]}) for selector in (SelectFpr, SelectFdr, SelectFwe)),
     (make_pipeline(SimpleImputer(), MinMaxScaler()), {"minmaxscaler": [StandardScaler(), "passthrough"]}),
     (
         ColumnTransformer([("a", SimpleImputer(), [0, 1]), ("b", PCA(1, random_state=0), [1, 2])]),
