@@ -13,6 +13,7 @@ import numpy as np
 
 from foldwise import kernels
 from foldwise.basics.blueprint import Blueprint
+from foldwise.basics.containers import private_copy
 from foldwise.basics.copies import is_same_matrix, is_untidy, lend, lend_params
 from foldwise.rules.base import Fit, Needs
 
@@ -101,7 +102,15 @@ class Fold:
         else:
             transformed = estimator.fit(X, y, **fit_params).transform(X)
         fit = self.wrap(estimator, perf_counter() - start, transformed=transformed, may_write=blueprint.may_write)
-        return replace(fit, targets=y)
+        if not blueprint.may_write:
+            return replace(fit, targets=y)
+        # Each output outlives the next call of `transform`, which may write to the same buffer.
+        return replace(
+            fit,
+            respond=lambda method, query: private_copy(fit.respond(method, query)),
+            transformed=private_copy(transformed),
+            targets=y,
+        )
 
     def fit_resample(self, blueprint: Blueprint) -> Fit:
         """The ordinary fit of an imbalanced-learn sampler, which leaves the queries as they are."""
