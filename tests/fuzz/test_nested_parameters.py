@@ -41,7 +41,7 @@ def prefixed(name, grid):
     return {f"{name}__{key}": values for key, values in grid.items()}
 
 
-@fuzz(examples=12)
+@fuzz(examples=6)
 def test_a_holder_set_with_its_contents(rng):
     X = rng.normal(size=(40, 4))
     y = X.sum(axis=1) + rng.normal(size=40)

@@ -13,12 +13,12 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, Ridge
-from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder, scale
+from sklearn.tree import DecisionTreeRegressor
 
 from foldwise import GridSearchCV, nested_cv
-from foldwise.testing import assert_same_results
+from foldwise.testing import assert_same_results, check_rule
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -97,7 +97,7 @@ MODELS = [
     Ridge(copy_X=False),
     Lasso(0.01, copy_X=False, warm_start=True),
     RandomForestRegressor(2, warm_start=True, random_state=0),
-    KNeighborsRegressor(),
+    DecisionTreeRegressor(random_state=0),
     ShiftingRidge(),
     TargetHalvingRidge(),
 ]
@@ -139,3 +139,8 @@ def test_steps_that_work_in_place_or_keep_state(rng):
             ours.cross_val_predict(X, y)
         elif afterwards == "nested_cv":
             nested_cv(ours, X, y, cv=2)
+
+
+def test_a_step_that_reuses_its_output_buffer():
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    check_rule(Pipeline([("step", Buffered()), ("model", Ridge())]), {"model__alpha": [1, 3]}, X, X.sum(axis=1))
