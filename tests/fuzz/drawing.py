@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 
 LONG_RUN = int(os.environ.get("FOLDWISE_FUZZ", 0))
-EXAMPLES_IN_ALL_TESTS = 200  # in the quick slice, roughly
+EXAMPLES_IN_ALL_TESTS = 135  # in the quick slice, roughly
 LONG_BATCH_FACTOR = 4
 BATCHES = range(max(1, round(LONG_RUN / (EXAMPLES_IN_ALL_TESTS * LONG_BATCH_FACTOR))))
 

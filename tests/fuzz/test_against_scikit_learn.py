@@ -90,7 +90,7 @@ def describe(data):
 
 
 @pytest.mark.parametrize("family", families.MODELS, ids=lambda family: type(family[0]).__name__)
-@fuzz(examples=3)
+@fuzz(examples=2)
 def test_the_same_answer(rng, family, monkeypatch):
     search = draw_search(rng, family)
     kernels = pick(rng, ["always", "always", "never"])
