@@ -1,19 +1,23 @@
 """A run's folder. Files appear whole or not at all, and no search's results are ever overwritten."""
 
+import glob
 import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import psutil
+from filelock import FileLock, Timeout
 
 from foldwise.cli.messages import UserError, listed, say
 from foldwise.cli.sealing import Rows
+from foldwise.store import Store, StoreError, fingerprint
 
 FORMAT = 1
 # Column names are trimmed, so none can clash with these.
@@ -53,6 +57,10 @@ class RunFolder:
         return self.path / "sealed.parquet"
 
     @property
+    def earlier(self) -> Path:
+        return self.path / "earlier"
+
+    @property
     def files(self) -> tuple[Path, ...]:
         return self.record, self.store, self.development, self.sealed, *self._outputs
 
@@ -74,6 +82,42 @@ class RunFolder:
         with replacing(self.record) as path:
             path.write_text(json.dumps({"foldwise_run": FORMAT, **record}, indent=2) + "\n", "utf-8")
 
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Keep other searches out. The system releases the lock of a process that is killed."""
+        with ExitStack() as stack:
+            with _explaining_failure(self.path):
+                self.path.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(FileLock(self.path / ".tune.lock", timeout=0))
+                except Timeout:
+                    raise UserError(
+                        f"Another `foldwise tune` is running in {self.path}. "
+                        "Wait for it to end, or choose another folder with --out."
+                    ) from None
+            yield
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait for a turn at the files, and delete any that a killed command left half written."""
+        with ExitStack() as stack:
+            with _explaining_failure(self.path):
+                stack.enter_context(FileLock(self.path / ".files.lock"))
+                for path in self.files:
+                    for part in _parts_of(path).values():
+                        part.unlink()
+            yield
+
+    def latest_search(self) -> str | None:
+        """Identify the search that last began in the store."""
+        if not self.store.exists():
+            return None
+        with Store(self.store) as store:
+            try:
+                return fingerprint(store.latest_search()[0])
+            except StoreError:
+                return None
+
     def claim(self, data: Mapping[str, Any]) -> dict[str, Any] | None:
         """Make sure that the folder is free or holds this very data. Give its record, if it has one."""
         if not self.record.exists():
@@ -90,8 +134,10 @@ class RunFolder:
         return record
 
     def set_aside(self) -> None:
-        """Move a finished search's results out of the way of the next search on the same rows."""
-        earlier = next(path for number in count(1) if not (path := self.path / "earlier" / str(number)).exists())
+        """Move a search's results, if it has any, out of the way of the next search on the same rows."""
+        if "winner" not in self.read_record() and not any(path.exists() for path in self._outputs):
+            return
+        earlier = next(path for number in count(1) if not (path := self.earlier / str(number)).exists())
         with _explaining_failure(earlier):
             earlier.mkdir(parents=True)
             # The record is copied, so that the folder is never left without one.
@@ -128,6 +174,9 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{path.name}.{os.getpid()}.part")
     with _explaining_failure(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        for process, part in _parts_of(path).items():
+            if not psutil.pid_exists(process):
+                part.unlink(missing_ok=True)
         try:
             yield temporary
             with temporary.open("rb+") as file:
@@ -135,6 +184,12 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _parts_of(path: Path) -> dict[int, Path]:
+    """Find a file's temporary copies, by the process that wrote each."""
+    parts = {part.suffixes[-2][1:]: part for part in path.parent.glob(f".{glob.escape(path.name)}.*.part")}
+    return {int(process): part for process, part in parts.items() if process.isdecimal()}
 
 
 @contextmanager

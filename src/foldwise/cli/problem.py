@@ -12,7 +12,7 @@ from foldwise.cli import repeats, screening, sealing
 from foldwise.cli.messages import UserError, counted, listed, quoted, say
 from foldwise.cli.options import Question, Reading, Task
 from foldwise.cli.sealing import Rows
-from foldwise.cli.tables.columns import Column, ColumnReader, Kind
+from foldwise.cli.tables.columns import PANDAS_MISSING, Column, ColumnReader, Kind
 from foldwise.cli.tables.layout import Table, read_table
 from foldwise.cli.target import Target, has_target, read_target
 
@@ -27,8 +27,8 @@ class Problem:
     rows: Rows
     split: tuple[np.ndarray, np.ndarray]
     """The positions of the development rows and of the sealed rows."""
-    names: list[str]
-    """All the file's columns, in order."""
+    headers: dict[str, str]
+    """All the file's columns in order, each with the name that pandas reads."""
     identifiers: list[str]
     fingerprint: str
 
@@ -72,12 +72,14 @@ def pose(question: Question, reading: Reading) -> Problem:
     target, y = read_target(reader, name, Task.CLASSIFICATION if name in question.category else question.task)
     groups = _groups(reader, question, y.index)
     left_out = _left_out(every_row, table, question)
+    reader = ColumnReader(usable, reading, PANDAS_MISSING)
     columns = _features(reader, table, question, left_out)
     X = pd.DataFrame({column.name: reader.read(column) for column in columns})
     rows = Rows(X.reset_index(drop=True), y.reset_index(drop=True), groups)
     split = sealing.seal(rows, question, target)
     identifiers = [name for name, reason in left_out.items() if reason == _IDENTIFIER]
-    problem = Problem(question, target, columns, rows, split, list(table.cells), identifiers, _fingerprint(usable))
+    headers = {name: table.headers.get(name, name) for name in table.cells}
+    problem = Problem(question, target, columns, rows, split, headers, identifiers, _fingerprint(usable))
     sealing.check_folds(problem.development, question, target)
     return problem
 

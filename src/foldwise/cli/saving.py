@@ -13,13 +13,22 @@ from sklearn.pipeline import Pipeline
 from foldwise.cli.design import PREPARE, Design
 from foldwise.cli.folder import RunFolder, read_rows, replacing
 from foldwise.cli.messages import UserError, listed, option, warn
+from foldwise.cli.standalone import on_typed_columns
 
 _LIBRARIES = ("scikit-learn", "skrub", "skops", "numpy", "scipy", "pandas")
 # What fitted models hold beyond scikit-learn's estimators, which skops trusts by itself.
 _TRUSTED_BY_MODULE = {
+    "_operator": ("getitem",),
+    "builtins": ("map", "object"),
     "collections": ("OrderedDict",),
     "functools": ("partial",),
-    "numpy": ("dtype",),
+    "numpy": ("asarray", "dtype", "ravel", "reshape"),
+    "numpy.strings": ("lower",),
+    "pandas": ("DataFrame", "to_datetime"),
+    "pandas.core.frame": ("DataFrame",),
+    "pandas.core.tools.datetimes": ("to_datetime",),
+    "re": ("sub",),
+    "unicodedata": ("normalize",),
     "sklearn._loss.loss": ("HalfTweedieLoss", "HalfTweedieLossIdentity"),
     "sklearn.calibration": ("_CalibratedClassifier", "_SigmoidCalibration"),
     "sklearn.ensemble._hist_gradient_boosting.predictor": ("TreePredictor",),
@@ -75,14 +84,21 @@ def _use_python_integers(model: Pipeline) -> None:
 
 
 def load_model(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> Pipeline:
-    """Load the run's model or, if the installed libraries cannot, fit it again from the record."""
-    from skops import io
-
+    """Give the run's model for typed columns. If the installed libraries cannot load it, fit it from the record."""
     if "winner" not in record:
         raise UserError(f"The search in {folder.path} has not finished. Run the same `foldwise tune` to resume it.")
+    model = _load(folder, record, trust)
+    if any(folder.read_record().get(part) != record[part] for part in ("design", "winner")):
+        raise UserError(f"Another `foldwise tune` has just changed the search in {folder.path}. Try again.")
+    return model
+
+
+def _load(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> Pipeline:
+    from skops import io
+
     try:
         with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
-            return io.load(folder.model, trusted=[*TRUSTED, *trust])
+            return on_typed_columns(io.load(folder.model, trusted=[*TRUSTED, *trust]))
     except io.exceptions.UntrustedTypesFoundException as error:
         if record["versions"] == library_versions():
             unknown = set(io.get_untrusted_types(file=folder.model)) - TRUSTED - set(trust)

@@ -33,6 +33,17 @@ class Target:
     labels: Sequence[str] = ()
     classes: Sequence[Any] = ()
 
+    @property
+    def values(self) -> list[Any]:
+        """The labels with the type that pandas gives them, unless that would change how one is written."""
+        if sorted(label.lower() for label in self.labels) == ["false", "true"]:
+            return [label.lower() == "true" for label in self.labels]
+        if _are_whole(self.labels):
+            return [int(float(label)) for label in self.labels]
+        if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9]|\.0)?", label) for label in self.labels):
+            return [float(label) for label in self.labels]
+        return list(self.labels)
+
     def encode(self, values: pd.Series) -> np.ndarray:
         if self.task is Task.REGRESSION:
             return values.to_numpy(float)
@@ -102,11 +113,17 @@ def _check_class_count(name: str, labels: Sequence[str]) -> None:
         )
 
 
+def _are_whole(labels: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"(0|-?[1-9][0-9]{0,15})(\.0)?", label) for label in labels)
+
+
 def _classes(name: str, labels: list[str]) -> Target:
-    if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,15})(\.0)?", label) for label in labels):
+    if _are_whole(labels):
         labels.sort(key=float)
         return Target(name, Task.CLASSIFICATION, labels, [int(float(label)) for label in labels])
-    return Target(name, Task.CLASSIFICATION, labels, labels)
+    target = Target(name, Task.CLASSIFICATION, labels, labels)
+    # The saved model gives truth values and fractions by their position.
+    return target if target.values == labels else replace(target, classes=list(range(len(labels))))
 
 
 def choose_scoring(wanted: str | None, target: Target) -> str:

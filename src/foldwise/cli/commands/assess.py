@@ -46,8 +46,9 @@ def run(path: Path, trust: Sequence[str]) -> Verdict:
     record = folder.read_record()
     if not record["problem"]["sealed_rows"]:
         raise UserError("This run sealed no rows. Tune into another folder with a --test-size above 0.")
-    design, model = Design.from_json(record["design"]), load_model(folder, record, trust)
-    development, sealed = read_rows(folder.development), read_rows(folder.sealed)
+    with folder.locked():
+        design, model = Design.from_json(record["design"]), load_model(folder, record, trust)
+        development, sealed = read_rows(folder.development), read_rows(folder.sealed)
     with explaining("Cannot score the sealed rows"):
         final = _assess(model, design, development, sealed)
         # The library knows a test set by its cells, which --drop changes. A folder's sealed rows never change.

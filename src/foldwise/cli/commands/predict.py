@@ -34,12 +34,12 @@ def run(path: Path, file: Path, reading: Reading, output: Output, trust: Sequenc
     folder = RunFolder(path)
     record = folder.read_record()
     design = Design.from_json(record["design"])
-    _check_destination(output.path, [file, *folder.files])
+    _check_destination(output.path, [file, *folder.files, *folder.earlier.glob("*/*")])
     reading = _as_in_tuning(reading, record["reading"])
     table = read_table(file, reading, expected=[column.name for column in design.columns])
     if not table.has_header:
         table = _named_by_position(table, record["reading"]["names"], design.target.name)
-    X = _features(table, design.columns, reading)
+    X = _features(table, design.columns, ColumnReader(table, reading, record["reading"].get("also_missing", ())))
     kept = table.cells[[table.find(name, "--keep") for name in output.keep]]
     model = load_model(folder, record, trust)
     batches = (X.iloc[start : start + _ROWS_PER_BATCH] for start in range(0, len(X), _ROWS_PER_BATCH))
@@ -75,7 +75,7 @@ def _named_by_position(table: Table, names: Sequence[str], target: str) -> Table
     )
 
 
-def _features(table: Table, columns: Sequence[Column], reading: Reading) -> pd.DataFrame:
+def _features(table: Table, columns: Sequence[Column], reader: ColumnReader) -> pd.DataFrame:
     found = {column.name: table.lookup(column.name) for column in columns}
     if missing := [name for name, match in found.items() if match is None]:
         similar = nearest(missing[0], [name for name in table.cells if name not in found.values()], cutoff=0.75)
@@ -83,7 +83,6 @@ def _features(table: Table, columns: Sequence[Column], reading: Reading) -> pd.D
         raise UserError(
             f"The file lacks {counted(len(missing), 'column')} that the model needs: {listed(missing, 20)}.{hint}"
         )
-    reader = ColumnReader(table, reading)
     return pd.DataFrame({column.name: reader.read(replace(column, name=str(found[column.name]))) for column in columns})
 
 

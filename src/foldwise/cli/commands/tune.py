@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from sklearn.pipeline import Pipeline
 
 import foldwise
 from foldwise.cli.briefing import baseline_scores, brief, describe_problem
@@ -19,9 +21,12 @@ from foldwise.cli.recipes import plain
 from foldwise.cli.saving import library_versions, save_model
 from foldwise.cli.scores import read_scores, recipes_of, settings_of
 from foldwise.cli.sealing import Rows
+from foldwise.cli.standalone import standalone
 from foldwise.cli.summary import Summary
+from foldwise.cli.tables.columns import PANDAS_MISSING
 
 _CONNECTION_SECONDS = 10
+_OUTCOME = ("best_model", "best_params", "best_score", "n_candidates", "n_unfinished")
 
 
 def run(question: Question, reading: Reading, strategy: Strategy, resources: Resources) -> Summary:
@@ -34,15 +39,15 @@ def run(question: Question, reading: Reading, strategy: Strategy, resources: Res
     brief(problem, design, search)
     record = _first_record(problem, design, reading)
     rows = problem.development
-    with _cluster(resources.scheduler), _resumable(folder), explaining("The search failed"):
-        _begin(folder, problem, record, earlier)
+    with _cluster(resources.scheduler), folder.reserved(), _resumable(folder), explaining("The search failed"):
+        _begin(folder, problem, record)
         _fit(search, rows, design)
-        save_model(search.best_estimator_, folder.model)
+        model = standalone(search.best_estimator_, design, reading, problem.headers, rows.X)
         record |= {"winner": _winner(search, design), "search": search.record_}
-        summary = _publish(folder, design, search, record)
+        summary = _publish(Summary(folder, design, record, read_scores(search, design)), model)
         if strategy.nested:
             nested = _nested_scores(search, rows, design)
-            summary = _publish(folder, design, search, record | {"nested": nested})
+            summary = _publish(replace(summary, record=record | {"nested": nested}), model)
     return summary
 
 
@@ -63,23 +68,34 @@ def _first_record(problem: Problem, design: Design, reading: Reading) -> dict[st
     return {
         "data": problem.identity,
         "problem": describe_problem(problem, design),
-        "reading": {"names": problem.names, "missing": list(reading.missing), "not_missing": list(reading.not_missing)},
+        "reading": {
+            "names": list(problem.headers),
+            "missing": list(reading.missing),
+            "not_missing": list(reading.not_missing),
+            "also_missing": PANDAS_MISSING,
+        },
         "design": design.to_json(),
         "baseline": baseline_scores(problem.development, design),
         "versions": library_versions(),
     }
 
 
-def _begin(folder: RunFolder, problem: Problem, record: dict[str, Any], earlier: dict[str, Any] | None) -> None:
+def _begin(folder: RunFolder, problem: Problem, record: dict[str, Any]) -> None:
     """Write what `report` needs. The same search's earlier results stay usable until they are replaced."""
-    if earlier is None or earlier["design"] != record["design"]:
-        if earlier and "winner" in earlier:
-            folder.set_aside()
-        folder.write_record(record)
-    else:
-        say(f"Resuming the search in {folder.path}; finished fits are not repeated.")
-    write_rows(problem.development, folder.development)
-    write_rows(problem.sealed, folder.sealed)
+    with folder.locked():
+        earlier = folder.claim(problem.identity)
+        if earlier and _question_of(earlier) == _question_of(record):
+            say(f"Resuming the search in {folder.path}; finished fits are not repeated.")
+        else:
+            if earlier:
+                folder.set_aside()
+            folder.write_record(record | {"previous_search": folder.latest_search()})
+        write_rows(problem.development, folder.development)
+        write_rows(problem.sealed, folder.sealed)
+
+
+def _question_of(record: Mapping[str, Any]) -> tuple[Any, ...]:
+    return record["design"], record["reading"]["missing"], record["reading"]["not_missing"]
 
 
 def _fit(search: Any, rows: Rows, design: Design) -> None:
@@ -104,10 +120,23 @@ def _winner(search: Any, design: Design) -> dict[str, Any]:
     return {"model": recipe.name, "settings": plain(settings_of(search.best_params_))}
 
 
-def _publish(folder: RunFolder, design: Design, search: Any, record: dict[str, Any]) -> Summary:
-    summary = Summary(folder, design, record, read_scores(search, design))
-    folder.write_record(record | {"result": summary.to_json()})
-    summary.write()
+def _publish(summary: Summary, model: Pipeline) -> Summary:
+    """Write the results. Earlier ones are replaced only by their equals, whose nested score then still holds."""
+    folder = summary.folder
+    with folder.locked():
+        earlier, result = folder.read_record(), plain(summary.to_json())
+        nested = result["nested"] or earlier.get("nested")
+        if "winner" in earlier:
+            is_equal = all(earlier["result"][name] == result[name] for name in _OUTCOME)
+            if not is_equal or earlier.get("nested", nested) != nested:
+                folder.set_aside()
+                folder.write_record({name: item for name, item in summary.record.items() if name != "winner"})
+            elif nested:
+                summary = replace(summary, record={**summary.record, "nested": nested})
+        if not (result["nested"] and folder.model.exists()):
+            save_model(model, folder.model)
+        folder.write_record({**summary.record, "result": summary.to_json()})
+        summary.write()
     return summary
 
 

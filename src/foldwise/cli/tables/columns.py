@@ -1,7 +1,5 @@
 """Give each column a type, and read its cells as that type or say which one cannot be."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,10 +14,16 @@ from foldwise.cli.messages import UserError, counted, listed, option, quoted, sa
 from foldwise.cli.options import DateOrder, DecimalMark, Reading
 from foldwise.cli.tables.layout import Table
 from foldwise.cli.tables.notations import are_plain, read_dates, read_numbers
+from foldwise.cli.tables.spellings import UNSEEN, apply, category_steps, spelling_steps
 
-_MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
+MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 # These can be categories, but among numbers or dates they stand for a gap.
-_NO_VALUE = ("none", "nat", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}")
+NO_VALUE = ("none", "nat", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}")
+# pandas reads exactly these as missing, so a saved model cannot tell them from a blank. A target may hold them.
+PANDAS_MISSING = (
+    *("NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None", "NaT"),
+    *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+)
 PROSE = "words"
 _MOSTLY = 0.8
 _MAX_CATEGORIES = 100
@@ -48,20 +52,22 @@ class Column:
 class ColumnReader:
     """Reads the columns of one table, whose notation of numbers and dates it works out."""
 
-    def __init__(self, table: Table, reading: Reading) -> None:
+    def __init__(self, table: Table, reading: Reading, also_missing: Sequence[str] = ()) -> None:
         self._table = table
+        self._also_missing = also_missing
         self._reading = reading
 
     def filled(self, name: str) -> pd.Series:
         """Give the cells of a column that are not marked as missing."""
         cells = self._table.cells[name]
-        markers = {*_MISSING, *(marker.strip().lower() for marker in self._reading.missing)}
-        return cells[~cells.str.lower().isin(markers) | cells.isin(self._reading.not_missing)]
+        markers = {*MISSING, *(marker.strip().lower() for marker in self._reading.missing)}
+        is_marked = cells.str.lower().isin(markers) | cells.isin(self._also_missing)
+        return cells[~is_marked | cells.isin(self._reading.not_missing)]
 
     def valued(self, name: str) -> pd.Series:
         """Give the cells that hold a value, were the column one of numbers or dates."""
         cells = self.filled(name)
-        return cells[~cells.str.lower().isin(_NO_VALUE)]
+        return cells[~cells.str.lower().isin(NO_VALUE)]
 
     def kind(self, name: str) -> Kind:
         """Type a column by what most of its cells are. `read` then objects to the others."""
@@ -88,8 +94,9 @@ class ColumnReader:
     def as_category(self, name: str) -> Column:
         """Take a column's values as categories, each in its commonest spelling."""
         spellings: dict[str, str] = {}
-        for value, _ in Counter(self.filled(name).tolist()).most_common():
-            if (usual := spellings.setdefault(_spelling_key(value), value)) != value:
+        values = [value for value, _ in Counter(self.filled(name).tolist()).most_common()]
+        for value, key in zip(values, apply(spelling_steps(values), values), strict=True):
+            if (usual := spellings.setdefault(key, value)) != value:
                 say(f"In {quoted(name)}, {quoted(value)} counts as {quoted(usual)}.")
         return Column(name, Kind.CATEGORY, categories=sorted(spellings.values()))
 
@@ -111,11 +118,11 @@ class ColumnReader:
 
     def _categories(self, column: Column) -> pd.Series:
         cells = self.filled(column.name)
-        usual = {_spelling_key(category): category for category in column.categories}
-        values = cells.unique()
-        if unseen := [value for value in values if _spelling_key(value) not in usual]:
+        values = list(cells.unique())
+        usual = dict(zip(values, apply(category_steps(column.categories), values), strict=True))
+        if unseen := [value for value in values if usual[value] == UNSEEN]:
             say(f"{quoted(column.name)} holds categories that the model has not seen: {listed(unseen, 5)}.")
-        return cells.map({value: usual.get(_spelling_key(value), value) for value in values}).astype(object)
+        return cells.map(usual).astype(object)
 
     def _decimal_mark(self, name: str, known: str | None = None) -> DecimalMark:
         if self._reading.decimal:
@@ -213,13 +220,6 @@ def _is_text(cells: pd.Series) -> bool:
     if n_distinct > _MAX_CATEGORIES:
         return True
     return n_distinct > max(len(cells) / 2, 10) and (n_distinct > 40 or cells.str.count(" ").mean() >= 3)
-
-
-def _spelling_key(value: str) -> str:
-    """Equate what differs only as typists and spreadsheets make it: TRUE and True, 1.0 and 1."""
-    value = re.sub(r"^(-?\d+)\.0$", r"\1", " ".join(unicodedata.normalize("NFKC", value).split()))
-    # In short codes, letter case can carry meaning.
-    return value.casefold().removesuffix(".") if len(value) > 2 or value.casefold() == "no" else value
 
 
 def _ambiguous(name: str, cells: pd.Series, line: int, flag: str, readings: Mapping[Any, pd.Series]) -> UserError:

@@ -25,6 +25,7 @@ _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SNIFFED_CHARACTERS = 30_000
 _ROWS_PER_BATCH = 20_000
+_HEADER_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,18 @@ class Cells:
     grid: pd.DataFrame
     delimiter: str | None = None
     names: Sequence[str] | None = None
+    text: str | None = None
+
+    def headers(self, line: int) -> list[str]:
+        """Give the names that pandas makes of a line: padding is kept, and repeats and blanks are numbered."""
+        if self.text is None:
+            text = self.grid.loc[[line]].to_csv(header=False, index=False)
+        else:
+            text = "".join(islice(io.StringIO(self.text, newline=""), line - 1, None))
+        try:
+            return list(pd.read_csv(io.StringIO(text), sep=self.delimiter or ",", nrows=0, index_col=False))
+        except ValueError:  # pandas cannot read this file, so the model keeps our own names.
+            return []
 
 
 def read_cells(path: Path, reading: Reading) -> Cells:
@@ -106,7 +119,8 @@ def _delimited_cells(text: str, delimiter: str | None) -> Cells:
     delimiter = delimiter or (dialect and dialect.delimiter) or ","
     # Tab-separated files often hold quotation marks as plain text.
     bare_quotes = delimiter == "\t" and '"' in sample and dialect is not None and dialect.quotechar != '"'
-    return Cells(_grid(_records(text, delimiter, csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL)), delimiter)
+    grid = _grid(_records(text, delimiter, csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL))
+    return Cells(grid, delimiter, text=text[:_HEADER_CHARACTERS])
 
 
 def _records(text: str, delimiter: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:

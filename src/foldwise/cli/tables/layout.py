@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ class Table:
     cells: pd.DataFrame
     delimiter: str | None = None
     has_header: bool = True
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Each column's name as pandas reads it."""
 
     def lookup(self, wanted: str) -> str | None:
         """Give the name of the one column that is meant, whatever its letter case and spacing."""
@@ -63,17 +66,21 @@ def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> 
     """Read the table in a file. Column names that are `expected` help to find its header."""
     source = read_cells(path, reading)
     grid = _without_margins(source.grid.apply(_trimmed))
-    names = source.names
+    names = headers = source.names
     if names is None:
-        names, grid = _split_header(grid, reading.header, expected)
-    if names is not None and source.names is None:
-        grid = _without_total(_without_repeated_headers(grid, names))
+        line, grid = _split_header(grid, reading.header, expected)
+        if line:
+            names, headers = list(_trimmed(source.grid.loc[line]).fillna("")), source.headers(line)
+            grid = _without_total(_without_repeated_headers(grid, names))
     if not _filled(grid).any(axis=None):
         hint = " If its only line is data, give --header 0." if source.names is None else ""
         raise UserError(f"The file has no rows of data.{hint}")
     if source.delimiter is not None:
         _check_lengths(grid, names)
-    return Table(_named(grid.fillna(""), names), source.delimiter, has_header=names is not None)
+    cells = _named(grid.fillna(""), names)
+    used = [bool(name) or filled for name, filled in zip(names or repeat(""), _filled(grid).any(), strict=False)]
+    as_in_pandas = dict(zip(cells, headers or (), strict=False))
+    return Table(cells.loc[:, used], source.delimiter, names is not None, as_in_pandas)
 
 
 def _trimmed(cells: pd.Series) -> pd.Series:
@@ -104,9 +111,8 @@ def _without_margins(grid: pd.DataFrame) -> pd.DataFrame:
     return grid[used | (inside & ((grid.notna().sum(axis=1) > 1) | (grid.shape[1] == 1)))]
 
 
-def _split_header(
-    grid: pd.DataFrame, line: int | None, expected: Collection[str]
-) -> tuple[list[str] | None, pd.DataFrame]:
+def _split_header(grid: pd.DataFrame, line: int | None, expected: Collection[str]) -> tuple[int | None, pd.DataFrame]:
+    """Give the line of column names, if there is one, and the rows below it."""
     if line == 0:
         return None, grid
     if line is not None and line not in grid.index:
@@ -120,7 +126,7 @@ def _split_header(
     if line is None and _starts_with_data(top.loc[start:]):
         say("The file has no header, so its columns are called column_1, column_2 and so on.")
         return None, grid.loc[start:]
-    return list(grid.loc[start].fillna("")), grid.loc[start + 1 :]
+    return start, grid.loc[start + 1 :]
 
 
 def _line_naming(top: pd.DataFrame, expected: Collection[str]) -> int | None:
@@ -190,10 +196,9 @@ def _check_lengths(grid: pd.DataFrame, names: Sequence[str] | None) -> None:
 
 def _named(grid: pd.DataFrame, names: Sequence[str] | None) -> pd.DataFrame:
     given = [" ".join(name.split()) for name in names or [""] * grid.shape[1]]
-    used = [bool(name) or filled for name, filled in zip(given, _filled(grid).any(), strict=True)]
     stem = "unnamed" if names else "column"
     every_name = _distinct(name or f"{stem}_{position}" for position, name in enumerate(given, start=1))
-    return grid.set_axis(every_name, axis=1).loc[:, used]
+    return grid.set_axis(every_name, axis=1)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

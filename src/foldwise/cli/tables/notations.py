@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.cli.options import DateOrder, DecimalMark
+from foldwise.cli.tables.spellings import Step, substitute
 
 _MARKS = {DecimalMark.POINT: (".", ","), DecimalMark.COMMA: (",", ".")}
 _TIME = r"(?:,?[ T]\d{1,2}:\d\d.*)?"
@@ -15,6 +16,7 @@ _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _MONTH_NAMED = rf"(?:\d\d?[- ]{_MONTH}[- ,]+(?:\d\d)?|{_MONTH}[- ](?:\d\d?,? )?\d\d)\d\d{_TIME}"
 # A short year needs slashes or padding, or version numbers such as 1.2.10 would pass.
 _YEAR_LAST = rf"(?:\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d){_TIME}"
+_MONTH_FIRST = r"(?:0?[1-9]|1[0-2])/"
 
 
 def read_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
@@ -49,11 +51,23 @@ def _undecorated(cells: pd.Series, mark: DecimalMark) -> pd.Series:
 def read_dates(cells: pd.Series, order: DateOrder) -> pd.Series:
     """Read dates and times; those with an offset become UTC."""
     year_last = cells.str.fullmatch(_YEAR_LAST)
-    swap = r"\2/\1/" if order is DateOrder.DAY_FIRST else r"\1/\2/"
-    month_first = cells.str.replace(r"^(\d\d?)[-/.](\d\d?)[-/.]", swap, regex=True)
+    month_first = cells.str.replace(*_to_month_first(order), regex=True)
     # pandas would silently take a 13th month for the day.
-    valid = year_last & month_first.str.match(r"(?:0?[1-9]|1[0-2])/")
+    valid = year_last & month_first.str.match(_MONTH_FIRST)
     clear = cells.str.fullmatch(f"(?:{_YEAR_FIRST}|{_MONTH_NAMED})")
     with warnings.catch_warnings(action="ignore"):
         dates = pd.to_datetime(month_first.where(valid, cells.where(clear)), format="mixed", errors="coerce", utc=True)
     return dates.dt.tz_localize(None).astype("datetime64[us]")
+
+
+def month_first_steps(order: str | None) -> list[Step]:
+    """Rewrite dates for pandas as `read_dates` does, and spoil those at which it would guess, so that it raises."""
+    year_last = f"|(?={_MONTH_FIRST}){_YEAR_LAST}" if order else ""
+    return [
+        substitute(*_to_month_first(order)),
+        substitute(rf"^(?!(?:{_YEAR_FIRST}|{_MONTH_NAMED}{year_last})$).+", r"not a date as in tuning: \g<0>"),
+    ]
+
+
+def _to_month_first(order: str | None) -> tuple[str, str]:
+    return r"^(\d\d?)[-/.](\d\d?)[-/.]", r"\2/\1/" if order == DateOrder.DAY_FIRST else r"\1/\2/"

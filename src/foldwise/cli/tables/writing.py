@@ -4,17 +4,20 @@ import re
 
 import pandas as pd
 
-_STARTS_A_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
+_STARTS_A_FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[-+=@\uff0d\uff0b\uff1d\uff20]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+# Whatever some reader takes for the end of a cell or of a line. The csv module quotes only its own dialect's.
+_NEEDS_QUOTES = re.compile(r'[",;\x00-\x1f\x85\u2028\u2029]')
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
     """Give a table as UTF-8 CSV, with an apostrophe before any text that a spreadsheet would evaluate."""
-    safe = pd.DataFrame([[_as_text(cell) for cell in row] for row in frame.to_numpy(object)], dtype=object)
-    return safe.to_csv(header=[_as_text(name) for name in frame], index=False, lineterminator="\n").encode()
+    rows = [frame.columns, *frame.astype(object).mask(frame.isna().to_numpy(), "").to_numpy()]
+    return "".join((",".join(map(_field, row)) or '""') + "\n" for row in rows).encode()
 
 
-def _as_text(cell: object) -> object:
-    if isinstance(cell, str) and _STARTS_A_FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+def _field(cell: object) -> str:
+    text = str(cell)
+    if not isinstance(cell, float) and _STARTS_A_FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,0 +1,57 @@
+"""The run folder: a model that stands alone, results that are never lost, and folders of earlier releases."""
+
+import csv
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from filelock import FileLock
+
+TUNE = ("tune", "churn.csv", "--target", "Churn", "--cv", "2", "--out", "run", "--model", "linear")
+
+
+def saved_model():
+    return skops.io.load("run/model.skops", trusted=skops.io.get_untrusted_types(file="run/model.skops"))
+
+
+def test_saved_model_predicts_alike_on_the_table_as_pandas_reads_it(foldwise, churn):
+    churn[" size "] = np.resize(["1", " ?", "2.5", "-999", "4"], 120)
+    churn["code"] = np.resize(["007", "", "1.50"], 120)
+    churn["kind"] = np.resize(["None", " a", "A", "Big ", "BIG", "", "NA"], 120)
+    churn["day"] = np.resize(["31/01/2024", "02/03/2024", "", "05/11/2023"], 120)
+    churn.to_csv("churn.csv", index=False)
+    foldwise(*TUNE, "--category", "code", "--missing", "-999", "--scoring", "f1")
+    churn.replace({"plus": "gold"}).iloc[:, ::-1].to_csv("new.csv", index=False)
+    ours = pd.read_csv(io.StringIO(foldwise("predict", "run", "new.csv", "--probabilities").stdout))
+    model, table = saved_model(), pd.read_csv("new.csv")
+    assert list(model.predict(table)) == list(ours["prediction"])
+    assert np.allclose(model.predict_proba(table), ours[[f"probability_{label}" for label in model.classes_]])
+    for name, cell in {"balance": "1,5", "day": "01/31/2024"}.items():
+        with pytest.raises(ValueError):
+            model.predict(table.assign(**{name: cell}))
+
+
+def test_rerun_keeps_the_nested_score_and_clears_half_written_files(foldwise, churn):
+    nested = foldwise.json(*TUNE, "--nested")["nested"]
+    Path("run/.development.parquet.1.part").touch()
+    assert foldwise.json(*TUNE)["nested"] == nested
+    assert not list(Path("run").glob(".*.part"))
+    with FileLock("run/.tune.lock"):
+        assert "is running in run" in foldwise.error(*TUNE, "--model", "tree")
+        assert foldwise.json("report", "run")["nested"] == nested
+
+
+def test_folder_of_format_1_opens_whole(foldwise, churn):
+    zipfile.ZipFile(Path(__file__).with_name("run_format_1.zip")).extractall()
+    assert foldwise.json("report", "run")["n_candidates"] == 7
+    assert foldwise.json("assess", "run")["looks"] == 1
+    churn.assign(note="two\r=1+1").to_csv("new.csv", index=False, quoting=csv.QUOTE_ALL)
+    foldwise("predict", "run", "new.csv", "--keep", "note", "--out", "out.csv")
+    written = pd.read_csv("out.csv")
+    assert list(written["note"]) == ["two\r=1+1"] * 120
+    assert set(written["prediction"]) == {"Yes", "No"}
+    assert "Resuming" in foldwise(*TUNE).stderr
