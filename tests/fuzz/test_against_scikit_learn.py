@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.neighbors import KNeighborsClassifier
 
 from foldwise.testing import check_rule
 
@@ -102,3 +103,9 @@ def test_the_same_answer(rng, family, monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", kernels)
     with config_context(**configuration), datasets.unchanged(*data.values()):
         check_rule(**search)
+
+
+def test_a_metric_named_by_a_numpy_string():
+    X = np.random.default_rng(0).normal(size=(60, 20))
+    grid = {"metric": np.array(["chebyshev", "minkowski"]), "n_neighbors": [3, 25]}
+    check_rule(KNeighborsClassifier(), grid, X, np.arange(60) % 2, scoring="f1_macro")

@@ -124,7 +124,7 @@ def test_steps_that_work_in_place_or_keep_state(rng):
     pipeline = Pipeline([*steps, ("model", Ridge())])
     if has_cells:
         pipeline.set_params(read=FunctionTransformer(extend_cells))
-    grid = {"first": some(rng, STEPS, 2), "second": some(rng, STEPS, pick(rng, [1, 2])), "model": some(rng, MODELS, 2)}
+    grid = {"first": some(rng, STEPS, 2), "second": [pick(rng, STEPS), "passthrough"], "model": some(rng, MODELS, 2)}
     options = {"cv": 2, "scoring": pick(rng, [None, "neg_mean_absolute_error", error_in_place])}
     afterwards = pick(rng, ["nothing", "cross_val_predict", "nested_cv"])
     note((type(X), type(y), has_cells, grid, options, afterwards))

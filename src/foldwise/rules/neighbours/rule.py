@@ -50,6 +50,8 @@ class NearestNeighbours(Rule):
     def group(self, blueprint: Blueprint) -> Hashable:
         if callable(blueprint["weights"]):
             raise Decline("the weights are a function")
+        if isinstance(blueprint["metric"], np.str_):
+            raise Decline("the metric's name is a NumPy string, which some ways of predicting refuse")
         if blueprint["n_neighbors"] is None:
             raise Decline("n_neighbors is None")
         if blueprint["metric_params"] and blueprint["metric"] == "minkowski":
