@@ -34,11 +34,12 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from foldwise import GridSearchCV
-from foldwise.collecting.inputs import read_inputs
+from foldwise.execution import Batch, Split, Task
+from foldwise.execution import scheduler as schedule
+from foldwise.execution.executors import pool
+from foldwise.execution.runner import Collector, Runner
 from foldwise.planning import make_plan
-from foldwise.running import Batch, Split, Unit, schedule
-from foldwise.running.runner import Collector, Runner
-from foldwise.running.workers import pool
+from foldwise.search.config import read_inputs
 
 FOREST = RandomForestClassifier(random_state=0)
 SEARCHES = {
@@ -130,7 +131,7 @@ def estimate(scale):
 
     def fold_in_units_of(length):
         for first in range(0, len(ladders), length):
-            unit = Unit(0, [index for ladder in ladders[first : first + length] for index in ladder])
+            unit = Task(0, [index for ladder in ladders[first : first + length] for index in ladder])
             start = time.process_time()
             runner.run(batch, unit, Collector())
             yield time.process_time() - start
@@ -159,7 +160,7 @@ def replay(plan, times, n_workers, slower):
 
     now = caller_free = 0.0
     with mock.patch.object(schedule, "monotonic", lambda: now):
-        units = [Unit(fold, range(len(alone))) for fold in range(5)]
+        units = [Task(fold, range(len(alone))) for fold in range(5)]
         agenda = schedule.Schedule(plan, units, schedule.Pace(n_workers, stint=2.0))
         workers = [(0.0, worker, 0.0) for worker in range(n_workers)]
         while workers:

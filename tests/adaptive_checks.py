@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from foldwise.running import Evaluator, Unit
-from foldwise.running.progress import Progress
+from foldwise.execution import Evaluator, Task
+from foldwise.execution.progress import Progress
 
 ROWS = np.arange(100.0)[:, None], np.zeros(100)
 
@@ -52,10 +52,10 @@ def run_out_of_time(monkeypatch, n_outcomes):
                 self.out_of_time = True
                 return
             left[0] -= 1
-            evaluate(self, batch, [Unit(fold, [candidate])], listener)
+            evaluate(self, batch, [Task(fold, [candidate])], listener)
 
     monkeypatch.setattr(Evaluator, "evaluate", evaluate_some)
-    monkeypatch.setattr("foldwise.running.Settings.limits_time", False)
+    monkeypatch.setattr("foldwise.execution.Settings.limits_time", False)
 
 
 def watch_progress(monkeypatch):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from foldwise.rules import probes, rounds
+from foldwise.families import boosting as rounds
+from foldwise.rules import probes
 
 
 def table(n_classes=0, n_rows=120, seed=0):

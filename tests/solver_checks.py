@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid
 
-from foldwise.basics.blueprint import Blueprint
 from foldwise.rules import Fold, Needs, rule_for
 from foldwise.rules.fold import Workspace
 from foldwise.testing import check_rule
+from foldwise.utils.blueprint import Blueprint
 
 _random = np.random.default_rng(0)
 X = np.abs(_random.normal(size=(90, 6))) * (_random.random((90, 6)) < 0.8)

@@ -9,12 +9,12 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, ParameterGrid
 from sklearn.utils import _safe_indexing
 
-from foldwise.basics.copies import private_copy
+from foldwise.execution.fit_results import FitCounts
+from foldwise.execution.walk import transform_each
 from foldwise.planning.steps import CRASH
 from foldwise.rules import Fold, Needs
 from foldwise.rules.fold import Workspace
-from foldwise.running.outcomes import Work
-from foldwise.running.walk import transform_each
+from foldwise.utils.copies import private_copy
 
 
 def storage(data):
@@ -36,7 +36,7 @@ def variations(transformer, grid):
 
 def check_transformers(transformers, X, y=None, cv=None, memory=2**30):
     """Returns the work that the engine did. The queries are the test rows and the training rows."""
-    work = Work()
+    work = FitCounts()
     workspace = Workspace(Needs(None), 2, memory, partial(transform_each, work))
     for train, test in (cv or KFold(2, shuffle=True, random_state=0)).split(X):
         queries = _safe_indexing(X, test), _safe_indexing(X, train)

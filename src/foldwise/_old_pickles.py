@@ -9,18 +9,18 @@ from pkgutil import resolve_name
 from types import ModuleType
 
 _CLASSES = {
-    "foldwise.assessing.own_rows:OwnRows": "foldwise.assessing.own_rows:OwnRows",
-    "foldwise.collecting.ledger:Failure": "foldwise.collecting.ledger:Failure",
-    "foldwise.collecting.ledger:RepeatedWarning": "foldwise.collecting.ledger:RepeatedWarning",
-    "foldwise.collecting.simplest:SimplestWithin": "foldwise.collecting.simplest:SimplestWithin",
+    "foldwise.assessing.own_rows:OwnRows": "foldwise.assessment.training_row_hashes:OwnRows",
+    "foldwise.collecting.ledger:Failure": "foldwise.search.results:Failure",
+    "foldwise.collecting.ledger:RepeatedWarning": "foldwise.search.results:RepeatedWarning",
+    "foldwise.collecting.simplest:SimplestWithin": "foldwise.search.simplest:SimplestWithin",
     "foldwise.searches.bayes.search:BayesSearchCV": "foldwise:BayesSearchCV",
     "foldwise.searches.grid:GridSearchCV": "foldwise:GridSearchCV",
     "foldwise.searches.halving:HalvingGridSearchCV": "foldwise:HalvingGridSearchCV",
     "foldwise.searches.halving:HalvingRandomSearchCV": "foldwise:HalvingRandomSearchCV",
     "foldwise.searches.randomized:RandomizedSearchCV": "foldwise:RandomizedSearchCV",
-    "foldwise.searches.splitters:Holdout": "foldwise.searches.splitters:Holdout",
+    "foldwise.searches.splitters:Holdout": "foldwise.search.splitters:Holdout",
     "foldwise.searches.stored:StoredSearch": "foldwise:StoredSearch",
-    "foldwise.searches.stored:_RecordedRule": "foldwise.searches.stored:_RecordedRule",
+    "foldwise.searches.stored:_RecordedRule": "foldwise.search.stored:_RecordedRule",
 }
 
 

@@ -13,11 +13,11 @@ from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, make_scorer
 
-from foldwise._sklearn.scorers import recipe_of
-from foldwise.collecting.splits import keeping_global_generator
+from foldwise.compat.scorers import recipe_of
+from foldwise.execution import FitCounts
 from foldwise.planning.steps import CRASH
-from foldwise.running import Work
-from foldwise.searches.grid import GridSearchCV
+from foldwise.search.grid import GridSearchCV
+from foldwise.search.splits import keeping_global_generator
 
 _RESPONSES = (("predict",), ("predict_proba", "predict"), ("decision_function", "predict"))
 
@@ -31,7 +31,7 @@ def check_rule(
     *,
     warnings_as_errors: str | None = None,
     **search_options: Any,
-) -> Work:
+) -> FitCounts:
     """Assert that a grid search gives scikit-learn's answer, and return how its fits were made.
 
     Split scores, raw predictions with their dtypes, and failures must be equal bit for bit, and no rule may crash
@@ -71,7 +71,7 @@ def check_rule(
         assert_same_results(ours.cv_results_, theirs.cv_results_)
     else:
         assert type(our_error) is type(their_error), f"scikit-learn raised {their_error!r}, foldwise {our_error!r}"
-    work = Work(**{kind: Counter(counts) for kind, counts in record.get("work", {}).items()})
+    work = FitCounts(**{kind: Counter(counts) for kind, counts in record.get("work", {}).items()})
     if warnings_as_errors is None:  # a raised warning rightly stops a rule
         assert not (crashes := [reason for reason in work.declined if CRASH in reason]), crashes
     return work

@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from foldwise._sklearn.estimators import accepts
 from foldwise.analysis.edges import Edge, find_edges, searched_linearly
+from foldwise.compat.estimators import accepts
 from foldwise.reporting import Folds, Halving
 
 TREE, KNN, BOOSTING = DecisionTreeClassifier(), KNeighborsClassifier(), GradientBoostingClassifier()

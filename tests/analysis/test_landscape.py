@@ -6,8 +6,8 @@ from scipy import stats
 from score_tables import grid_table, line_table, numbered, table_of
 from sklearn.model_selection import ParameterSampler
 
+from foldwise.analysis.diagnostics import find_odd_fold
 from foldwise.analysis.judgement import judge
-from foldwise.analysis.symptoms import find_odd_fold
 from foldwise.analysis.ties import near_best
 from foldwise.reporting import Failure, Folds, Halving, Metric, ScoreTable
 

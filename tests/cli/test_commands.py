@@ -321,5 +321,5 @@ def test_a_model_that_workers_cannot_import_gets_a_plain_error(foldwise, churn, 
     def refuse(*_):
         raise pickle.UnpicklingError("A worker cannot rebuild the search")
 
-    monkeypatch.setattr("foldwise.running.Evaluator.evaluate", refuse)
+    monkeypatch.setattr("foldwise.execution.Evaluator.evaluate", refuse)
     assert "A worker cannot rebuild" in foldwise.error(*TUNE, "--model", "linear")

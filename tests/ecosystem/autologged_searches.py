@@ -33,7 +33,7 @@ def main():
     seen = {"theirs": new_runs()}
 
     from foldwise import GridSearchCV, RandomizedSearchCV, nested_cv
-    from foldwise._sklearn.scorers import recipe_of
+    from foldwise.compat.scorers import recipe_of
     from foldwise.scoring.metrics import quick_version
 
     search = GridSearchCV(Ridge(), GRID, store="store.db").fit(X, y)

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from without_rules import LinearDiscriminantAnalysis
 
 from foldwise import GridSearchCV, RandomizedSearchCV
-from foldwise.running import estimate
+from foldwise.execution import estimate
 
 X, y = load_iris(return_X_y=True)
 

@@ -20,10 +20,11 @@ from solver_checks import BINARY, X, check
 from xgboost import XGBClassifier
 
 from foldwise import GridSearchCV
-from foldwise._sklearn.scorers import recipe_of
+from foldwise.compat.scorers import recipe_of
+from foldwise.families.ensemble import builders
+from foldwise.families.ensemble import gradient_boosting as gradient
+from foldwise.families.linear_model.log_loss import LogLoss
 from foldwise.rules import probes, registry, rule_for
-from foldwise.rules.ensembles import builders, gradient
-from foldwise.rules.linear.log_loss import LogLoss
 from foldwise.testing import assert_same_results, check_rule
 
 compiled, fresh_probes = boosting_checks.compiled, boosting_checks.fresh_probes

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from foldwise.scoring.encoded_targets import EncodedTargets, Unusual
 from foldwise.scoring.metrics import quick_version
-from foldwise.scoring.truth import Truth, Unusual
 
 RATIOS = [metrics.f1_score, metrics.precision_score, metrics.recall_score]
 CASES = [
@@ -55,7 +55,7 @@ def test_equal_to_the_last_bit_and_silent_only_where_scikit_learn_is(metric, opt
     def check(seed):
         true, response, weights = draw(kind, np.random.default_rng(seed))
         try:
-            ours = quick_version(metric, options)(Truth(true, weights), response)
+            ours = quick_version(metric, options)(EncodedTargets(true, weights), response)
         except Unusual:
             return
         answered.append(seed)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.basics.identity import is_estimator, value_key
+from foldwise.utils.identity import is_estimator, value_key
 
 ABSENT = -1
 Space = Mapping[str, Any]

@@ -11,7 +11,7 @@ from foldwise.analysis.axes import Axis, Space, is_distribution, is_number, last
 from foldwise.analysis.ranges import Range, is_ignored, means_no_limit, valid_range
 from foldwise.analysis.scales import Side, is_evenly_spaced, is_logarithmic, is_multiplicative, next_values
 from foldwise.analysis.table import ScoreTable
-from foldwise.basics.identity import value_key
+from foldwise.utils.identity import value_key
 
 _FEW_INTEGERS = 12  # a discrete distribution with no more values is as good as a list
 _OUTER_SHARE = 0.05

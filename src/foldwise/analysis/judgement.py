@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from foldwise.analysis.causes import Cause, convergence_causes, failure_causes, other_metric_cause
+from foldwise.analysis.diagnostics import Shortfall, find_odd_fold, find_train_gap
 from foldwise.analysis.edges import Edge, find_edges, searched_linearly
+from foldwise.analysis.failures import Cause, convergence_causes, failure_causes, other_metric_cause
 from foldwise.analysis.importance import Effect, find_effects
 from foldwise.analysis.optimism import Correction, correct
 from foldwise.analysis.shape import Shape, find_shape
-from foldwise.analysis.symptoms import Shortfall, find_odd_fold, find_train_gap
 from foldwise.analysis.table import ScoreTable
 from foldwise.analysis.ties import Lead, find_lead, find_ties
 

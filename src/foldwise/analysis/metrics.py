@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from foldwise._sklearn.scorers import recipe_of, scorer_behind_score
+from foldwise.compat.scorers import recipe_of, scorer_behind_score
 
 _SHARES: tuple[str, ...] = ("accuracy", "balanced_accuracy", "top_k_accuracy", "roc_auc", "average_precision")
 _SHARES += ("f1", "fbeta", "precision", "recall", "jaccard")

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from foldwise._sklearn.declarations import DeclaredInterval, declared_intervals
 from foldwise.analysis.axes import last_part
 from foldwise.analysis.table import ScoreTable
-from foldwise.basics.identity import is_estimator
+from foldwise.compat.declarations import DeclaredInterval, declared_intervals
 from foldwise.rules import Blueprint, Needs, rule_for
+from foldwise.utils.identity import is_estimator
 
 
 @dataclass(frozen=True)

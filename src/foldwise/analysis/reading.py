@@ -14,7 +14,7 @@ from foldwise.analysis.folds import Folds
 from foldwise.analysis.metrics import Metric
 from foldwise.analysis.ranges import owner_of
 from foldwise.analysis.table import Failure, FitWarning, Halving, ScoreTable
-from foldwise.basics.identity import is_estimator
+from foldwise.utils.identity import is_estimator
 
 _MEAN = "mean_test_"
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from foldwise._sklearn.release import SINCE_1_10
 from foldwise.cli.messages import UserError, quoted, say, suggestion
 from foldwise.cli.options import Task
 from foldwise.cli.preparation import Preparation
 from foldwise.cli.problem import Problem
 from foldwise.cli.recipes import Recipe, Space, Span
 from foldwise.cli.tables.columns import Kind
+from foldwise.compat.releases import SINCE_1_10
 
 DEMO = Recipe(
     "svm",

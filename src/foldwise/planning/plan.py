@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from sklearn import get_config
 
-from foldwise.basics.identity import is_estimator
 from foldwise.planning.job import Job
 from foldwise.planning.routes import Route, Router
 from foldwise.planning.steps import Role, Slot
 from foldwise.rules import Blueprint
+from foldwise.utils.identity import is_estimator
 
 
 class Candidate(NamedTuple):

@@ -11,10 +11,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 
-from foldwise.basics.copies import is_library_code
-from foldwise.basics.identity import is_estimator
 from foldwise.planning.steps import Role, Slot, Step, StepTable
 from foldwise.rules import Blueprint, Needs, rule_for
+from foldwise.utils.copies import is_library_code
+from foldwise.utils.identity import is_estimator
 
 Route = tuple[Step, ...]
 Changes = Mapping[str, Any]

@@ -6,8 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from foldwise.basics.copies import is_library_code
 from foldwise.rules import Blueprint, Decline, Needs, Rule, rule_for
+from foldwise.utils.copies import is_library_code
 
 
 class Role(StrEnum):

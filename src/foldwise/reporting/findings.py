@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from foldwise.analysis.causes import Cause
 from foldwise.analysis.edges import Edge
+from foldwise.analysis.failures import Cause
 from foldwise.analysis.judgement import Judgement
 from foldwise.analysis.ties import Lead
 from foldwise.reporting import words

@@ -24,7 +24,7 @@ _MOST_VALUES = 30
 
 
 def write_page(judgement: Judgement, findings: list[Finding], title: str) -> str:
-    from foldwise.reporting import svg  # a notebook's summary has no need of matplotlib
+    from foldwise.reporting import svg
 
     rows = judgement.table.ranking[:_MOST_ROWS]
     columns = with_merged_settings(with_content(make_columns(judgement), rows), judgement.table, rows)

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from foldwise.analysis.axes import unboxed
 from foldwise.analysis.metrics import Metric
-from foldwise.basics.identity import is_estimator
+from foldwise.utils.identity import is_estimator
 
 _LONGEST_VALUE = 80
 

@@ -1,8 +1,8 @@
 """Rules: how the candidates of one family of estimators share their work."""
 
-from foldwise.basics.blueprint import Blueprint
 from foldwise.rules.base import Decline, Fit, Needs, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.registry import register, rule_for, unregister
+from foldwise.utils.blueprint import Blueprint
 
 __all__ = ["Blueprint", "Decline", "Fit", "Fold", "Needs", "Rule", "register", "rule_for", "unregister"]

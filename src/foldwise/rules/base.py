@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from foldwise.basics.blueprint import Blueprint
+from foldwise.utils.blueprint import Blueprint
 
 if TYPE_CHECKING:
     from foldwise.rules.fold import Fold

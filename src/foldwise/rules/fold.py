@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from foldwise import kernels
-from foldwise.basics.blueprint import Blueprint
-from foldwise.basics.containers import private_copy
-from foldwise.basics.copies import is_same_matrix, is_untidy, lend, lend_params
+from foldwise import jit as kernels
 from foldwise.rules.base import Fit, Needs
+from foldwise.utils.blueprint import Blueprint
+from foldwise.utils.containers import private_copy
+from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_same_matrix, is_untidy
 
 SMALL_BYTES = 2**26
 """What a rule may keep without asking what time it saves: a fraction of what the libraries take to load."""
@@ -77,7 +77,7 @@ class Fold:
         return self.fit_estimator(blueprint.build(), blueprint.may_write)
 
     def fit_estimator(self, estimator: Any, may_write: bool) -> Fit:
-        X, y, fit_params = self.lend(may_write)
+        X, y, fit_params = self.fit_arguments(may_write)
         start = perf_counter()
         if y is None and not self.in_pipeline:
             estimator.fit(X, **fit_params)
@@ -95,7 +95,7 @@ class Fold:
     def fit_transform(self, blueprint: Blueprint) -> Fit:
         """The ordinary fit of a leading step."""
         estimator = blueprint.build()
-        X, y, fit_params = self.lend(blueprint.may_write)
+        X, y, fit_params = self.fit_arguments(blueprint.may_write)
         start = perf_counter()
         if hasattr(estimator, "fit_transform"):
             transformed = estimator.fit_transform(X, y, **fit_params)
@@ -114,7 +114,7 @@ class Fold:
 
     def fit_resample(self, blueprint: Blueprint) -> Fit:
         """The ordinary fit of an imbalanced-learn sampler, which leaves the queries as they are."""
-        X, y, _ = self.lend(blueprint.may_write)
+        X, y, _ = self.fit_arguments(blueprint.may_write)
         start = perf_counter()
         X, y = blueprint.build().fit_resample(X, y)
         return Fit(lambda _, query: self.queries[query], perf_counter() - start, transformed=X, targets=y)
@@ -123,10 +123,14 @@ class Fold:
         """A fitted estimator as a `Fit`."""
 
         def respond(method: str, query: int) -> Any:
-            return getattr(estimator, method)(lend(self.queries[query], may_write))
+            return getattr(estimator, method)(copy_if_needed(self.queries[query], may_write))
 
         return Fit(respond, seconds, getattr(estimator, "classes_", None), transformed, estimator, queries=self.queries)
 
-    def lend(self, may_write: bool = False) -> tuple[Any, Any, dict[str, Any]]:
+    def fit_arguments(self, may_write: bool = False) -> tuple[Any, Any, dict[str, Any]]:
         """`X`, `y` and the fit parameters, for one call of an estimator's `fit`."""
-        return lend(self.X, may_write), lend(self.y, may_write), lend_params(self.fit_params, may_write)
+        return (
+            copy_if_needed(self.X, may_write),
+            copy_if_needed(self.y, may_write),
+            copy_params_if_needed(self.fit_params, may_write),
+        )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from joblib import parallel_config
 
-from foldwise._sklearn.config import default_config
+from foldwise.compat.config import default_config
 from foldwise.rules.base import Decline
 
 _is_probing = ContextVar("is_probing", default=False)

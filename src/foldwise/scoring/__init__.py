@@ -1,13 +1,13 @@
 """Scorers over cached predictions, and the common metrics without their overhead."""
 
-from foldwise.scoring.scorers import SINGLE, Exam, Scoring, as_numbers
-from foldwise.scoring.stand_in import AsksForMore, FailsOnPredictions, Model, NeedsRealEstimator
+from foldwise.scoring.prediction_proxy import AsksForMore, FailsOnPredictions, Model, NeedsRealEstimator
+from foldwise.scoring.scorers import SINGLE, FoldScorer, Scoring, as_numbers
 
 __all__ = [
     "SINGLE",
     "AsksForMore",
-    "Exam",
     "FailsOnPredictions",
+    "FoldScorer",
     "Model",
     "NeedsRealEstimator",
     "Scoring",

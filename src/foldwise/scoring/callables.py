@@ -6,7 +6,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from foldwise.scoring.stand_in import RESPONSE_METHODS
+from foldwise.scoring.prediction_proxy import RESPONSE_METHODS
 
 _SERVED = frozenset({*RESPONSE_METHODS, "score", "classes_"})
 

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from foldwise._sklearn.patches import unpatched
-from foldwise._sklearn.release import SINCE_1_10
-from foldwise.scoring.truth import Truth, expect
+from foldwise.compat.patches import unpatched
+from foldwise.compat.releases import SINCE_1_10
+from foldwise.scoring.encoded_targets import EncodedTargets, expect
 
-Metric = Callable[[Truth, np.ndarray], float]
+Metric = Callable[[EncodedTargets, np.ndarray], float]
 
 
-def accuracy(truth: Truth, predicted: np.ndarray) -> float:
+def accuracy(truth: EncodedTargets, predicted: np.ndarray) -> float:
     correct = truth.encode(predicted) == truth.codes
     if truth.weights is None:
         return np.count_nonzero(correct) / len(correct)
     return float(np.average(correct, weights=truth.weights))
 
 
-def _class_counts(truth: Truth, predicted: np.ndarray) -> np.ndarray:
+def _class_counts(truth: EncodedTargets, predicted: np.ndarray) -> np.ndarray:
     """Rows of hits, predicted and true counts, with a column for each class."""
     codes, weights, n_classes = truth.encode(predicted), truth.weights, len(truth.labels)
     correct = codes == truth.codes
@@ -35,7 +35,7 @@ def _class_counts(truth: Truth, predicted: np.ndarray) -> np.ndarray:
     return np.vstack([hits, hits + (totals - hits)])
 
 
-def balanced_accuracy(truth: Truth, predicted: np.ndarray) -> float:
+def balanced_accuracy(truth: EncodedTargets, predicted: np.ndarray) -> float:
     expect(truth.weights is None and len(truth.labels) > 1)
     hits, _, true = _class_counts(truth, predicted)
     return float(np.mean(hits / true))
@@ -44,7 +44,7 @@ def balanced_accuracy(truth: Truth, predicted: np.ndarray) -> float:
 def _class_ratio(
     of_predicted: int,
     of_true: int,
-    truth: Truth,
+    truth: EncodedTargets,
     predicted: np.ndarray,
     average: str = "binary",
     pos_label: Any = 1,
@@ -64,7 +64,7 @@ def _class_ratio(
     return float(np.average(ratios, weights=n_true if average == "weighted" else None))
 
 
-def _confusion(truth: Truth, predicted: np.ndarray) -> np.ndarray:
+def _confusion(truth: EncodedTargets, predicted: np.ndarray) -> np.ndarray:
     """Counts, with a row for each true class and a column for each predicted one."""
     n_classes = len(truth.labels)
     expect(truth.weights is None and n_classes > 1)
@@ -72,7 +72,7 @@ def _confusion(truth: Truth, predicted: np.ndarray) -> np.ndarray:
     return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 
-def cohen_kappa(truth: Truth, predicted: np.ndarray, weights: str | None = None) -> float:
+def cohen_kappa(truth: EncodedTargets, predicted: np.ndarray, weights: str | None = None) -> float:
     observed = _confusion(truth, predicted)
     by_chance = np.outer(observed.sum(axis=0), observed.sum(axis=1)) / len(predicted)
     ranks = np.arange(len(observed))
@@ -81,7 +81,7 @@ def cohen_kappa(truth: Truth, predicted: np.ndarray, weights: str | None = None)
     return float(1 - (costs * observed).sum() / (costs * by_chance).sum())
 
 
-def matthews(truth: Truth, predicted: np.ndarray) -> float:
+def matthews(truth: EncodedTargets, predicted: np.ndarray) -> float:
     expect(truth.weights is None and len(truth.labels) > 1)
     hits, n_predicted, n_true = _class_counts(truth, predicted).astype(np.float64)
     total = n_true.sum()
@@ -90,7 +90,7 @@ def matthews(truth: Truth, predicted: np.ndarray) -> float:
     return float((hits.sum() * total - n_true @ n_predicted) / np.sqrt(spread))
 
 
-def _counts_by_threshold(truth: Truth, scores: np.ndarray) -> np.ndarray:
+def _counts_by_threshold(truth: EncodedTargets, scores: np.ndarray) -> np.ndarray:
     """Rows of false and true positives, with a column for each distinct score from the highest down."""
     expect(len(truth.labels) == 2 and scores.shape == truth.values.shape and scores.dtype.kind == "f")
     expect(np.isfinite(scores).all() and (truth.weights is None or truth.weights.all()))
@@ -101,7 +101,7 @@ def _counts_by_threshold(truth: Truth, scores: np.ndarray) -> np.ndarray:
     return np.cumsum([(1 - positive) * weights, positive * weights], axis=1)[:, ends]
 
 
-def average_precision(truth: Truth, scores: np.ndarray) -> float:
+def average_precision(truth: EncodedTargets, scores: np.ndarray) -> float:
     expect(truth.family == "number" and truth.labels[-1] == 1)
     expect(scores.dtype == np.float64 or not SINCE_1_10)  # which counts in the precision of the scores
     false, true = _counts_by_threshold(truth, scores)[:, ::-1]
@@ -109,7 +109,7 @@ def average_precision(truth: Truth, scores: np.ndarray) -> float:
     return float(-np.sum(np.diff(recall) * (true / (true + false))))
 
 
-def roc_auc(truth: Truth, scores: np.ndarray) -> float:
+def roc_auc(truth: EncodedTargets, scores: np.ndarray) -> float:
     curve = _counts_by_threshold(truth, scores)
     if curve.shape[1] > 2:  # points on a straight line change nothing but the rounding
         curve = curve[:, np.concatenate([[True], np.diff(curve, 2).any(axis=0), [True]])]
@@ -117,7 +117,7 @@ def roc_auc(truth: Truth, scores: np.ndarray) -> float:
     return float(np.trapezoid(true_rate, false_rate))
 
 
-def log_loss(truth: Truth, probabilities: np.ndarray) -> float:
+def log_loss(truth: EncodedTargets, probabilities: np.ndarray) -> float:
     expect(probabilities.dtype in (np.float32, np.float64))
     if probabilities.ndim == 1:
         probabilities = np.column_stack([1 - probabilities, probabilities])
@@ -129,25 +129,25 @@ def log_loss(truth: Truth, probabilities: np.ndarray) -> float:
     return float(np.average(-np.log(of_truth), weights=truth.weights))
 
 
-def mean_absolute_error(truth: Truth, predicted: np.ndarray) -> float:
+def mean_absolute_error(truth: EncodedTargets, predicted: np.ndarray) -> float:
     true, predicted, weights = truth.columns(predicted)
     return float(np.average(np.abs(predicted - true), axis=0, weights=weights)[0])
 
 
-def _mean_square(truth: Truth, predicted: np.ndarray) -> np.floating:
+def _mean_square(truth: EncodedTargets, predicted: np.ndarray) -> np.floating:
     true, predicted, weights = truth.columns(predicted)
     return np.average((true - predicted) ** 2, axis=0, weights=weights)[0]
 
 
-def mean_squared_error(truth: Truth, predicted: np.ndarray) -> float:
+def mean_squared_error(truth: EncodedTargets, predicted: np.ndarray) -> float:
     return float(_mean_square(truth, predicted))
 
 
-def root_mean_squared_error(truth: Truth, predicted: np.ndarray) -> float:
+def root_mean_squared_error(truth: EncodedTargets, predicted: np.ndarray) -> float:
     return float(np.sqrt(_mean_square(truth, predicted)))
 
 
-def r2(truth: Truth, predicted: np.ndarray) -> float:
+def r2(truth: EncodedTargets, predicted: np.ndarray) -> float:
     true, predicted, weights = truth.columns(predicted)
     row_weights = 1.0 if weights is None else weights[:, None]
     unexplained = (row_weights * (true - predicted) ** 2).sum(axis=0)[0]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from foldwise._sklearn.scorers import (
+from foldwise.compat.scorers import (
     Recipe,
     calls_own_score,
     named_scorers,
@@ -17,14 +17,14 @@ from foldwise._sklearn.scorers import (
     route_to_members,
     scorer_behind_score,
 )
-from foldwise.basics.containers import private_copy
-from foldwise.basics.copies import is_library_code, lend, lend_params
-from foldwise.basics.identity import content_digest
 from foldwise.rules import Decline, Needs
 from foldwise.scoring.callables import only_predicts
+from foldwise.scoring.encoded_targets import EncodedTargets, Unusual, expect
 from foldwise.scoring.metrics import Metric, quick_version
-from foldwise.scoring.stand_in import AsksForMore, Model, NeedsRealEstimator, StandIn
-from foldwise.scoring.truth import Truth, Unusual, expect
+from foldwise.scoring.prediction_proxy import AsksForMore, Model, NeedsRealEstimator, StandIn
+from foldwise.utils.containers import private_copy
+from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_library_code
+from foldwise.utils.identity import content_digest
 
 SINGLE = ""
 """The name of the score in a search with one metric."""
@@ -73,7 +73,7 @@ class _Shortcut(NamedTuple):
     classifies: bool
 
 
-class Exam:
+class FoldScorer:
     """One scorer on one set of rows, put to candidate after candidate."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Exam:
         self._proofs = proofs
         self._recipe = recipe_of(scorer)
         self._is_known = _is_known(scorer)
-        self._truth = Truth(y, params.get("sample_weight"))
+        self._truth = EncodedTargets(y, params.get("sample_weight"))
         self._shortcuts: dict[type, _Shortcut | None] = {}
 
     def score(self, model: Model) -> float | dict[str, float]:
@@ -97,7 +97,7 @@ class Exam:
                     if isinstance(error, AsksForMore):
                         raise
                     raise NeedsRealEstimator from error
-        rows = lend(model.fit.queries[self._query], model.blueprint.may_write or not self._is_known)
+        rows = copy_if_needed(model.fit.queries[self._query], model.blueprint.may_write or not self._is_known)
         return self._call(model.fit.estimator, rows)
 
     def _score_predictions(self, model: Model) -> float | dict[str, float]:
@@ -162,8 +162,8 @@ class Exam:
 
     def _call(self, estimator: Any, rows: Any) -> float | dict[str, float]:
         may_write = self._recipe is None or not is_library_code(self._recipe.metric)
-        targets = () if self._y is None else (lend(self._y, may_write),)
-        return self._scorer(estimator, rows, *targets, **lend_params(self._params, may_write))
+        targets = () if self._y is None else (copy_if_needed(self._y, may_write),)
+        return self._scorer(estimator, rows, *targets, **copy_params_if_needed(self._params, may_write))
 
 
 def _is_known(scorer: Any) -> bool:

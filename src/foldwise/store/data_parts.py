@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from foldwise.basics.containers import is_from
 from foldwise.store.code_parts import is_known_by_name
+from foldwise.utils.containers import is_from
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _MANY = 100

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from foldwise._sklearn.estimators import clones_by_parameters
+from foldwise.compat.estimators import clones_by_parameters
 from foldwise.store.code_parts import is_known_by_name, members_of
 from foldwise.store.surroundings import Note
 

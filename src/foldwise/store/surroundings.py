@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from foldwise.basics.libraries import is_users
+from foldwise.utils.libraries import is_users
 
 
 @dataclass(frozen=True)

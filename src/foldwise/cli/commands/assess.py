@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 
 from foldwise import GridSearchCV
-from foldwise.assessing.assessment import Assessment
+from foldwise.assessment.assessment import Assessment
 from foldwise.cli.briefing import dummy
 from foldwise.cli.design import Design
 from foldwise.cli.folder import RunFolder, read_rows

@@ -1,0 +1,213 @@
+"""The one look at the test set."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_consistent_length, indexable
+
+from foldwise.analysis import bootstrap
+from foldwise.analysis.metrics import Metric
+from foldwise.analysis.overlap import leaked_share
+from foldwise.assessment.looks import count_look
+from foldwise.assessment.plain_fits import fit_safely
+from foldwise.assessment.refit_metric import RefitMetric
+from foldwise.assessment.rescoring import HeldOut, Rescorer
+from foldwise.assessment.training_row_hashes import OwnRows
+from foldwise.compat.mlflow import unlogged
+from foldwise.reporting import words
+from foldwise.store import fingerprint
+
+_LARGELY = 0.5
+_RESAMPLES, _FEWEST_RESAMPLES = 1000, 200
+_RESAMPLED_ROWS = 20_000_000
+_FEW_GROUPS = 10
+
+Ends = tuple[float, float]
+
+
+@dataclass(frozen=True, repr=False)
+class Assessment:
+    """A search's winner on a test set. Print it.
+
+    Scores are on the scale of `best_score_`, so a loss is negated.
+
+    Attributes
+    ----------
+    score : float
+    interval : (float, float) or None
+        A 95% bootstrap interval. It shows the luck of the test rows, not that of the training rows.
+        None, with a caution, if the metric is undefined on most resamples.
+    looks : int
+        How often these test rows have been assessed, this time included.
+    is_development_data : bool
+        Whether a different search has been assessed on them.
+    baseline_score : float or None
+        The untuned estimator's score, if `train` was given.
+    gain_interval : (float, float) or None
+        A 95% interval for `score - baseline_score`, from the same resamples.
+    n_rows : int
+    metric : Metric
+    cautions : tuple of str
+    """
+
+    score: float
+    interval: Ends | None
+    looks: int
+    is_development_data: bool
+    baseline_score: float | None
+    gain_interval: Ends | None
+    n_rows: int
+    metric: Metric
+    cautions: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join([self._result(), *self._comparison(), self._standing(), *self.cautions])
+
+    def _result(self) -> str:
+        ends = f" (95% interval {words.interval(self.interval, self.metric)})" if self.interval else ""
+        score = words.score(self.score, self.metric)
+        return f"On {words.count(self.n_rows, 'test row')} the {self.metric.label} is {score}{ends}."
+
+    def _comparison(self) -> Iterator[str]:
+        if self.baseline_score is None:
+            return
+        verdict = ""
+        if self.gain_interval:
+            low, high = self.gain_interval
+            effect = "helped" if low > 0 else "did harm" if high < 0 else "made no difference that these rows can show"
+            verdict = f": tuning {effect}"
+        yield f"The untuned estimator has {words.score(self.baseline_score, self.metric)}{verdict}."
+
+    def _standing(self) -> str:
+        if self.is_development_data:
+            return (
+                f"This is look {self.looks} at these rows, and the search has changed between looks, so they are "
+                "now development data. Report a score from fresh rows."
+            )
+        if self.looks > 1:
+            return f"This is look {self.looks} at these rows, with the search unchanged."
+        return "This is the first look at these rows. Change the search now, and they stop being a test set."
+
+
+def assess(
+    search: Any, X: Any, y: Any, train: Any, sample_weight: Any, groups: Any, n_resamples: int | None, seed: int
+) -> Assessment:
+    """See `SharedSearch.assess`."""
+    if not hasattr(search, "best_estimator_"):
+        raise NotFittedError("There is no fitted winner to assess. Call `fit` first, with `refit` on, or `refit_best`.")
+    _check_options(train, n_resamples)
+    X, y, sample_weight, groups = indexable(X, y, sample_weight, groups)
+    test = HeldOut(X, y, {} if sample_weight is None else {"sample_weight": sample_weight})
+    decider, rows = RefitMetric.of(search, "assess"), OwnRows.of(X, y)
+    cautions = list(_check_for_leak(getattr(search, "_own_rows", None), rows))
+    models = [search.best_estimator_, *([] if train is None else [_untuned(search.estimator, *train)])]
+    scorers = [Rescorer(model, decider, test) for model in models]
+    metric = decider.metric_of(search.best_estimator_)
+    resampled = _resample(scorers, _draws(search, test, groups), n_resamples or _affordable(scorers, test), seed)
+    n_units = len(test) if groups is None else len(np.unique(groups))
+    interval = _interval(scorers[0].score, resampled[0], metric, n_units)
+    looks, n_searches = count_look(search, rows.content if rows else fingerprint(X, y))
+    final = Assessment(
+        score=scorers[0].score,
+        interval=interval,
+        looks=looks,
+        is_development_data=n_searches > 1,
+        baseline_score=None if train is None else scorers[1].score,
+        gain_interval=None if train is None else bootstrap.percentile_interval(resampled[0] - resampled[1]),
+        n_rows=len(test),
+        metric=metric,
+        cautions=(*cautions, *_doubts(interval, None if groups is None else n_units)),
+    )
+    if final.is_development_data:
+        warnings.warn(final._standing(), stacklevel=3)
+    return final
+
+
+def _check_options(train: Any, n_resamples: int | None) -> None:
+    if train is not None and not (isinstance(train, (tuple, list)) and len(train) in (2, 3)):
+        raise TypeError(
+            f"train must be the pair (X, y) that the search was fitted on, got a {type(train).__name__}. "
+            "Weights and other arguments of `fit` go in a dict, as a third item."
+        )
+    if n_resamples is not None and not (isinstance(n_resamples, Integral) and n_resamples > 1):
+        raise ValueError(f"n_resamples must be a whole number above 1, such as 1000, got {n_resamples!r}.")
+
+
+def _check_for_leak(own: OwnRows | None, test: OwnRows | None) -> Iterator[str]:
+    n_matching, n_compared = own.compare(test) if own and test else (0, 0)
+    if not own or not test or not n_compared:
+        yield "These rows could not be compared with the search's own. Make sure that it never saw them."
+        return
+    n_with_twin, which = own.n_with_twin, "test rows" if n_compared == len(test) else "sampled test rows"
+    share = 1.0 if own.content == test.content else leaked_share(n_matching, n_compared, n_with_twin, len(own))
+    facts = (
+        f"{n_matching:,} of the {n_compared:,} {which} equal rows that the search was fitted on, where "
+        f"ordinary duplicates would explain about {n_compared * n_with_twin / len(own):,.0f}."
+    )
+    if share >= _LARGELY:
+        raise ValueError(
+            f"This test set is largely the search's own rows: {facts} Set test rows aside before `fit`, "
+            "or use nested_cv. For the bare number, call `score`."
+        )
+    if share:
+        caution = f"{facts} The score is likely to be too good: assess without them."
+        warnings.warn(caution, stacklevel=4)
+        yield caution
+
+
+@unlogged()
+def _untuned(estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None = None) -> Any:
+    model = clone(estimator)
+    try:
+        check_consistent_length(X, y)
+        fit_safely(model, X, y, fit_params or {})
+    except Exception as error:
+        error.add_note("This happened in fitting the untuned estimator on `train`. Leave that out to do without.")
+        raise
+    return model
+
+
+def _affordable(scorers: Sequence[Rescorer], test: HeldOut) -> int:
+    if not all(scorer.predicts_once for scorer in scorers):
+        return _FEWEST_RESAMPLES
+    return int(np.clip(_RESAMPLED_ROWS // len(test), _FEWEST_RESAMPLES, _RESAMPLES))
+
+
+def _draws(search: Any, test: HeldOut, groups: Any) -> Iterator[bootstrap.Draw]:
+    """The ways to resample, best first."""
+    if groups is not None:
+        yield bootstrap.draw_groups(np.asarray(groups))
+        return
+    yield bootstrap.draw_rows(len(test))
+    if is_classifier(search.best_estimator_) and np.ndim(test.y) == 1:
+        yield bootstrap.draw_within_classes(np.asarray(test.y))
+
+
+def _resample(scorers: Sequence[Rescorer], draws: Iterator[bootstrap.Draw], count: int, seed: int) -> list[np.ndarray]:
+    """Each model's scores on the same resamples, drawn in the first way that leaves the metric defined."""
+    for draw in draws:
+        scores = [scorer.on_each(bootstrap.resamples(draw, count, seed)) for scorer in scorers]
+        if bootstrap.percentile_interval(scores[0]):
+            break
+    return scores
+
+
+def _interval(score: float, resampled: np.ndarray, metric: Metric, n_units: int) -> Ends | None:
+    if metric.name == "accuracy" and metric.is_share and score in (0, 1):
+        return bootstrap.unanimous_interval(score, n_units)
+    return bootstrap.percentile_interval(resampled) if n_units > 1 else None
+
+
+def _doubts(interval: Ends | None, n_groups: int | None) -> Iterator[str]:
+    if interval is None:
+        yield "There is no interval: too few resamples have a score of their own. Use more test rows or groups."
+    elif interval[0] == interval[1]:
+        yield "Every resample scores the same, so the interval understates the doubt. Use more test rows."
+    elif n_groups is not None and n_groups < _FEW_GROUPS:
+        yield f"With only {n_groups} groups the interval is too narrow."

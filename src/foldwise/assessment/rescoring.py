@@ -1,0 +1,91 @@
+"""A fitted model's score on a test set, and on resamples of it without predicting again."""
+
+import math
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, cast
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from foldwise.assessment.plain_fits import may_write
+from foldwise.assessment.refit_metric import RefitMetric
+from foldwise.compat.scorers import calls_own_score, recipe_of
+from foldwise.compat.search import count_rows, take_params, take_rows
+from foldwise.rules import Blueprint, Fit, Fold
+from foldwise.scoring import FoldScorer, Model, NeedsRealEstimator
+from foldwise.utils.copies import copy_if_needed, is_library_code
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Test rows, and the scorer's keyword arguments for them."""
+
+    X: Any
+    y: Any
+    params: Mapping[str, Any]
+
+    def __len__(self) -> int:
+        return count_rows(self.X)
+
+
+class Rescorer:
+    """Predicts once. Only a scorer that looks inside the model makes it predict for each resample."""
+
+    def __init__(self, model: Any, decider: RefitMetric, test: HeldOut) -> None:
+        self._model, self._decider, self._test = model, decider, test
+        self._blueprint = Blueprint.of(_last_step(model))
+        self._predict = cache(lambda method: getattr(model, method)(copy_if_needed(test.X, may_write(model))))
+        self._classes = getattr(model, "classes_", None)
+        self._reads_rows = not (recipe_of(decider.scorer) or calls_own_score(decider.scorer))
+        self._proofs: dict[Hashable, Any] = {}
+        self.predicts_once = True
+        try:
+            self.score = self._score_predictions(np.arange(len(test)))
+        except NeedsRealEstimator:
+            self.predicts_once = False
+        if not self.predicts_once:  # outside the handler, so that the scorer's own error stands alone
+            self.score = decider.score(model, test.X, test.y, test.params)
+
+    def on_each(self, resamples: Iterable[np.ndarray]) -> np.ndarray:
+        """The score of each resample. NaN where it has none, as when a class is missing from it."""
+        with warnings.catch_warnings(action="ignore"):
+            return np.array([self._score_or_nan(rows) for rows in resamples])
+
+    def _score_or_nan(self, rows: np.ndarray) -> float:
+        try:
+            if self.predicts_once:
+                return self._score_predictions(rows)
+            return self._decider.score(self._model, take_rows(self._test.X, rows), *self._answers(rows))
+        except (NeedsRealEstimator, ValueError, ArithmeticError):
+            return math.nan
+
+    def _score_predictions(self, rows: np.ndarray) -> float:
+        def respond(method: str, _: int) -> Any:
+            response = self._predict(method)
+            is_per_output = isinstance(response, list) and method != "predict"
+            return [part[rows] for part in response] if is_per_output else _take(response, rows)
+
+        # Without an estimator in the fit, nothing asks for the fold.
+        model = Model(self._blueprint, Fit(respond, 0.0, self._classes), cast(Fold, None), is_whole=False)
+        X = take_rows(self._test.X, rows) if self._reads_rows else rows
+        return self._decider.pick(
+            FoldScorer(self._decider.scorer, X, *self._answers(rows), 0, self._proofs).score(model)
+        )
+
+    def _answers(self, rows: np.ndarray) -> tuple[Any, Mapping[str, Any]]:
+        test = self._test
+        return None if test.y is None else _take(test.y, rows), test.params and take_params(test.X, test.params, rows)
+
+
+def _take(values: Any, rows: np.ndarray) -> Any:
+    return values[rows] if type(values) is np.ndarray else take_rows(values, rows)
+
+
+def _last_step(model: Any) -> Any:
+    """The estimator whose `score` a pipeline's is. A user's subclass may have its own."""
+    while isinstance(model, Pipeline) and is_library_code(type(model)) and hasattr(model[-1], "get_params"):
+        model = model[-1]
+    return model

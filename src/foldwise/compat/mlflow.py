@@ -1,0 +1,48 @@
+"""Make `mlflow.sklearn.autolog()` log our searches as it logs scikit-learn's. MLflow is never imported here."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from types import CellType, FunctionType
+from typing import Any, TypeVar, cast
+
+from sklearn import model_selection
+
+from foldwise.compat.patches import is_mlflow_patch
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def autologged(fit: Method) -> Method:
+    """Give a search's `fit` whatever logging scikit-learn's has at the time of each call."""
+
+    @wraps(fit)
+    def logged_fit(search: Any, *args: Any, **kwargs: Any) -> Any:
+        return _patched_like(model_selection.GridSearchCV.fit, fit)(search, *args, **kwargs)
+
+    return cast(Method, logged_fit)
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """Keep auxiliary fits from becoming runs, as MLflow does within `cross_validate`. Also a decorator."""
+    switches = sys.modules.get("mlflow.utils.autologging_utils") if "mlflow.sklearn" in sys.modules else None
+    # MLflow's switch does not nest: leaving an inner block would turn logging back on.
+    if switches is None or getattr(switches, "_AUTOLOGGING_GLOBALLY_DISABLED", True):
+        yield
+        return
+    with switches.disable_autologging():
+        yield
+
+
+def _patched_like(patch: Any, fit: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy of MLflow's patch that calls `fit` in place of scikit-learn's; without such a patch, `fit`.
+
+    MLflow patches a fixed list of classes and has no way to add one, so a subclass with a `fit` of its
+    own escapes it. The copy carries the user's autolog options, and changes nothing in MLflow.
+    """
+    if not is_mlflow_patch(patch) or "original" not in patch.__code__.co_freevars:
+        return fit
+    cells = dict(zip(patch.__code__.co_freevars, patch.__closure__, strict=True)) | {"original": CellType(fit)}
+    return FunctionType(patch.__code__, patch.__globals__, closure=tuple(cells.values()))

@@ -1,0 +1,155 @@
+"""scikit-learn's tree builder, without the validation that `fit` repeats for every tree.
+
+To fit many trees on one `X`::
+
+    builder = TreeBuilder(X, n_classes=[1], criterion="squared_error")  # X: validated float32, dense or CSC
+    limits = Limits.of(estimator.get_params(), X.shape)
+    tree = builder.build(limits, y, sample_weight, random_state)  # what `estimator.tree_` would be
+    tree.predict(queries), tree.apply(queries)  # float32, dense or CSR
+
+Nothing here checks its input, and a caller must first compare it with a real fit in a probe.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.tree import _classes, _tree
+from sklearn.utils.validation import _check_sample_weight
+
+from foldwise.compat.releases import SINCE_1_10
+
+UNLIMITED = 2**31 - 1
+NODE_DTYPE = _tree.NODE_DTYPE
+
+
+class Limits(NamedTuple):
+    """A tree's parameters with shares and names turned into counts, so that equal trees have equal limits."""
+
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    max_features: int
+    min_impurity_decrease: float
+    min_weight_fraction_leaf: float
+    max_leaf_nodes: int | None
+    ccp_alpha: float
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any], shape: tuple[int, int]) -> "Limits":
+        """From the parameters of a tree, a forest or gradient boosting, and the training data's shape."""
+        n_rows, n_features = shape
+        leaf = _row_count(params["min_samples_leaf"], n_rows)
+        return cls(
+            UNLIMITED if params["max_depth"] is None else int(params["max_depth"]),
+            max(_row_count(params["min_samples_split"], n_rows), 2 * leaf),
+            leaf,
+            min(max(_feature_count(params["max_features"], n_features), 1), n_features),
+            float(params["min_impurity_decrease"]),
+            params["min_weight_fraction_leaf"],
+            params["max_leaf_nodes"],
+            float(params["ccp_alpha"]),
+        )
+
+    def min_leaf_weight(self, n_rows: int, sample_weight: np.ndarray | None) -> float:
+        if not self.min_weight_fraction_leaf:
+            return 0.0
+        return float(self.min_weight_fraction_leaf * (n_rows if sample_weight is None else sample_weight.sum()))
+
+
+def _row_count(value: Any, n_rows: int) -> int:
+    return int(value) if isinstance(value, Integral) else math.ceil(value * n_rows)
+
+
+def _feature_count(value: Any, n_features: int) -> int:
+    if value is None:
+        return n_features
+    if isinstance(value, str):
+        return int({"sqrt": np.sqrt, "log2": np.log2}[value](n_features))
+    return int(value if isinstance(value, Integral) else value * n_features)
+
+
+class Drawn(NamedTuple):
+    """Stands in for a RandomState whose one draw is known, since seeding one costs as much as a small tree."""
+
+    value: int
+
+    def randint(self, low: int, high: int) -> int:
+        return self.value
+
+
+class TreeBuilder:
+    """Builds the `tree_` of trees that have `X`, the kind of target, criterion and splitter in common.
+
+    `n_classes` has an item for each output: 1 for regression.
+    """
+
+    def __init__(self, X: Any, n_classes: Sequence[int], criterion: str, splitter: str = "best") -> None:
+        self._X = X
+        self._n_classes = np.array(n_classes, dtype=np.intp)
+        self._criterion = criterion
+        self._splitter = (_classes.SPARSE_SPLITTERS if sparse.issparse(X) else _classes.DENSE_SPLITTERS)[splitter]
+        self._has_missing = None if sparse.issparse(X) else np.isnan(X).any(axis=0)
+
+    def build(self, limits: Limits, y: np.ndarray, sample_weight: np.ndarray | None, random_state: Any) -> Any:
+        """Build one tree. It takes one draw from `random_state`, a RandomState or `Drawn`.
+
+        `y` (class numbers, for a classifier) and `sample_weight` are contiguous float64.
+        """
+        leaf, leaf_weight = limits.min_samples_leaf, limits.min_leaf_weight(len(y), sample_weight)
+        splitter = self._splitter(self._new_criterion(), limits.max_features, leaf, leaf_weight, random_state, None)
+        common = splitter, limits.min_samples_split, leaf, leaf_weight, limits.max_depth
+        if limits.max_leaf_nodes is None:
+            builder = _tree.DepthFirstTreeBuilder(*common, limits.min_impurity_decrease)
+        else:
+            builder = _tree.BestFirstTreeBuilder(*common, limits.max_leaf_nodes, limits.min_impurity_decrease)
+        tree = self._new_tree()
+        builder.build(tree, self._X, y.reshape(len(y), -1), sample_weight, self._has_missing)
+        return self.prune(tree, limits.ccp_alpha)
+
+    def prune(self, tree: Any, ccp_alpha: float) -> Any:
+        """What an unpruned tree would be with this `ccp_alpha`."""
+        if ccp_alpha == 0:
+            return tree
+        pruned = self._new_tree()
+        _tree._build_pruned_tree_ccp(pruned, tree, ccp_alpha)
+        return pruned
+
+    def assemble(self, nodes: np.ndarray, values: np.ndarray, depth: int) -> Any:
+        """A tree with a copy of these `NODE_DTYPE` records and their values."""
+        tree, values = self._new_tree(), values.reshape(len(nodes), len(self._n_classes), -1)
+        tree.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+        return tree
+
+    def _new_criterion(self) -> Any:
+        if self._criterion in _classes.CRITERIA_CLF:
+            return _classes.CRITERIA_CLF[self._criterion](len(self._n_classes), self._n_classes)
+        return _classes.CRITERIA_REG[self._criterion](len(self._n_classes), self._X.shape[0])
+
+    def _new_tree(self) -> Any:
+        return empty_tree(self._X.shape[1], self._n_classes)
+
+
+def empty_tree(n_features: int, n_classes: np.ndarray) -> Any:
+    """A `tree_` without nodes, whose features are all numeric."""
+    n_categories = [np.full(n_features, -1, np.intp)] if SINCE_1_10 else []
+    return _tree.Tree(n_features, n_classes, len(n_classes), *n_categories)
+
+
+def checked_weights(sample_weight: Any, X: Any, dtype: Any = None) -> np.ndarray | None:
+    return None if sample_weight is None else _check_sample_weight(sample_weight, X, dtype=dtype)
+
+
+def forest_class_weights(forest: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
+    """Each row's class weight, as this forest would find it from a 2-d `y`. The forest is spent."""
+    forest.n_outputs_ = y.shape[1]
+    return forest._validate_y_class_weight(y, sample_weight)[1]
+
+
+def bootstrap_size(n_rows: int, max_samples: Any, weights: np.ndarray | None) -> int:
+    from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap  # a lone tree needs no ensembles
+
+    return int(_get_n_samples_bootstrap(n_rows, max_samples, weights))

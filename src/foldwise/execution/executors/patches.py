@@ -1,0 +1,101 @@
+"""What the user has changed in the calling process, outside their own modules."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from functools import cache
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import psutil
+
+from foldwise.execution.executors.pickling import find
+from foldwise.utils.libraries import is_users
+
+_KINDS = frozenset({FunctionType, staticmethod, classmethod, property})
+
+
+class Patch(NamedTuple):
+    """The user's function or class, put in a library's module or class."""
+
+    module: str
+    cls: str
+    name: str
+    value: Any
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, self[:3]))
+
+
+def find_patches() -> list[Patch]:
+    """Python's own modules are passed over: users' hooks belong there, such as `sys.excepthook`."""
+    modules = {name: module for name, module in list(sys.modules.items()) if issubclass(type(module), ModuleType)}
+    users = {name for name, module in modules.items() if is_users(module)}
+    passed_over = {*sys.stdlib_module_names, "foldwise"}
+
+    def search(module: str, path: str, owner: Any) -> Iterator[Patch]:
+        for name, value in list(vars(owner).items()):
+            if (kind := type(value)) in _KINDS:
+                function = value if kind is FunctionType else value.fget if kind is property else value.__func__
+                if type(function) is FunctionType and function.__globals__.get("__name__") in users:
+                    yield Patch(module, path, name, value)
+            elif not path and issubclass(kind, type) and isinstance(home := vars(value).get("__module__"), str):
+                if home in users:
+                    yield Patch(module, path, name, value)
+                elif value.__name__ == name and module.startswith(home):
+                    yield from search(module, name, value)
+
+    libraries = (name for name in modules if name not in users and name.partition(".")[0] not in passed_over)
+    return [patch for name in libraries for patch in search(name, "", modules[name])]
+
+
+@contextmanager
+def applying(patches: Sequence[Patch]) -> Iterator[None]:
+    with ExitStack() as undoing:
+        for module, cls, name, value in patches:
+            owner = find(module, cls)
+            if name in vars(owner):
+                undoing.callback(setattr, owner, name, vars(owner)[name])
+            else:
+                undoing.callback(delattr, owner, name)
+            setattr(owner, name, value)
+        yield
+
+
+class Surroundings(NamedTuple):
+    """For a process that somebody else started, perhaps on another machine, with an environment of its own."""
+
+    variables: Mapping[str, str | None]
+    """Those that the caller has set, or removed, since it started."""
+    folder: str
+
+    @classmethod
+    def of_caller(cls) -> "Surroundings":
+        first, now = _first_environment(), dict(os.environ)
+        changed = {name: now.get(name) for name in first.keys() | now.keys() if first.get(name) != now.get(name)}
+        return cls(changed, os.getcwd())
+
+    @contextmanager
+    def adopted(self) -> Iterator[None]:
+        with ExitStack() as undoing:
+            undoing.callback(_set_variables, {name: os.environ.get(name) for name in self.variables})
+            _set_variables(self.variables)
+            if os.path.isdir(self.folder):
+                undoing.enter_context(chdir(self.folder))
+            yield
+
+
+@cache
+def _first_environment() -> dict[str, str]:
+    with suppress(psutil.Error):
+        return dict(psutil.Process().environ())
+    return dict(os.environ)
+
+
+def _set_variables(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

@@ -1,0 +1,66 @@
+"""What comes back from a fit."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from traceback import format_exception
+from typing import Literal, NamedTuple
+
+Stage = Literal["fit", "score", "crash", "timeout"]
+
+
+@dataclass(frozen=True)
+class FitFailure:
+    stage: Stage
+    message: str
+    details: str
+    step: str = ""
+    """The name of the pipeline step that failed, where it is known."""
+
+    @classmethod
+    def of(cls, stage: Stage, error: BaseException, step: str = "") -> "FitFailure":
+        return cls(stage, f"{type(error).__name__}: {error}", "".join(format_exception(error)), step)
+
+
+class FitWarning(NamedTuple):
+    """A warning that was raised during a fit."""
+
+    category: type[Warning]
+    message: str
+    filename: str
+    lineno: int
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """One candidate on one fold. A score that could not be had is absent, and a fault says why."""
+
+    test: Mapping[str, float] = field(default_factory=dict)
+    train: Mapping[str, float] = field(default_factory=dict)
+    fit_seconds: float = 0.0
+    score_seconds: float = 0.0
+    faults: tuple[FitFailure, ...] = ()
+    notices: tuple[FitWarning, ...] = ()
+
+
+@dataclass
+class FitCounts:
+    """How the steps of a search were really fitted."""
+
+    ordinary: Counter[str] = field(default_factory=Counter)
+    """By class: calls of the estimator's own `fit`."""
+    shared: Counter[str] = field(default_factory=Counter)
+    """By class: fits that a rule served."""
+    declined: Counter[str] = field(default_factory=Counter)
+    """By reason: ordinary fits that ran in place of a shortcut."""
+
+    def take(self) -> "FitCounts":
+        """The counts so far. These start again from nothing."""
+        taken = replace(self)
+        self.ordinary, self.shared, self.declined = Counter(), Counter(), Counter()
+        return taken
+
+    def add(self, other: "FitCounts") -> None:
+        self.ordinary += other.ordinary
+        self.shared += other.shared
+        self.declined += other.declined

@@ -1,0 +1,138 @@
+"""Each worker's share of the memory and of the cores."""
+
+import gc
+import math
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+from joblib.parallel import get_active_backend
+from scipy import sparse
+from threadpoolctl import ThreadpoolController
+
+from foldwise.execution.limits import available_memory, usable_cores
+
+_SHARE_OF_AVAILABLE = 0.25
+_BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
+_WORTH_A_QUICK_SWEEP = 2**20
+_WORTH_A_FULL_SWEEP = 2**26
+_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# Not LOKY_MAX_CPU_COUNT: it would change what `n_jobs=-1` means, on which some results depend.
+_CEILING_VARIABLES = ("OMP_THREAD_LIMIT", "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_holders: list[int] = []
+
+
+def memory_budget() -> int:
+    """The bytes that all workers of this machine together may spend on shared intermediates."""
+    if setting := os.environ.get("FOLDWISE_MEMORY"):
+        return _parse_bytes(setting)
+    return int(available_memory() * _SHARE_OF_AVAILABLE)
+
+
+def _parse_bytes(text: str) -> int:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?\s*", text.lower())
+    if found is None:
+        raise ValueError(f"FOLDWISE_MEMORY is {text!r}. Set it to a size such as '500MB' or '4GB', or unset it.")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def size_in_bytes(data: Any) -> int:
+    """Roughly, and at once."""
+    if sparse.issparse(data):
+        return 12 * data.nnz
+    if hasattr(data, "nbytes"):
+        return int(data.nbytes)
+    if hasattr(data, "shape"):
+        return 8 * math.prod(data.shape)
+    return _BYTES_OF_AN_ITEM * len(data) if isinstance(data, (list, tuple)) else 0
+
+
+def count_promotions() -> int:
+    """The collections so far that moved their survivors to the oldest generation, beyond a quick sweep's reach."""
+    return sum(generation["collections"] for generation in gc.get_stats()[1:])
+
+
+def sweep_after(data: Any, promotions_before: int) -> None:
+    """Free slices of `data` that reference cycles hold. Python counts objects, not bytes, so it is in no hurry."""
+    if (size := size_in_bytes(data)) >= _WORTH_A_QUICK_SWEEP:
+        gc.collect(2 if size >= _WORTH_A_FULL_SWEEP and count_promotions() > promotions_before else 1)
+
+
+@dataclass(frozen=True)
+class Threads:
+    """How many threads one worker may use."""
+
+    ceiling: int | None
+    """For all levels, the estimator's own `n_jobs` included. None for a sole worker."""
+    blas: int
+    openmp: int
+
+    @classmethod
+    def for_one_of(cls, n_workers: int) -> Self:
+        """An equal share of the cores, and no more than the caller allows itself."""
+        share = threads_for_one_of(n_workers)
+        pools = _thread_pools().info()
+        blas, openmp = (
+            min((pool["num_threads"] for pool in pools if pool["user_api"] == api), default=share)
+            for api in ("blas", "openmp")
+        )
+        return cls(None, blas, openmp) if n_workers == 1 else cls(share, min(blas, share), min(openmp, share))
+
+    def as_variables(self) -> dict[str, str]:
+        """For a new process. Libraries read these when they load, so they also bind those loaded late."""
+        ceilings = dict.fromkeys(_CEILING_VARIABLES, str(self.ceiling)) if self.ceiling else {}
+        return dict.fromkeys(_BLAS_VARIABLES, str(self.blas)) | {"OMP_NUM_THREADS": str(self.openmp)} | ceilings
+
+    @contextmanager
+    def limit_blas(self) -> Iterator[None]:
+        """The limit holds for the whole process, so of overlapping searches the first sets it and the last lifts it."""
+        me = threading.get_ident()
+        with _blas_lock:
+            if not _blas_holders:
+                _blas_limit.enter_context(_thread_pools().select(user_api="blas").limit(limits=self.blas))
+            _blas_holders.append(me)
+        try:
+            yield
+        finally:
+            with _blas_lock:
+                _blas_holders.remove(me)
+                if not _blas_holders:
+                    _blas_limit.close()
+
+    def limit_openmp(self) -> Any:
+        """A context that holds for the calling thread."""
+        return _thread_pools().select(user_api="openmp").limit(limits=self.openmp)
+
+
+def threads_for_one_of(n_workers: int) -> int:
+    asked = getattr(get_active_backend()[0], "inner_max_num_threads", None)
+    return asked or max(usable_cores() // n_workers, 1)
+
+
+def _thread_pools() -> ThreadpoolController:
+    return _find_thread_pools(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _find_thread_pools(n_modules: int) -> ThreadpoolController:
+    """Looking takes as long as a small fit, and only an import brings a new library."""
+    return ThreadpoolController()
+
+
+def _forget_other_threads() -> None:
+    global _blas_lock
+    _blas_lock = threading.Lock()
+    _blas_holders[:] = [thread for thread in _blas_holders if thread == threading.get_ident()]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

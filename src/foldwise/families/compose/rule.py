@@ -1,0 +1,179 @@
+"""Fit the branches of many composite transformers, one position at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from numbers import Integral
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+
+from foldwise.compat.compose import asks_for_data_frames
+from foldwise.families.compose.stand_ins import Replay, cue
+from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.rules.fold import Fold
+from foldwise.utils.blueprint import Blueprint
+from foldwise.utils.containers import has_container_cells, private_copy
+from foldwise.utils.copies import is_untidy, may_write_to_input
+from foldwise.utils.identity import content_digest, is_estimator, value_key, walk
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One transformer in one branch, and the members of the group that have it there."""
+
+    transformer: Any
+    members: list[int]
+
+
+class BranchesRule(Rule):
+    """What the composites have in common. A group's members give each named branch the same input."""
+
+    shares = "each distinct branch, and what its own steps share"
+    fit_params = ()
+    transforms = True
+
+    def branches(self, blueprint: Blueprint) -> dict[str, Any]:
+        """Each branch's transformer, "drop" or "passthrough", in the order of stacking."""
+        raise NotImplementedError
+
+    def passthrough(self) -> Any:
+        """The transformer that "passthrough" stands for."""
+        raise NotImplementedError
+
+    def inputs(self, blueprint: Blueprint, names: Sequence[str], fold: Fold) -> dict[str, Fold]:
+        """What each of the named branches is given. One that is given nothing is left out."""
+        raise NotImplementedError
+
+    def stacker(self, blueprint: Blueprint, replays: Mapping[str, Replay]) -> Any:
+        """The composite, with these stand-ins for its branches."""
+        raise NotImplementedError
+
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+        if len(group) == 1 and not _holds_vectorizer(group[0]):
+            return
+        members = {position: member for position, member in enumerate(group) if self._is_plain(member)}
+        if members:
+            try:
+                yield from self._fit_members(members, fold)
+            except Decline:
+                raise
+            except Exception as error:  # a branch may run any code: the ordinary fits report what it raises
+                raise Decline(f"a branch raised {type(error).__name__}") from error
+        if len(members) < len(group):
+            raise Decline("it returns a data frame, is verbose or has an invalid setting")
+
+    def _is_plain(self, blueprint: Blueprint) -> bool:
+        n_jobs = blueprint["n_jobs"]
+        return (
+            all(map(_is_branch, self.branches(blueprint).values()))
+            and (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0))
+            and not blueprint["verbose"]
+            and not asks_for_data_frames(blueprint.specimen)
+        )
+
+    def _fit_members(self, members: Mapping[int, Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+        variants = self._variants(members)
+        inputs = self.inputs(next(iter(members.values())), list(variants), fold)
+        variants = {name: variants[name] for name in inputs}
+        _check_independence(variants, inputs)
+        for position, replays in _replays(variants, inputs, fold.workspace.memory):
+            start = perf_counter()
+            stacker = self.stacker(members[position], replays)
+            transformed = stacker.fit_transform(cue(0))
+            seconds = perf_counter() - start + sum(replay.seconds for replay in replays.values())
+            yield position, _as_fit(stacker, seconds, transformed)
+
+    def _variants(self, members: Mapping[int, Blueprint]) -> dict[str, list[Variant]]:
+        found: dict[str, dict[Hashable, Variant]] = defaultdict(dict)
+        for position, blueprint in members.items():
+            for name, branch in self.branches(blueprint).items():
+                if branch != "drop":
+                    variant = Variant(self.passthrough() if branch == "passthrough" else branch, [])
+                    found[name].setdefault(value_key(branch), variant).members.append(position)
+        return {name: list(variants.values()) for name, variants in found.items()}
+
+
+def _holds_vectorizer(blueprint: Blueprint) -> bool:
+    """A vectorizer shares between folds, so it pays to take even a lone composite apart."""
+    return any(map(_is_vectorizer, walk(dict(blueprint.params))))
+
+
+def _is_vectorizer(value: Any) -> bool:
+    return type(value).__module__ == "sklearn.feature_extraction.text" and hasattr(value, "build_analyzer")
+
+
+def _is_branch(branch: Any) -> bool:
+    if isinstance(branch, str):
+        return branch in ("drop", "passthrough")
+    return is_estimator(branch) and hasattr(branch, "fit") and hasattr(branch, "transform")
+
+
+def _check_independence(variants: Mapping[str, list[Variant]], inputs: Mapping[str, Fold]) -> None:
+    """Within a composite, what one branch does to its input in place reaches any other that has it too."""
+    writers = {name for name in inputs if _may_write(variants[name], inputs[name].X)}
+    for one, other in combinations(inputs, 2):
+        if {one, other} & writers and _overlap(inputs[one].X, inputs[other].X):
+            raise Decline("a branch may change data that another reads")
+
+
+def _may_write(variants: list[Variant], X: Any) -> bool:
+    if is_untidy(X):
+        return True  # estimators tidy such a matrix in place, which changes the next one's sums
+    transformers = (variant.transformer for variant in variants if not _starts_with_vectorizer(variant.transformer))
+    return any(may_write_to_input(type(each), each.get_params(deep=False)) for each in transformers)
+
+
+def _starts_with_vectorizer(branch: Any) -> bool:
+    """Then the user's code meets only single documents, and what is made from them."""
+    return _is_vectorizer(branch.steps[0][1] if type(branch) is Pipeline else branch)
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    if one is other or sparse.issparse(one):
+        return one is other
+    arrays = np.asarray(one), np.asarray(other)
+    return np.shares_memory(*arrays) or all(map(has_container_cells, arrays))
+
+
+def _replays(
+    variants: Mapping[str, list[Variant]], inputs: Mapping[str, Fold], memory: int
+) -> Iterator[tuple[int, dict[str, Replay]]]:
+    """Each member's fitted branches, as soon as it has them all.
+
+    The branch with the most variants comes last, so that its outputs never wait in memory.
+    """
+    n_branches = Counter(member for choices in variants.values() for each in choices for member in each.members)
+    waiting: dict[int, dict[str, Replay]] = defaultdict(dict)
+    for name in sorted(variants, key=lambda name: len(variants[name])):
+        for variant, replay in _fit_variants(variants[name], inputs[name]):
+            for member in variant.members:
+                waiting[member][name] = replay
+                if len(waiting[member]) == n_branches[member]:
+                    yield member, waiting.pop(member)
+            if any(member in waiting for member in variant.members):
+                memory -= sum(map(_nbytes, replay.outputs))
+            if memory < 0:
+                raise Decline("the branches' outputs do not fit in memory")
+
+
+def _fit_variants(variants: list[Variant], fold: Fold) -> Iterator[tuple[Variant, Replay]]:
+    for position, fit in fold.workspace.transform_each([each.transformer for each in variants], fold):
+        if fit.targets is not fold.y and content_digest(fit.targets) != content_digest(private_copy(fold.y)):
+            raise Decline("a branch changes the targets")
+        outputs = [fit.transformed, *(fit.respond("transform", query) for query in range(len(fold.queries)))]
+        yield variants[position], Replay([private_copy(output) for output in outputs], fit.seconds)
+
+
+def _nbytes(output: Any) -> int:
+    if sparse.issparse(output):
+        return 16 * output.nnz
+    return 8 * int(np.prod(np.shape(output)))
+
+
+def _as_fit(stacker: Any, seconds: float, transformed: Any) -> Fit:
+    return Fit(lambda _, query: stacker.transform(cue(1 + query)), seconds, transformed=transformed)

@@ -1,0 +1,5 @@
+"""KNeighborsClassifier and KNeighborsRegressor."""
+
+from foldwise.families.neighbors.rule import NearestNeighbours
+
+RULES = (NearestNeighbours(),)

@@ -1,0 +1,5 @@
+"""Multi-layer perceptrons."""
+
+from foldwise.families.neural_network.rule import PerceptronRule
+
+RULES = (PerceptronRule(),)

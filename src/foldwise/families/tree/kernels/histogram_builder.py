@@ -1,0 +1,216 @@
+"""Grow one tree for each of many candidates on one sample, where all sums are whole numbers."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from foldwise.families.tree.kernels.compact import entry, step
+from foldwise.families.tree.kernels.cuts import Cuts, Scan, SmallestLeaf, accumulate, find_best, new_cuts
+from foldwise.families.tree.kernels.drawing import NO_FEATURE, Deck, Hand, close, draw, new_deck, put_back, restart
+from foldwise.families.tree.kernels.histogram import Histogram, Targets, fill, new_histogram, unpack
+from foldwise.families.tree.kernels.impurity import CRITERIA, ENTROPY, EPSILON, improvement
+from foldwise.families.tree.kernels.memo import (
+    NO_NODE,
+    ROOT,
+    Memo,
+    Split,
+    children,
+    forget,
+    impurity_of,
+    new_memo,
+    number_classes,
+    split_slot,
+    sum_node,
+)
+from foldwise.families.tree.kernels.ranks import Features
+
+CANDIDATE = np.dtype(
+    [(name, np.int64) for name in ("max_depth", "min_samples_split", "min_samples_leaf", "max_features")]
+    + [("min_impurity_decrease", np.float64)]
+)
+
+
+class Bench(NamedTuple):
+    """Everything that growing reads and writes, made once for all trees. One thread may use it."""
+
+    features: Features
+    queries: np.ndarray  # [feature, row] -> value, or infinity for a missing one
+    targets: Targets
+    histogram: Histogram
+    cuts: Cuts
+    memo: Memo
+    deck: Deck
+    waiting: np.ndarray  # a stack of nodes, each with its number of inherited constants
+
+
+def new_targets(y: np.ndarray, n_classes: int, criterion: str, total_weight: int) -> Targets:
+    weight_shift = len(y).bit_length()
+    weights = np.arange(total_weight + 1.0 if CRITERIA[criterion] == ENTROPY else 0.0)
+    return Targets(
+        CRITERIA[criterion],
+        n_classes,
+        weight_shift,
+        weight_shift + total_weight.bit_length(),
+        y.astype(np.int32),
+        np.zeros(len(y), np.int64),
+        xlogy(weights, weights),
+        np.zeros(n_classes, np.uint32),
+    )
+
+
+def new_bench(features: Features, queries: np.ndarray, targets: Targets, n_candidates: int, memory: int) -> Bench:
+    n_features, n_rows = features.columns.shape
+    return Bench(
+        features,
+        queries,
+        targets,
+        new_histogram(features.most_levels, targets.n_classes),
+        new_cuts(features.most_levels, targets.n_classes),
+        new_memo((n_features, n_rows), queries.shape[1], targets.n_classes, n_candidates, memory),
+        new_deck(n_features),
+        np.zeros((n_rows + 1, 2), np.int64),
+    )
+
+
+@entry
+def grow_trees(
+    bench: Bench,
+    weights: np.ndarray,
+    seed: int,
+    min_leaf_weight: float,
+    candidates: np.ndarray,
+    predictions: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """Fill in `predictions[candidate, query, class]`, and the share of the work that each would have alone.
+
+    Candidates share most in ascending order of `min_samples_leaf`.
+    """
+    memo = bench.memo
+    _plant(memo, bench.targets, weights)
+    memo.counts[0].rows_scanned = len(weights)
+    for index in range(len(candidates)):
+        if index == 0 or memo.counts[0].nodes + 2 * memo.nodes[ROOT].end > len(memo.nodes):
+            forget(memo)
+        restart(bench.deck, seed)
+        leaf = SmallestLeaf(candidates[index].min_samples_leaf, min_leaf_weight)
+        shares[index] = len(weights) + _grow(bench, candidates[index], leaf, predictions[index])
+    for index in range(len(candidates)):
+        shares[index] /= memo.counts[0].rows_scanned
+
+
+@step
+def _plant(memo: Memo, targets: Targets, weights: np.ndarray) -> None:
+    n_rows = tally = 0
+    for row in range(len(weights)):
+        weight = int(weights[row])
+        total = weight * targets.y[row] if targets.n_classes <= 2 else 0
+        targets.tallies[row] = (weight > 0) + (weight << targets.weight_shift) + (total << targets.sum_shift)
+        tally += targets.tallies[row]
+        memo.rows[n_rows] = row
+        n_rows += weight > 0
+    root = memo.nodes[ROOT]
+    root.end, root.query_end, root.tally = n_rows, len(memo.query_rows), tally
+    root.impurity = impurity_of(memo, targets, root)
+
+
+@step
+def _grow(bench: Bench, candidate: Any, leaf: SmallestLeaf, predictions: np.ndarray) -> int:
+    """Walk one candidate's tree, depth first. Return how many rows it would have scanned alone."""
+    memo, targets, waiting = bench.memo, bench.targets, bench.waiting
+    waiting[0, 0], waiting[0, 1] = ROOT, 0
+    n_waiting, effort = 1, 0
+    while n_waiting:
+        n_waiting -= 1
+        number, constants = waiting[n_waiting, 0], waiting[n_waiting, 1]
+        node, pair = memo.nodes[number], NO_NODE
+        if _may_split(targets, node, candidate, leaf):
+            split, constants = _search(bench, number, constants, candidate.max_features, leaf)
+            effort += (node.end - node.start) * candidate.max_features
+            if split.feature != NO_FEATURE:
+                pair = children(memo, targets, bench.features, bench.queries, node, split)
+        if pair == NO_NODE or _gain(memo.nodes, targets, node, pair) + EPSILON < candidate.min_impurity_decrease:
+            _predict(memo, targets, node, predictions)
+            continue
+        for child in (pair + 1, pair):
+            waiting[n_waiting, 0], waiting[n_waiting, 1] = child, constants
+            n_waiting += 1
+    return effort
+
+
+@step
+def _may_split(targets: Targets, node: Any, candidate: Any, leaf: SmallestLeaf) -> bool:
+    count, weight, _ = unpack(targets, node.tally)
+    is_large = (count >= candidate.min_samples_split) & (weight >= 2 * leaf.weight)
+    return is_large & (node.depth < candidate.max_depth) & (node.impurity > EPSILON)
+
+
+@step
+def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: SmallestLeaf) -> tuple[Split, int]:
+    """The best split by the features drawn, and how many features are now known to be constant."""
+    deck, memo, targets = bench.deck, bench.memo, bench.targets
+    node = memo.nodes[number]
+    rows = memo.rows[node.start : node.end]
+    best, best_merit = Split(NO_FEATURE, 0.0, False, 0, 0), -math.inf
+    hand, n_present = Hand(constants, 0, 0, len(deck.features)), 0
+    while True:
+        hand, place = draw(deck, hand, max_features)
+        if place == NO_FEATURE:
+            return best, close(deck, hand)
+        feature = deck.features[place]
+        key = number * len(deck.features) + feature
+        slot, is_known = split_slot(memo, key, len(rows))
+        found = memo.splits[slot]
+        if not is_known or not _still_best(targets, found, leaf.rows):
+            found.key = key
+            if n_present == 0 and targets.n_classes > 2:
+                n_present = number_classes(memo, targets, node)
+            _scan(bench, rows, feature, n_present, leaf, found)
+        hand = put_back(deck, hand, place, found.is_constant)
+        if found.merit > best_merit:
+            best = Split(feature, found.threshold, found.missing_left, found.left, found.last_rank)
+            best_merit = found.merit
+
+
+@step
+def _scan(bench: Bench, rows: np.ndarray, feature: int, n_present: int, leaf: SmallestLeaf, split: Any) -> None:
+    features = bench.features
+    levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
+    n_occupied = fill(bench.histogram, bench.targets, features.ranks[feature], len(levels), rows)
+    occupied = bench.histogram.occupied[:n_occupied]
+    whole = accumulate(bench.cuts, bench.histogram, levels, occupied, n_present)
+    find_best(split, bench.cuts, bench.targets, Scan(levels, occupied, whole, n_present), leaf)
+    split.n_rows, split.min_samples_leaf = len(rows), leaf.rows
+    bench.memo.counts[0].rows_scanned += len(rows)
+
+
+@step
+def _still_best(targets: Targets, found: Any, min_samples_leaf: int) -> bool:
+    """The best of some cuts is also the best of any fewer that include it."""
+    n_left = unpack(targets, found.left)[0]
+    is_allowed = min(n_left, found.n_rows - n_left) >= min_samples_leaf
+    return (found.min_samples_leaf <= min_samples_leaf) & (is_allowed | (found.merit == -math.inf))
+
+
+@step
+def _gain(nodes: np.ndarray, targets: Targets, node: Any, pair: int) -> float:
+    left, right = nodes[pair], nodes[pair + 1]
+    return improvement(
+        float(unpack(targets, nodes[ROOT].tally)[1]),
+        (float(unpack(targets, node.tally)[1]), node.impurity),
+        (float(unpack(targets, left.tally)[1]), left.impurity),
+        (float(unpack(targets, right.tally)[1]), right.impurity),
+    )
+
+
+@step
+def _predict(memo: Memo, targets: Targets, leaf: Any, predictions: np.ndarray) -> None:
+    if leaf.query_start == leaf.query_end:
+        return
+    weight = sum_node(memo, targets, leaf)
+    for label in range(targets.n_classes):
+        value = memo.sums[label] / weight
+        for row in memo.query_rows[leaf.query_start : leaf.query_end]:
+            predictions[row, label] = value

@@ -1,0 +1,175 @@
+"""Try one feature on a node, leaving the node's rows in the order that scikit-learn would leave them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.families.tree.kernels.compact import step
+from foldwise.families.tree.kernels.drawing import LARGEST_RANDOM, Deck, next_random
+from foldwise.families.tree.kernels.impurity import (
+    SQUARED_ERROR,
+    are_apart,
+    goes_left,
+    regression_merit,
+    threshold_between,
+)
+from foldwise.families.tree.kernels.sorting import ROW, ROW_BITS, Sorter, partition, sort_into
+from foldwise.families.tree.kernels.sums import Sums, cut_merit, move_cut
+from foldwise.jit.intrinsics import select, unsigned
+
+
+class Cut(NamedTuple):
+    merit: float
+    threshold: float
+    missing_left: bool
+    n_left: int
+
+
+class Node(NamedTuple):
+    keys: np.ndarray
+    weight: float
+    min_samples_leaf: int
+    min_leaf_weight: float
+
+
+@step
+def best_cut(node: Node, ranks: np.ndarray, levels: np.ndarray, sums: Sums, sorter: Sorter) -> tuple[Cut, bool]:
+    """A feature's best cut, and whether the feature is constant."""
+    keys, best = node.keys, Cut(-math.inf, 0.0, False, 0)
+    n_present = _sort_by(keys, ranks, levels, sorter)
+    n_missing = len(keys) - n_present
+    if n_present == 0 or not are_apart(levels[keys[0] >> ROW_BITS], levels[keys[-1] >> ROW_BITS]):
+        return best, True
+    first, last = 1, n_present
+    for missing_left in range(1 + (n_missing > 0)):
+        if missing_left:
+            _rotate(keys, n_present, sorter.buffers[0])
+            first, last = n_missing + 1, len(keys)
+        first, last = max(first, node.min_samples_leaf), min(last, len(keys) - node.min_samples_leaf)
+        if sums.criterion == SQUARED_ERROR:
+            merit, n_left = _scan_targets(node, levels, sums, first, last)
+        else:
+            merit, n_left = _scan_classes(node, levels, sums, first, last)
+        if merit > best.merit:
+            threshold = threshold_between(levels[keys[n_left - 1] >> ROW_BITS], levels[keys[n_left] >> ROW_BITS])
+            best = Cut(merit, threshold, missing_left == 1 if n_missing else 2 * n_left > len(keys), n_left)
+    return best, False
+
+
+@step
+def _sort_by(keys: np.ndarray, ranks: np.ndarray, levels: np.ndarray, sorter: Sorter) -> int:
+    """Sort with missing values last, and return how many rows have a value."""
+    unsorted, n_present = sorter.buffers[0], len(keys)
+    for place in range(len(keys)):
+        row = keys[place] & ROW
+        unsorted[place] = np.int64(ranks[row]) << ROW_BITS | row
+    if math.isnan(levels[-1]):
+        n_present = _move_missing_last(unsorted[: len(keys)], (len(levels) - 1) << ROW_BITS)
+        for place in range(n_present, len(keys)):
+            keys[place] = unsorted[place]
+    sort_into(keys[:n_present], sorter)
+    return n_present
+
+
+@step
+def _move_missing_last(keys: np.ndarray, missing: int) -> int:
+    """Each missing value, from the front, changes places with the last value that is present."""
+    place, end = 0, len(keys)
+    while place < end:
+        if keys[end - 1] >= missing:
+            end -= 1
+        elif keys[place] >= missing:
+            keys[place], keys[end - 1] = keys[end - 1], keys[place]
+        else:
+            place += 1
+    return end
+
+
+@step
+def _rotate(keys: np.ndarray, new_first: int, spare: np.ndarray) -> None:
+    for place in range(len(keys)):
+        spare[place] = keys[place]
+    for place in range(len(keys)):
+        keys[place - new_first] = spare[place]
+
+
+@step
+def _can_cut(keys: np.ndarray, levels: np.ndarray, n_left: int) -> bool:
+    below, above = keys[unsigned(n_left - 1)] >> ROW_BITS, keys[unsigned(n_left)] >> ROW_BITS
+    return are_apart(levels[unsigned(below)], levels[unsigned(above)])
+
+
+@step
+def _scan_classes(node: Node, levels: np.ndarray, sums: Sums, first: int, last: int) -> tuple[float, int]:
+    """The highest merit of the cuts that leave from `first` to `last` rows on the left, and its number."""
+    best_merit, best, previous, left_weight = -math.inf, 0, 0, 0.0
+    for n_left in range(first, last + 1):
+        if _can_cut(node.keys, levels, n_left):
+            left_weight, previous = move_cut(sums, node.keys, node.weight, left_weight, previous, n_left), n_left
+            merit = cut_merit(sums, node.weight, left_weight, node.min_leaf_weight)
+            if merit > best_merit:
+                best_merit, best = merit, n_left
+    return best_merit, best
+
+
+@step
+def _scan_targets(node: Node, levels: np.ndarray, sums: Sums, first: int, last: int) -> tuple[float, int]:
+    """As `_scan_classes`. Here a merit costs less than a mispredicted branch, so every row gets one."""
+    keys, whole = node.keys, sums.whole[0]
+    best_merit, best, previous, left, left_weight = -math.inf, 0, 0, 0.0, 0.0
+    for n_left in range(1, last + 1):
+        row = keys[n_left - 1] & ROW
+        left, left_weight = left + sums.weights[row] * sums.y[row], left_weight + sums.weights[row]
+        is_cut = (n_left >= first) & _can_cut(keys, levels, n_left)
+        if select(is_cut, n_left - previous, 0) > len(keys) - n_left:
+            left_weight = move_cut(sums, keys, node.weight, left_weight, previous, n_left)
+            left = sums.left[0]
+        previous = select(is_cut, n_left, previous)
+        right_weight = node.weight - left_weight
+        merit = regression_merit(left, left_weight, whole - left, right_weight)
+        is_allowed = is_cut & (min(left_weight, right_weight) >= node.min_leaf_weight)
+        merit = select(is_allowed, merit, -math.inf)
+        best = select(merit > best_merit, n_left, best)
+        best_merit = merit if merit > best_merit else best_merit
+    return best_merit, best
+
+
+@step
+def random_cut(node: Node, values: np.ndarray, sums: Sums, sorter: Sorter, deck: Deck) -> tuple[Cut, bool]:
+    """The cut that an extra tree draws for a feature, and whether the feature is constant."""
+    keys = node.keys
+    lowest, highest, n_missing = _extremes(keys, values)
+    if n_missing == len(keys) or (n_missing == 0 and not are_apart(lowest, highest)):
+        return Cut(-math.inf, 0.0, False, 0), True
+    threshold = (np.float64(highest) - np.float64(lowest)) * next_random(deck) / LARGEST_RANDOM + lowest
+    missing_left = n_missing > 0 and next_random(deck) % 2 == 1
+    if threshold == highest:
+        threshold = np.float64(lowest)
+    n_left, merit = divide(keys, values, threshold, missing_left, sorter), -math.inf
+    if min(n_left, len(keys) - n_left) >= node.min_samples_leaf:
+        left_weight = move_cut(sums, keys, node.weight, 0.0, 0, n_left)
+        merit = cut_merit(sums, node.weight, left_weight, node.min_leaf_weight)
+    return Cut(merit, threshold, missing_left if n_missing else 2 * n_left > len(keys), n_left), False
+
+
+@step
+def _extremes(keys: np.ndarray, values: np.ndarray) -> tuple[float, float, int]:
+    """The lowest and the highest value present, and how many are missing."""
+    lowest, highest, n_missing = np.float32(math.inf), np.float32(-math.inf), 0
+    for key in keys:
+        value = values[key & ROW]
+        lowest = value if value < lowest else lowest
+        highest = value if value > highest else highest
+        n_missing += value != value
+    return lowest, highest, n_missing  # type: ignore[return-value]
+
+
+@step
+def divide(keys: np.ndarray, values: np.ndarray, threshold: float, missing_left: bool, sorter: Sorter) -> int:
+    """Move the rows that go left to the front, and count them."""
+    sided = sorter.buffers[0][: len(keys)]
+    for place in range(len(keys)):
+        row = keys[place] & ROW
+        sided[place] = (not goes_left(values[row], threshold, missing_left)) << ROW_BITS | row
+    return partition(sided, keys, sorter.buffers[1], ROW + 1, ROW)[0]

@@ -1,9 +1,0 @@
-"""ColumnTransformer and FeatureUnion: each distinct branch is fitted once, and then combined many times.
-
-Nothing here mirrors how columns are picked or outputs are stacked. The real classes do both, around
-stand-ins for their branches.
-"""
-
-from foldwise.rules.branches.composites import ColumnsRule, UnionRule
-
-RULES = (ColumnsRule(), UnionRule())

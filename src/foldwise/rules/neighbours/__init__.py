@@ -1,5 +1,0 @@
-"""KNeighborsClassifier and KNeighborsRegressor."""
-
-from foldwise.rules.neighbours.rule import NearestNeighbours
-
-RULES = (NearestNeighbours(),)

@@ -1,5 +1,0 @@
-"""Multi-layer perceptrons."""
-
-from foldwise.rules.perceptron.rule import PerceptronRule
-
-RULES = (PerceptronRule(),)

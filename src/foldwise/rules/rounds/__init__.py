@@ -1,7 +1,0 @@
-"""What the rules for all ensembles that grow round by round have in common."""
-
-from foldwise.rules.rounds.loading import kernel_for, roomy_fold
-from foldwise.rules.rounds.reuse import kept, with_arrays
-from foldwise.rules.rounds.rule import RoundsRule, Run, RunningScores, is_count
-
-__all__ = ["RoundsRule", "Run", "RunningScores", "is_count", "kept", "kernel_for", "roomy_fold", "with_arrays"]

@@ -1,5 +1,0 @@
-"""SVC, SVR, NuSVC and NuSVR."""
-
-from foldwise.rules.svm.rule import SupportVectors
-
-RULES = (SupportVectors(),)

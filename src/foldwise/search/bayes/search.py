@@ -1,0 +1,204 @@
+"""Candidates proposed from the scores of earlier ones."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import islice
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.utils import check_random_state
+
+from foldwise.assessment.refit_metric import deciding_metric
+from foldwise.scoring import SINGLE
+from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
+from foldwise.search.bayes.proposals import Proposal, Proposer
+from foldwise.search.bayes.space import Space
+from foldwise.search.config import check_size
+from foldwise.search.docstrings import documented
+from foldwise.search.evaluation import Evaluation
+from foldwise.search.preview import SAMPLE_SIZE, SearchPlan
+from foldwise.search.results import SearchResults
+from foldwise.utils.public import public
+
+if TYPE_CHECKING:
+    from foldwise.search.bayes.sampler import OptunaSampler
+
+_AT_FIRST, _AT_ONCE = 10, 5
+"""Proposals in a batch, where they share work and fill the workers. A sampler's first ten are random anyway.
+
+They do not depend on `n_jobs`, so neither do the results.
+"""
+
+
+@dataclass(frozen=True, repr=False)
+class BayesPlan(SearchPlan):
+    """What a Bayesian search would do, going by random proposals. `n_candidates` includes their ladders.
+
+    Attributes
+    ----------
+    n_proposals : int
+    """
+
+    n_proposals: int = 0
+
+    def _counts(self) -> Iterator[str]:
+        yield f"{self.n_proposals:,} proposals. They depend on the scores, so what follows rests on random ones."
+        yield from super()._counts()
+
+
+@public
+@documented
+class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
+    """Search lists and distributions with Optuna, which proposes candidates near those that scored well.
+
+    Where the model has parameters whose further values are nearly free, such as `n_estimators` or
+    `n_neighbors`, each proposal brings a ladder of up to 12 of their values, from within the given
+    space. Each is a row of `cv_results_`, and no candidate is evaluated twice.
+
+    Parameters
+    ----------
+    {estimator}
+    param_distributions : dict or list of dicts
+        For each parameter, a list of any values or a SciPy distribution, which is searched on its own
+        scale. Any other object with an `rvs` method is represented by 256 draws.
+    n_iter : int, default=50
+        How many proposals to evaluate. A longer search begins with the candidates of a shorter one.
+    sampler : optuna.samplers.BaseSampler, default=None
+        It is copied, and keeps its own seed. None is the multivariate `TPESampler`.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the default sampler and the ladders.
+    {search_options}
+    {pre_dispatch}
+    {run_options}
+
+    {attributes}
+    """
+
+    _method = "bayes"
+    _parameter_constraints = {
+        **model_selection.RandomizedSearchCV._parameter_constraints,
+        **OPTION_CONSTRAINTS,
+        "sampler": "no_validation",
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        n_iter: int = 50,
+        sampler: Any = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        share: bool = True,
+        progress: bool | str = "auto",
+        store: str | PathLike[str] | None = None,
+        fit_timeout: float | None = None,
+        time_budget: float | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def plan(self, X: Any, y: Any = None, **params: Any) -> BayesPlan:
+        """Say about what `fit` would do with the same arguments, without fitting anything.
+
+        Returns
+        -------
+        plan : BayesPlan
+        """
+        self._validate_params()
+        inputs = self._read(X, y, params)
+        space = Space(self.param_distributions, _own_generator(deepcopy(check_random_state(self.random_state))))
+        proposals = _take(Proposer(inputs.job, space), min(self.n_iter, SAMPLE_SIZE))
+        n_proposals = self.n_iter if len(proposals) == SAMPLE_SIZE else len(proposals)
+        candidates = _candidates(proposals)
+        n_candidates = len(candidates) * n_proposals // len(proposals)
+        return replace(BayesPlan.of_proposals(self, inputs, n_candidates, candidates), n_proposals=n_proposals)
+
+    @property
+    def _space(self) -> Any:
+        return self.param_distributions
+
+    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+        from foldwise.search.bayes.sampler import OptunaSampler
+
+        check_size(self.n_iter)
+        evaluation, job = evaluate_candidates, evaluate_candidates.inputs.job
+        self._metric_among(list(job.scoring.scorers))
+        generator = _own_generator(check_random_state(self.random_state))
+        space = Space(self.param_distributions, generator)
+        adviser = OptunaSampler(space, self.sampler, generator)
+        n_batches = 1 + math.ceil(max(self.n_iter - _AT_FIRST, 0) / _AT_ONCE)
+        context = callback_ctx.subcontext(task_name="search", max_subtasks=n_batches)
+        context.call_on_fit_task_begin(estimator=self)
+        self._pursue(evaluation, Proposer(job, space, adviser), adviser, context)
+        evaluation.announce(range(len(evaluation.ledger.rows)))
+        context.call_on_fit_task_end(estimator=self)
+
+    def _pursue(self, evaluation: Evaluation, proposer: Proposer, adviser: "OptunaSampler", context: Any) -> None:
+        n_done = 0
+        while proposals := _take(proposer, min(_AT_ONCE if n_done else _AT_FIRST, self.n_iter - n_done)):
+            n_done += len(proposals)
+            evaluation.notes["n_proposals"] = n_done
+            candidates = _candidates(proposals)
+            evaluation.foresee((self.n_iter - n_done) * len(candidates) // len(proposals))
+            rows = self._evaluate(evaluation, candidates, context)
+            if evaluation.evaluator.out_of_time:
+                return
+            _tell(adviser, proposals, _merits(evaluation.ledger, rows, self._metric_among(evaluation.ledger.metrics)))
+        evaluation.foresee(0)
+        if n_done < self.n_iter:
+            warnings.warn(
+                f"The space ran out of candidates after {n_done} of n_iter={self.n_iter} proposals. "
+                "For a space this small, use GridSearchCV.",
+                stacklevel=2,
+            )
+
+    def _evaluate(self, evaluation: Evaluation, candidates: Sequence[Mapping[str, Any]], context: Any) -> range:
+        n_fits = len(candidates) * self.n_splits_
+        context = context.subcontext(task_name="proposals", max_subtasks=n_fits, sequential_subtasks=False)
+        rows = evaluation.evaluate(candidates, evaluation.splits, {}, context.call_on_fit_task_begin(estimator=self))
+        context.call_on_fit_task_end(estimator=self)
+        return rows
+
+    def _metric_among(self, metrics: list[str]) -> str:
+        return SINGLE if metrics == [SINGLE] else deciding_metric(self.refit, metrics, type(self).__name__)
+
+
+def _own_generator(source: np.random.RandomState) -> np.random.RandomState:
+    """Fits may draw from the source too, and only those that run in this process would move it."""
+    return np.random.RandomState(source.randint(2**31 - 1))
+
+
+def _take(proposer: Proposer, most: int) -> list[Proposal]:
+    return list(islice(iter(proposer.propose, []), most))
+
+
+def _candidates(proposals: Sequence[Proposal]) -> list[Mapping[str, Any]]:
+    return [rung.params for proposal in proposals for rung in proposal]
+
+
+def _merits(ledger: SearchResults, rows: range, metric: str) -> Iterator[float]:
+    """Each candidate's mean score, or -inf for one that has failed."""
+    for row in rows:
+        scores = [ledger.score(row, fold, metric) for fold in range(ledger.n_splits)]
+        yield math.fsum(scores) / len(scores) if ledger.is_sound(row, [metric]) else -math.inf
+
+
+def _tell(adviser: "OptunaSampler", proposals: Sequence[Proposal], merits: Iterator[float]) -> None:
+    """The point asked for and its ladder's best. All rungs would make one proposal look like a dozen."""
+    for proposal in proposals:
+        scores = list(islice(merits, len(proposal)))
+        for place in sorted({0, int(np.argmax(scores))}):
+            adviser.tell(proposal[place].point, scores[place])

@@ -1,0 +1,106 @@
+"""Every combination of the given values."""
+
+import random
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+
+from foldwise.search.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
+from foldwise.search.config import check_size
+from foldwise.search.docstrings import documented
+from foldwise.search.evaluation import Evaluation
+from foldwise.search.preview import MAX_LISTED, SAMPLE_SIZE
+from foldwise.utils.public import public
+
+
+@public
+@documented
+class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
+    """Search every combination of parameter values: scikit-learn's answer, with work shared.
+
+    Parameters
+    ----------
+    {estimator}
+    param_grid : dict or list of dicts
+        The values to try for each parameter. A list of grids is their union. At most 2,000,000
+        candidates.
+    {search_options}
+    {pre_dispatch}
+    {run_options}
+    {race}
+    widen : int, default=0
+        Up to how many times to extend the grid past a best score on its edge. A round adds up to two
+        valid values to each such parameter, and fits only the new candidates, on the same folds.
+
+    {attributes}
+    """
+
+    _method = "grid"
+    _parameter_constraints = {
+        **model_selection.GridSearchCV._parameter_constraints,
+        **OPTION_CONSTRAINTS,
+        **RACE_CONSTRAINTS,
+        **WIDEN_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        share: bool = True,
+        progress: bool | str = "auto",
+        store: str | PathLike[str] | None = None,
+        fit_timeout: float | None = None,
+        time_budget: float | None = None,
+        race: bool = False,
+        widen: int = 0,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    @property
+    def _space(self) -> Any:
+        return self.param_grid
+
+    def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
+        grid = model_selection.ParameterGrid(self.param_grid)
+        return _size(grid), list(grid) if _size(grid) <= MAX_LISTED else _sample(grid)
+
+    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+        check_size(_size(model_selection.ParameterGrid(self.param_grid)))
+        super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)
+        if self.widen:
+            self._widen(evaluate_candidates)
+
+    def _widen(self, evaluation: Evaluation) -> None:
+        from foldwise.analysis.reading import read_search
+        from foldwise.search.widening import Widening
+
+        def read_scores() -> Any:
+            self._publish(evaluation)
+            return read_search(self)
+
+        Widening(evaluation, self.param_grid, read_scores).run(self.widen)
+
+
+def _size(grid: Any) -> int:
+    return grid.__len__()  # `len` itself overflows
+
+
+def _sample(grid: Any) -> list[dict[str, Any]]:
+    """Random cells of a grid, which may have too many to be numbered."""
+    generator = random.Random(0)
+    sizes = [_size(model_selection.ParameterGrid(part)) for part in grid.param_grid]
+    parts = generator.choices(grid.param_grid, sizes, k=SAMPLE_SIZE)
+    return [{name: values[generator.randrange(len(values))] for name, values in part.items()} for part in parts]

@@ -1,0 +1,238 @@
+"""Nested cross-validation: the score of the whole search, choice included."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroupKFold
+from sklearn.utils.multiclass import type_of_target
+
+from foldwise.analysis.metrics import Metric
+from foldwise.assessment.plain_fits import configured
+from foldwise.assessment.refit_metric import RefitMetric, deciding_metric
+from foldwise.compat.mlflow import unlogged
+from foldwise.compat.search import BaseSearchCV, count_rows, take_params
+from foldwise.execution import Split
+from foldwise.execution.slicing import may_be_pairwise, pairwise_part, rows_of
+from foldwise.planning import Job
+from foldwise.reporting import words
+from foldwise.scoring import SINGLE
+from foldwise.search.base import SharedSearch
+from foldwise.search.checkpoint import journal_of
+from foldwise.search.grid import GridSearchCV
+from foldwise.search.splits import list_splits
+from foldwise.utils.containers import private_copy
+from foldwise.utils.copies import copy_params_if_needed
+
+_WINNERS_SHOWN = 3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NestedScores:
+    """What a search is worth on rows that it never saw. Print it.
+
+    Scores are on the scale of `best_score_`, so a loss is negated.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_outer_folds,)
+        Each outer fold's winner, scored on that fold's test rows.
+    tuning_scores : ndarray of shape (n_outer_folds,)
+        The same winners' mean scores in their own searches.
+    mean, tuning_score : float
+        The means of the two.
+    optimism : float
+        `tuning_score - mean`. It is noisy, and can be negative: a winner is refitted on more rows
+        than it was tuned on.
+    best_params : list of dict
+        Each outer fold's winner.
+    splits : list of (train, test)
+    metric : Metric
+    """
+
+    scores: np.ndarray
+    tuning_scores: np.ndarray
+    best_params: list[dict[str, Any]]
+    splits: Sequence[Split]
+    metric: Metric
+
+    @property
+    def mean(self) -> float:
+        return float(self.scores.mean())
+
+    @property
+    def tuning_score(self) -> float:
+        return float(self.tuning_scores.mean())
+
+    @property
+    def optimism(self) -> float:
+        return self.tuning_score - self.mean
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._result(), self._winners()])
+
+    def _result(self) -> Iterator[str]:
+        metric, folds = self.metric, words.count(len(self.scores), "outer fold")
+        if n_undefined := np.count_nonzero(np.isnan(self.scores)):
+            yield f"The {metric.label} is undefined on {n_undefined} of {folds}. Use larger or stratified folds."
+            return
+        yield f"Over {folds} the {metric.label} of the whole search is {words.score(self.mean, metric)}."
+        verdict = f"an optimism of {words.amount(self.optimism, 2)}" if self.optimism > 0 else "so no optimism shows"
+        yield f"Tuning promised {words.score(self.tuning_score, metric)}, {verdict}."
+
+    def _winners(self) -> str:
+        winners = Counter(map(words.settings, self.best_params))
+        if len(winners) == 1:
+            return f"Every fold chose {next(iter(winners))}."
+        shown = "; ".join(f"{n} chose {settings}" for settings, n in winners.most_common(_WINNERS_SHOWN))
+        rest = ", and `best_params` has the rest" if len(winners) > _WINNERS_SHOWN else ""
+        return f"The folds chose {len(winners)} different winners: {shown}{rest}."
+
+
+class _OuterFold(NamedTuple):
+    score: float
+    tuning_score: float
+    params: dict[str, Any]
+    metric: Metric
+
+
+def nested_cv(search: Any, X: Any, y: Any = None, cv: Any = 5, *, groups: Any = None, **params: Any) -> NestedScores:
+    """Repeat a search inside each outer fold, and score its winner on the rows left out.
+
+    This estimates how well the whole procedure does (Varma and Simon, 2006), widening and the refit
+    rule included, when it has the outer training rows to work with. It chooses no model: for that,
+    fit the search on all rows.
+
+    Parameters
+    ----------
+    search : search
+        One of foldwise's or scikit-learn's. It is cloned, never changed. Its `n_jobs`, `store` and
+        `time_budget` serve each inner search, and its `cv` must be a number or a splitter.
+    X : array-like, data frame, sparse matrix or list
+        The rows. For a precomputed kernel or distance, a square matrix.
+    y : array-like, default=None
+    cv : int, splitter or iterable of splits, default=5
+        The outer splits. A number of folds is stratified for a classifier, and keeps `groups` apart.
+    groups : array-like, default=None
+        For the splitters at both levels.
+    **params
+        `sample_weight` and other arguments of the search's `fit`. The outer scores are weighted
+        whenever the inner ones are.
+
+    Returns
+    -------
+    nested : NestedScores
+    """
+    template = _nestable(search)
+    outer = _outer_search(template, _outer_splitter(cv, template, y, groups))
+    inputs = outer._read(X, y, _with_groups(outer, params, groups))
+    if (names := list(inputs.job.scoring.scorers)) != [SINGLE]:
+        deciding_metric(template.refit, names, "nested_cv")
+    with journal_of(outer, inputs, is_listed=False) as journal:  # which replays the draws of folds not yet begun
+        splits = journal.settle_splits(inputs.cv, lambda: list_splits(inputs)) if journal else list_splits(inputs)
+        _warn_of_leaks(splits, np.arange(count_rows(inputs.job.X)) if groups is None else np.asarray(groups))
+        folds = _search_folds(template, inputs.job, _with_groups(template, params, groups), splits)
+    scores, tuning_scores, winners, metrics = zip(*folds, strict=True)
+    return NestedScores(np.array(scores), np.array(tuning_scores), list(winners), splits, metrics[0])
+
+
+def _nestable(search: Any) -> Any:
+    if not isinstance(search, BaseSearchCV):
+        raise TypeError(
+            f"nested_cv needs a search such as GridSearchCV, got a {type(search).__name__}. Put any pipeline "
+            "inside the search. With nothing to tune, use scikit-learn's cross_val_score."
+        )
+    cv = search.cv
+    if isinstance(cv, PredefinedSplit) or not (cv is None or isinstance(cv, Integral) or hasattr(cv, "split")):
+        raise ValueError(
+            f"The search's cv is a fixed list of splits (a {type(cv).__name__}), which cannot nest: its positions "
+            "refer to all rows, and each inner search sees only an outer fold's. Give the search a splitter, such "
+            "as KFold(5), GroupKFold(5) or holdout(). Fixed splits can be the `cv` of nested_cv itself."
+        )
+    template = clone(search)
+    if template.refit is False and not isinstance(template.scoring, (list, tuple, dict)):
+        template.refit = True
+    return template
+
+
+def _outer_splitter(cv: Any, search: Any, y: Any, groups: Any) -> Any:
+    if groups is None or not (cv is None or isinstance(cv, Integral)):
+        return cv
+    has_classes = is_classifier(search) and y is not None and type_of_target(y) in ("binary", "multiclass")
+    return (StratifiedGroupKFold if has_classes else GroupKFold)(5 if cv is None else cv)
+
+
+def _outer_search(search: Any, cv: Any) -> GridSearchCV:
+    """Never fitted. It reads the data and routes the metadata for the outer loop, as any search does."""
+    store = getattr(search, "store", None)
+    outer = GridSearchCV(search.estimator, {}, scoring=search.scoring, refit=False, cv=cv, store=store)
+    outer._keep_splits()
+    outer._validate_params()
+    return outer
+
+
+def _with_groups(search: Any, params: Mapping[str, Any], groups: Any) -> dict[str, Any]:
+    """With metadata routing on, a level that has no use for the groups would refuse them."""
+    is_routed = get_config()["enable_metadata_routing"]
+    if groups is None or (is_routed and not search.get_metadata_routing().consumes("fit", ["groups"])):
+        return dict(params)
+    return {**params, "groups": groups}
+
+
+def _warn_of_leaks(splits: Sequence[Split], units: np.ndarray) -> None:
+    codes = np.unique(units, return_inverse=True)[1]
+    for fold, (train, test) in enumerate(splits):
+        if np.isin(codes[test], codes[train]).any():
+            warnings.warn(
+                f"Outer split {fold} has the same rows or groups on both sides, so the nested score is too good. "
+                "Give nested_cv a `cv` that keeps them apart, such as a number of folds.",
+                stacklevel=3,
+            )
+            return
+
+
+def _pairwise_part(search: Any, job: Job) -> Any:
+    """It may be the space, not the estimator, that says kernel="precomputed"."""
+    if not may_be_pairwise(job):
+        return None
+    spaces = getattr(search, "param_grid", None) or getattr(search, "param_distributions", None) or {}
+    space = spaces if isinstance(spaces, Mapping) else spaces[0]
+    first = {name: values[0] for name, values in space.items() if isinstance(values, (list, tuple)) and values}
+    return pairwise_part(configured(job.estimator, first))
+
+
+def _search_folds(template: Any, job: Job, params: Mapping[str, Any], splits: Sequence[Split]) -> list[_OuterFold]:
+    pairwise, folds = _pairwise_part(template, job), []
+    for number, split in enumerate(splits):
+        try:
+            folds.append(_search_fold(template, job, params, split, pairwise))
+        except Exception as error:
+            error.add_note(f"This happened in outer fold {number} of nested_cv, which has only that fold's rows.")
+            raise
+    return folds
+
+
+@unlogged()
+def _search_fold(template: Any, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any) -> _OuterFold:
+    search = clone(template)
+    data, fit_params = rows_of(job, split.train, split.train, pairwise), take_params(job.X, params, split.train)
+    if isinstance(search, SharedSearch):
+        search._is_inner = True
+    else:  # it protects nothing, and a slice shares its cells with the caller's data
+        data, fit_params = private_copy(data), copy_params_if_needed(fit_params, may_write=True)
+    search.fit(*data, **fit_params)
+    decider, winner = RefitMetric.of(search, "nested_cv"), search.best_estimator_
+    score_params = job.scoring.params.get(decider.name, job.scoring.params.get(SINGLE))
+    X, y = rows_of(job, split.test, split.train, pairwise)
+    return _OuterFold(
+        score=decider.score(winner, X, y, take_params(job.X, score_params, split.test)),
+        tuning_score=search.cv_results_[f"mean_test_{decider.key}"][search.best_index_],
+        params=search.best_params_,
+        metric=decider.metric_of(winner),
+    )

@@ -1,0 +1,140 @@
+"""What is doubtful about a search's set-up, found before anything is fitted."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import metrics, model_selection
+
+from foldwise.compat.patches import unpatched
+from foldwise.compat.scorers import calls_own_score, recipe_of, scorer_behind_score
+from foldwise.compat.search import count_rows
+from foldwise.execution import Split
+from foldwise.planning import Plan
+from foldwise.search.config import Inputs
+
+_NEED_EVERY_CLASS = tuple(map(unpatched, (metrics.log_loss, metrics.roc_auc_score, metrics.d2_log_loss_score)))
+_BLIND_TO_GROUPS = (
+    model_selection.KFold,
+    model_selection.LeaveOneOut,
+    model_selection.LeavePOut,
+    model_selection.RepeatedKFold,
+    model_selection.RepeatedStratifiedKFold,
+    model_selection.ShuffleSplit,
+    model_selection.StratifiedKFold,
+    model_selection.StratifiedShuffleSplit,
+    model_selection.TimeSeriesSplit,
+)
+
+
+class SetupWarning(NamedTuple):
+    kind: str
+    message: str
+
+    @property
+    def warns(self) -> bool:
+        """The others are for the plan and the report, or scikit-learn warns of them itself."""
+        return self.kind in ("overlapping_splits", "undefined_metric")
+
+
+def find_cautions(inputs: Inputs, splits: Sequence[Split], plan: Plan) -> list[SetupWarning]:
+    rows = np.arange(count_rows(inputs.job.X))
+    used = _metrics_used(inputs, plan)
+    return [
+        *_overlap(splits, rows),
+        *_r2_on_single_rows(used, splits, rows),
+        *_absent_classes(used, splits, inputs),
+        *_ignored_groups(inputs),
+        *_unweighted_scoring(inputs),
+        *_unseeded_steps(plan),
+    ]
+
+
+def _overlap(splits: Sequence[Split], rows: np.ndarray) -> Iterator[SetupWarning]:
+    for fold, (train, test) in enumerate(splits):
+        trained_on = np.zeros(len(rows), dtype=bool)
+        trained_on[train] = True
+        if n_shared := np.count_nonzero(trained_on[test]):
+            yield SetupWarning(
+                "overlapping_splits",
+                f"{n_shared} of the {len(rows[test])} test rows of split {fold} are also among its training rows, "
+                "so the scores are too good. Use splits that keep the two apart.",
+            )
+            return
+
+
+def _metrics_used(inputs: Inputs, plan: Plan) -> list[object]:
+    """The metric functions that are used with their default labels."""
+    classes = {candidate.route[-1].blueprint.cls for candidate in plan.candidates}
+    scorers = list(inputs.job.scoring.scorers.values())
+    if any(map(calls_own_score, scorers)):
+        scorers += map(scorer_behind_score, classes)
+    return [recipe.metric for recipe in map(recipe_of, scorers) if recipe and "labels" not in recipe.options]
+
+
+def _r2_on_single_rows(used: list[object], splits: Sequence[Split], rows: np.ndarray) -> Iterator[SetupWarning]:
+    if unpatched(metrics.r2_score) in used and (n_single := sum(len(rows[test]) < 2 for _, test in splits)):
+        yield SetupWarning(
+            "undefined_metric",
+            f"R2 is undefined on a test fold of one row, and {n_single} of the {len(splits)} folds have one row. "
+            "Use scoring='neg_mean_squared_error', which on such folds ranks candidates as R2 pooled over "
+            "all rows would, or use larger folds.",
+        )
+
+
+def _absent_classes(used: list[object], splits: Sequence[Split], inputs: Inputs) -> Iterator[SetupWarning]:
+    y = np.asarray(inputs.job.y) if any(metric in used for metric in _NEED_EVERY_CLASS) else None
+    if y is None or y.ndim != 1:
+        return
+    labels, codes = np.unique(y.astype(str) if y.dtype == object else y, return_inverse=True)
+    absent = np.array([[np.bincount(codes[side], minlength=len(labels)) == 0 for side in split] for split in splits])
+    if absent.any():
+        rarest = absent.sum(axis=(0, 1)).argmax()
+        folds = np.flatnonzero(absent[:, :, rarest].any(axis=1)).tolist()
+        yield SetupWarning(
+            "undefined_metric",
+            f"The class {labels[rarest].item()!r} ({np.count_nonzero(codes == rarest)} of {len(y)} rows) is missing "
+            f"from the training or test rows of folds {_abridged(folds)}, and the metric needs every class in both. "
+            "Merge or drop the class, use fewer or stratified folds, or, where only test rows lack it, name all "
+            "classes with make_scorer(..., labels=...).",
+        )
+
+
+def _abridged(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers[:10])) + (f" and {len(numbers) - 10} more" if len(numbers) > 10 else "")
+
+
+def _ignored_groups(inputs: Inputs) -> Iterator[SetupWarning]:
+    if inputs.params.get("groups") is not None and type(inputs.cv) in _BLIND_TO_GROUPS:
+        yield SetupWarning(
+            "groups_ignored",
+            f"Groups were given, but {type(inputs.cv).__name__} ignores them, so rows of one group can be on both "
+            "sides of a split. Use cv=GroupKFold() or StratifiedGroupKFold().",
+        )
+
+
+def _unweighted_scoring(inputs: Inputs) -> Iterator[SetupWarning]:
+    job = inputs.job
+    weights = [name for name, value in job.fit_params.items() if name.endswith("sample_weight") and value is not None]
+    if weights and not all(job.scoring.params.values()):
+        yield SetupWarning(
+            "unweighted_scoring",
+            f"The weights in {weights[0]!r} are used in training, but the scores are unweighted. To weight them "
+            "too, turn on metadata routing and give the scorer set_score_request(sample_weight=True).",
+        )
+
+
+def _unseeded_steps(plan: Plan) -> Iterator[SetupWarning]:
+    steps = {step for candidate in plan.candidates for step in candidate.route}
+    leading = {step for candidate in plan.candidates for step in candidate.route[:-1]}
+    unseeded = {
+        step.name
+        for step in steps
+        if step.seeded or (step in leading and step.blueprint.get("random_state", 0) is None)
+    }
+    if unseeded:
+        yield SetupWarning(
+            "unseeded",
+            f"{', '.join(sorted(unseeded))}: random_state is None, so all candidates get one common random draw "
+            "on each fold. Set random_state to repeat this search exactly.",
+        )

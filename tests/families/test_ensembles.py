@@ -1,0 +1,257 @@
+import boosting_checks
+import numpy as np
+import pandas as pd
+import pytest
+from boosting_checks import all_shared, calls, table, weights, with_gaps
+from scipy import sparse
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingClassifier,
+    BaggingRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.linear_model import RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from foldwise import GridSearchCV
+from foldwise.families.ensemble import adaboost, bagging, builders
+from foldwise.families.ensemble import gradient_boosting as gradient
+from foldwise.families.ensemble.hist_gradient_boosting import grower as histogram_grower
+from foldwise.families.ensemble.hist_gradient_boosting import rule as histogram
+from foldwise.rules.probes import passes
+from foldwise.testing import check_rule
+
+runs, fresh_probes = boosting_checks.runs, boosting_checks.fresh_probes
+compiled, uncompiled = boosting_checks.compiled, boosting_checks.uncompiled
+
+ROUNDS, ITERATIONS = {"n_estimators": [3, 10]}, {"max_iter": [2, 6]}
+
+
+def check(estimator, grid, *data, **options):
+    return check_rule(estimator.set_params(random_state=0), grid, *data, **{"cv": 2} | options)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "fit_params"),
+    [
+        (GradientBoostingClassifier(max_depth=6), 2, {}),
+        (GradientBoostingClassifier(subsample=0.7, max_features="sqrt", min_samples_leaf=3), 3, weights()),
+        (GradientBoostingClassifier(loss="exponential", min_impurity_decrease=0.01), 2, {}),
+        (GradientBoostingClassifier(n_iter_no_change=1, learning_rate=1.0, validation_fraction=0.3), 2, {}),
+        (GradientBoostingRegressor(max_depth=5), 0, weights()),
+        (GradientBoostingRegressor(loss="huber", init="zero"), 0, {}),
+        (AdaBoostClassifier(), 3, {}),
+        (AdaBoostClassifier(DecisionTreeClassifier(max_depth=3, max_features=3), learning_rate=2.5), 4, weights()),
+    ],
+)
+def test_trees_on_presorted_columns(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
+    columns = calls(monkeypatch, builders.Presorted, "of")
+    assert all_shared(check(estimator, ROUNDS, *table(n_classes), fit_params))
+    assert len(runs) == 2
+    assert columns[-1].agrees
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "container"),
+    [
+        (GradientBoostingClassifier(max_leaf_nodes=4, ccp_alpha=0.001), 3, sparse.csr_array),
+        (GradientBoostingRegressor(init=DecisionTreeRegressor(max_depth=1, random_state=0)), 0, pd.DataFrame),
+        (AdaBoostClassifier(DecisionTreeClassifier(max_depth=2, criterion="entropy")), 2, sparse.csr_array),
+        (AdaBoostClassifier(DecisionTreeClassifier(max_depth=1, class_weight="balanced")), 2, np.asarray),
+        (AdaBoostClassifier(DecisionTreeClassifier()), 2, np.asarray),
+        (AdaBoostClassifier(GaussianNB()), 3, pd.DataFrame),
+        (AdaBoostRegressor(loss="square"), 0, pd.DataFrame),
+        (BaggingClassifier(max_features=0.6, bootstrap_features=True, oob_score=True), 3, with_gaps),
+        (BaggingClassifier(RidgeClassifier(), max_samples=0.5), 2, np.asarray),
+        (BaggingRegressor(), 0, pd.DataFrame),
+    ],
+)
+def test_one_fit_serves_all_sizes(uncompiled, runs, estimator, n_classes, container):
+    X, y = table(n_classes)
+    assert all_shared(check(estimator, {"n_estimators": [2, 5]}, container(X), y, return_train_score=True))
+    assert len(runs) == 2
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "fit_params"),
+    [
+        (HistGradientBoostingRegressor(max_leaf_nodes=6), 0, {}),
+        (HistGradientBoostingRegressor(loss="absolute_error", max_depth=3, max_bins=8), 0, weights()),
+        (HistGradientBoostingClassifier(l2_regularization=1.0, max_leaf_nodes=4), 3, {}),
+        (HistGradientBoostingClassifier(early_stopping=True, n_iter_no_change=1, scoring="accuracy"), 2, {}),
+    ],
+)
+def test_compiled_histogram_trees(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
+    X, y = table(n_classes)
+    trees = calls(monkeypatch, histogram_grower.Grower, "__call__")
+    assert all_shared(check(estimator.set_params(min_samples_leaf=2), ITERATIONS, with_gaps(X), y, fit_params))
+    assert len(runs) == 2
+    assert type(trees[-1]).__module__ == histogram_grower.__name__
+
+
+@pytest.mark.parametrize(
+    "params", [{"categorical_features": ["c"]}, {"monotonic_cst": {"a": 1}}, {"max_features": 0.5}]
+)
+def test_histogram_settings_beyond_the_kernel(compiled, params):
+    X, y = table()
+    model = HistGradientBoostingRegressor(min_samples_leaf=5, **params)
+    assert all_shared(check(model, ITERATIONS, pd.DataFrame(X, columns=list("abcdef")), y))
+
+
+def test_candidates_share_bins(uncompiled, monkeypatch):
+    binnings = calls(monkeypatch, HistGradientBoostingRegressor, "_bin_data")
+    search = GridSearchCV(HistGradientBoostingRegressor(max_iter=2), {"learning_rate": [0.1, 0.2, 0.3]}, cv=2)
+    search.set_params(refit=False).fit(*table())
+    assert sum(len(binned) == 60 for binned in binnings) == 2
+
+
+def test_candidates_that_hold_out_other_rows_do_not_share_them(compiled):
+    grid = {"validation_fraction": [0.2, 0.4], "random_state": [0, 1]}
+    for model in (
+        GradientBoostingRegressor(n_estimators=3, n_iter_no_change=2),
+        HistGradientBoostingRegressor(max_iter=2, early_stopping=True, min_samples_leaf=3),
+    ):
+        assert all_shared(check(model, grid, *table()))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [GradientBoostingRegressor(n_estimators=3), HistGradientBoostingRegressor(max_iter=3, max_leaf_nodes=None)],
+)
+def test_depths_never_reached_share_a_fit(uncompiled, runs, estimator):
+    estimator.set_params(min_samples_leaf=8)
+    assert all_shared(check(estimator, {"max_depth": [1, 20, 30, None]}, *table()))
+    assert len(runs) == 2 * 2
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "n_distinct"),
+    [
+        (GradientBoostingRegressor(), {"tol": [0.1, 0.01], "alpha": [0.5, 0.9], "loss": ["huber", "squared_error"]}, 3),
+        (HistGradientBoostingRegressor(max_depth=3), {"max_leaf_nodes": [7, 8, 31, None]}, 2),
+        (HistGradientBoostingRegressor(max_leaf_nodes=4), {"max_depth": [1, 4, 9, None]}, 2),
+    ],
+)
+def test_idle_settings_merge(estimator, grid, n_distinct):
+    assert GridSearchCV(estimator, grid).plan(*table()).n_distinct == n_distinct
+
+
+def test_text_labels_frames_and_no_seed(compiled):
+    X, y = table(3)
+    frame, labels = pd.DataFrame(X, columns=list("abcdef")).astype({"c": int}), pd.Series(list("zyx"))[y]
+    for model in (AdaBoostClassifier(), GradientBoostingClassifier()):
+        assert all_shared(check_rule(model, {"n_estimators": [2, 4]}, frame, labels, cv=2))
+
+
+@pytest.mark.parametrize("estimator", [GradientBoostingClassifier(), AdaBoostClassifier()])
+@pytest.mark.parametrize("bad", [np.nan, 1e39])
+def test_bad_values_fail_as_they_should(compiled, estimator, bad):
+    X, y = table(2)
+    X[0, 0] = bad
+    check(estimator, {"n_estimators": [2, 3]}, X, y)
+
+
+def test_invalid_member_settings_fail_alone(compiled):
+    grid = {"estimator__max_depth": [0, 1], "n_estimators": [2, 3]}
+    work = check(AdaBoostClassifier(DecisionTreeClassifier()), grid, *table(2))
+    assert work.shared["AdaBoostClassifier"] == 4
+
+
+def test_custom_members_get_ordinary_fits():
+    class Custom(GaussianNB):
+        pass
+
+    work = check(BaggingClassifier(Custom()), {"n_estimators": [2, 3]}, *table(2))
+    assert not work.shared
+    assert "custom estimator" in next(iter(work.declined))
+
+
+@pytest.mark.parametrize(
+    ("module", "probe", "estimator", "grid"),
+    [
+        (gradient, "_scores_match", GradientBoostingClassifier(), ROUNDS),
+        (gradient, "_lean_fit_matches", GradientBoostingClassifier(), ROUNDS),
+        (builders, "_kernel_matches", GradientBoostingClassifier(), ROUNDS),
+        (adaboost, "_lean_fit_matches", AdaBoostClassifier(), ROUNDS),
+        (histogram, "_shared_fit_matches", HistGradientBoostingClassifier(), ITERATIONS),
+        (histogram_grower, "_grower_matches", HistGradientBoostingClassifier(), ITERATIONS),
+    ],
+)
+def test_a_failed_probe_leaves_trees_to_the_library(
+    compiled, fresh_probes, monkeypatch, module, probe, estimator, grid
+):
+    assert getattr(module, probe)()
+    monkeypatch.setattr(module, probe, lambda *_: False)
+    columns = calls(monkeypatch, builders.Presorted, "of")
+    histogram_trees = calls(monkeypatch, histogram_grower.Grower, "__call__")
+    check(estimator, grid, *table(2))
+    assert not any(columns) and not histogram_trees
+
+
+@pytest.mark.parametrize("kernels", ["always", "never"])
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "container", "fit_params"),
+    [
+        (BaggingClassifier(max_samples=0.5), 3, pd.DataFrame, {}),
+        (BaggingClassifier(max_features=0.6, bootstrap_features=True), 2, with_gaps, weights()),
+        (BaggingRegressor(DecisionTreeRegressor(max_features=0.5), max_features=4), 0, np.asarray, {}),
+    ],
+)
+def test_bagged_trees_grow_as_a_forests_do(monkeypatch, kernels, estimator, n_classes, container, fit_params):
+    monkeypatch.setenv("FOLDWISE_KERNELS", kernels)
+    X, y = table(n_classes)
+    lean_runs = calls(monkeypatch, bagging, "_run_of")
+    assert all_shared(check(estimator, {"n_estimators": [1, 5]}, container(X), y, fit_params, return_train_score=True))
+    assert len(lean_runs) == 2
+
+
+def test_a_first_member_that_differs_leaves_bagging_to_the_library(monkeypatch):
+    monkeypatch.setattr(bagging, "first_draw", lambda seed: seed)
+    lean_runs = calls(monkeypatch, bagging, "_run_of")
+    assert all_shared(
+        check(BaggingRegressor(DecisionTreeRegressor(max_features=1)), {"n_estimators": [2, 5]}, *table())
+    )
+    assert not lean_runs
+
+
+def test_a_first_tree_that_differs_stops_the_kernel(compiled, monkeypatch):
+    assert passes(builders._kernel_matches) and passes(gradient._kernel_fit_matches)
+    monkeypatch.setattr(builders, "_same_splits", lambda *_: False)
+    grown = calls(monkeypatch, builders.RoundBuilder, "_by_kernel")
+    assert all_shared(check(GradientBoostingClassifier(), ROUNDS, *table(2)))
+    assert len(grown) == 2
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_presorted_trees_equal_the_librarys_where_rounding_decides(seed):
+    from foldwise.families.ensemble import kernels as boosting_trees
+
+    random = np.random.default_rng(seed)
+    n_classes = seed % 2 * 3
+    X, y = table(n_classes, n_rows=200, seed=seed)
+    X, y = X.astype(np.float32), y.round(1)
+    row_weights = [np.full(200, 0.1), 10 ** random.uniform(-18, 0, 200), random.integers(3, size=200) / 3][seed % 3]
+    limits = builders.Limits(20, 2, 1, int(random.integers(2, 7)), 0.0, 0.0, None, 0.0)
+    presorted = builders.Presorted(boosting_trees, X)
+    presorted.agrees = True
+    criterion = "gini" if n_classes else "squared_error"
+    ours, theirs = (
+        builders.RoundBuilder(X, limits, criterion, columns, n_classes=n_classes).build(y, row_weights, seed)
+        for columns in (presorted, None)
+    )
+    assert builders._same_splits(ours, theirs)
+    answers = [tree.predict(X).argmax(axis=1) if n_classes else tree.predict(X) for tree in (ours, theirs)]
+    assert np.array_equal(*answers)
+
+
+@pytest.mark.parametrize("length", [0, 7, 8, 128, 129, 1000, 20_001])
+def test_pairwise_sum_rounds_as_numpy(length):
+    from foldwise.families.boosting.kernels.sums import pairwise_sum
+
+    values = np.random.default_rng(length).normal(size=length)
+    assert pairwise_sum(values) == values.sum()

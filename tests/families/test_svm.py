@@ -1,0 +1,271 @@
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import model_selection
+from sklearn.datasets import load_iris, make_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR, NuSVC, NuSVR
+
+from foldwise import GridSearchCV, RandomizedSearchCV
+from foldwise import jit as kernels
+from foldwise.families.svm import matrices, rule, shared
+from foldwise.families.svm import self_check as probes
+from foldwise.families.svm.problem import Problem
+from foldwise.rules import Blueprint, Fold, Needs, rule_for
+from foldwise.rules.fold import Workspace
+from foldwise.testing import assert_same_results, check_rule
+
+X, y = make_classification(150, 7, n_informative=4, n_classes=3, random_state=0)
+TARGET = X[:, 0] * X[:, 1] + y
+SPARSE = sparse.csr_array(X.clip(min=0))
+KERNELS = {"kernel": ["linear", "rbf", "poly", "sigmoid"], "C": [0.3, 4], "gamma": ["scale", 0.2]}
+N_DISTINCT = 14
+SMALL = {"C": [0.5, 5]}
+
+
+@pytest.fixture(autouse=True)
+def compiled(monkeypatch):
+    monkeypatch.setenv("FOLDWISE_KERNELS", "always")
+    return kernels.load("svm", 0.0)
+
+
+@pytest.fixture(params=["always", "never"])
+def either_solver(request, compiled, monkeypatch):
+    monkeypatch.setenv("FOLDWISE_KERNELS", request.param)
+
+
+@pytest.fixture
+def calls(compiled, monkeypatch):
+    """How often each of the costly things is done, after the probes have had their turn."""
+    for data in (X, SPARSE):
+        GridSearchCV(SVC(), SMALL, cv=2, refit=False).fit(data, y)
+    counts = Counter()
+
+    def count(owner, name):
+        original = getattr(owner, name)
+
+        def counted(*args, **kwargs):
+            counts[name] += 1
+            return original(*args, **kwargs)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    for owner, name in [(rule, "solve_directly"), (matrices, "Dots"), (compiled, "Gram"), (compiled, "optimise")]:
+        count(owner, name)
+    return counts
+
+
+def fold_of(X, y, memory=1 << 30, **fit_params):
+    return Fold(X, y, (X[::3],), fit_params, Workspace(Needs(None), 1, memory, None))
+
+
+def assert_serves_exactly(estimators, fold):
+    group = [Blueprint.of(estimator) for estimator in estimators]
+    method = "decision_function" if hasattr(estimators[0], "decision_function") else "predict"
+    served = 0
+    for position, fit in rule_for(group[0].cls).fit(group, fold):
+        np.testing.assert_array_equal(fit.respond(method, 0), fold.fit(group[position]).respond(method, 0))
+        served += 1
+    assert served == len(group)
+
+
+@pytest.mark.parametrize(("estimator", "target"), [(SVC(), y), (SVC(), y > 0), (SVR(), TARGET)])
+def test_every_kernel(either_solver, estimator, target):
+    work = check_rule(estimator, KERNELS, X, target, cv=2)
+    assert (work.shared.total(), work.ordinary.total()) == (2 * N_DISTINCT, 0)
+
+
+@pytest.mark.parametrize(("estimator", "target"), [(SVC(), y), (SVR(), TARGET)])
+def test_sparse_data(calls, estimator, target):
+    check_rule(estimator, KERNELS | {"C": [2]}, SPARSE, target, return_train_score=True)
+    assert (calls["Dots"], calls["Gram"]) == (1, 3 * 7)
+
+
+def test_sparse_entries_out_of_order_or_repeated():
+    unsorted = SPARSE[:, ::-1]
+    assert not unsorted.has_sorted_indices
+    assert not check_rule(SVC(), SMALL, unsorted, y).ordinary
+    repeated = sparse.csr_array((SPARSE.data, SPARSE.indices // 2, SPARSE.indptr), SPARSE.shape)
+    assert not check_rule(SVC(gamma=0.1), SMALL, repeated, y).shared
+
+
+@pytest.mark.parametrize(("estimator", "target"), [(NuSVC(), y), (NuSVR(), TARGET)])
+def test_nu_machines(estimator, target):
+    grid = {"nu": [0.2, 0.6], "kernel": ["linear", "rbf"], "degree": [2, 3]}
+    assert check_rule(estimator, grid, X, target, cv=2).shared.total() == 2 * 4
+
+
+def test_ignored_parameters_merge():
+    grid = {"C": [0.1, 1, 10], "gamma": [0.01, 0.1], "kernel": ["rbf", "linear"]}
+    plan = GridSearchCV(SVC(), grid).plan(X, y)
+    assert (plan.n_candidates, plan.n_distinct) == (12, 9)
+
+
+@pytest.mark.parametrize(("scoring", "n_distinct"), [("accuracy", 1), ("top_k_accuracy", 2)])
+def test_the_shape_of_decisions_matters_only_where_they_are_read(scoring, n_distinct):
+    grid = {"decision_function_shape": ["ovo", "ovr"], "random_state": [1, 2]}
+    assert check_rule(SVC(), grid, X, y, scoring=scoring).shared.total() == 3 * n_distinct
+
+
+def test_dot_products_serve_all_folds_and_a_kernel_every_c(calls):
+    check_rule(SVC(), {"C": [0.1, 1, 10], "gamma": [0.1, 1]}, X, y)
+    assert (calls["Dots"], calls["Gram"], calls["solve_directly"]) == (1, 3 * 2, 0)
+
+
+def test_dot_products_after_a_transformer_serve_one_fold(calls):
+    model, space = make_pipeline(StandardScaler(), SVC()), {"svc__gamma": np.logspace(-2, 0, 9)}
+    options = {"n_iter": 4, "cv": 3, "random_state": 0}
+    ours = RandomizedSearchCV(model, space, **options).fit(X, y)
+    theirs = model_selection.RandomizedSearchCV(model, space, **options).fit(X, y)
+    assert_same_results(ours.cv_results_, theirs.cv_results_)
+    assert calls["Dots"] == 3
+
+
+def test_a_run_that_meets_no_bound_serves_every_larger_c(calls):
+    flowers, species = load_iris(return_X_y=True)
+    check_rule(SVC(kernel="linear"), {"C": [1000, 10, 100]}, flowers, species == 0)
+    assert calls["optimise"] == 3
+
+
+def test_larger_c_is_exact_on_both_sides_of_the_largest_alpha():
+    largest = np.abs(SVC(C=1e6, gamma=0.3).fit(X, y > 0).dual_coef_).max()
+    factors = [0.9, 0.999, 1, 1.001, 1.01, 1.1, 1.5, 3]
+    assert_serves_exactly([SVC(C=largest * factor, gamma=0.3) for factor in factors], fold_of(X, y > 0))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@settings(derandomize=True, deadline=None, database=None, max_examples=40)
+@given(
+    seed=st.integers(0, 10_000),
+    cls=st.sampled_from([SVC, SVR]),
+    kernel=st.sampled_from(KERNELS["kernel"]),
+    decimals=st.sampled_from([0, 9]),
+    shrinking=st.booleans(),
+    max_iter=st.sampled_from([0, 30, 5000]),
+)
+def test_the_solver_takes_libsvms_steps(seed, cls, kernel, decimals, shrinking, max_iter):
+    random = np.random.default_rng(seed)
+    n_rows = random.integers(6, 120)
+    points = random.normal(size=(n_rows, random.integers(1, 40))).round(decimals)
+    fold = fold_of(points, np.arange(n_rows) % 3, sample_weight=random.uniform(0.2, 3, n_rows))
+    options = {"kernel": kernel, "coef0": 0.5, "shrinking": shrinking, "max_iter": max_iter}
+    assert_serves_exactly([cls(C=C, **options) for C in 10 ** random.uniform(-2, 3, 4)], fold)
+
+
+def test_a_long_run_is_taken_up_again_where_it_paused(calls, monkeypatch):
+    monkeypatch.setattr(shared, "_VISITS_PER_CALL", 500)
+    assert_serves_exactly([SVR(C=30)], fold_of(X, TARGET))
+    assert calls["optimise"] > 10
+
+
+def test_weights_labels_and_frames(either_solver):
+    frame, labels = pd.DataFrame(X.astype(np.float32)), pd.Series(np.array(["b", "c", "a"])[y])
+    grid = {"class_weight": [None, "balanced", {"a": 2.5}], "break_ties": [False, True]}
+    weights = {"sample_weight": np.linspace(0.5, 2, len(y))}
+    assert not check_rule(SVC(), grid, frame, labels, weights, cv=2).ordinary
+
+
+def test_precomputed_kernel():
+    assert not check_rule(SVC(kernel="precomputed"), SMALL, X @ X.T, y).ordinary
+
+
+def test_calibration_runs_only_for_a_scorer_that_reads_it():
+    model = SVC(probability=True, random_state=0)
+    assert not check_rule(model, SMALL, X, y > 0, scoring="roc_auc").ordinary
+    assert not check_rule(model, SMALL, X, y > 0, scoring="neg_log_loss").shared
+
+
+def test_stopping_early_warns(either_solver):
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+        GridSearchCV(SVC(max_iter=3), SMALL, refit=False).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        GridSearchCV(SVC(max_iter=3000), SMALL, refit=False).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (SVC(kernel="linear"), {"gamma": [1, -1], "degree": [3, 2**40]}),
+        (SVC(break_ties=True), {"decision_function_shape": ["ovr", "ovo"]}),
+        (SVC(), {"class_weight": [None, {7: 1}, {0: 0}]}),
+        (SVC(kernel="poly", max_iter=50), {"gamma": [1, 1e30]}),
+        (SVC(max_iter=50), {"C": [1, np.inf]}),
+        (SVC(), {"kernel": ["rbf", lambda a, b: a @ b.T]}),
+        (NuSVC(), {"nu": [0.5, 1.0]}),
+    ],
+)
+def test_invalid_and_extreme_candidates_fare_as_in_scikit_learn(either_solver, estimator, grid):
+    assert check_rule(estimator, grid, X, y, cv=2).shared
+
+
+@pytest.mark.parametrize(
+    ("data", "target", "weights"),
+    [
+        (np.where(np.arange(150)[:, None] == 0, np.nan, X), y, None),
+        (X, TARGET, None),
+        (X, np.arange(150) == 0, None),
+        (X, y, (y != 1).astype(float)),
+    ],
+)
+def test_bad_data_fares_as_in_scikit_learn(data, target, weights):
+    cv = model_selection.KFold(3)
+    check_rule(SVC(), SMALL, data, target, None if weights is None else {"sample_weight": weights}, cv=cv)
+
+
+@pytest.mark.parametrize("data", [X, SPARSE], ids=type)
+def test_tight_memory_keeps_part_of_the_matrices(calls, data):
+    fold = fold_of(data, y, memory=200_000)
+    assert 0 < matrices.share_in_memory(Problem(Blueprint.of(SVC()), fold), len(y)) < 0.2
+    assert_serves_exactly([SVC(kernel=kernel, C=C) for kernel in ("poly", "rbf") for C in (1, 5)], fold)
+    assert calls["Gram"] == 2
+
+
+def test_a_host_of_tiny_classes_is_left_to_libsvm(calls):
+    assert_serves_exactly([SVC(C=1), SVC(C=2)], fold_of(X, np.arange(150) % 20))
+    assert calls == {"solve_directly": 2}
+
+
+def test_matrices_too_large_for_memory_are_left_to_libsvm(calls):
+    assert_serves_exactly([SVC(C=1), SVC(C=2)], fold_of(X, y, memory=100_000))
+    assert calls == {"solve_directly": 2}
+
+
+def test_a_small_search_does_not_load_the_kernel(calls, monkeypatch):
+    savings = []
+    monkeypatch.setattr(kernels, "load", lambda _, seconds_saved: savings.append(seconds_saved))
+    GridSearchCV(SVC(), SMALL, refit=False).fit(X, y)
+    assert np.count_nonzero(savings) == 2  # once for each candidate, not for each fold
+    assert calls == {"solve_directly": 10}
+
+
+def test_cost_alone_grows_with_the_work():
+    search = GridSearchCV(SVC(kernel="linear"), {"C": [0.01, 100]}, refit=False).fit(X, y)
+    assert 0 < search.cv_results_["mean_fit_time"][0] < search.cv_results_["mean_fit_time"][1]
+
+
+@pytest.mark.parametrize("probe", [probes.shared_matches_on_dense, probes.shared_matches_on_sparse])
+def test_the_probes_notice_a_last_bit(probe, monkeypatch):
+    assert probe()
+    regression = shared._regression
+    monkeypatch.setattr(shared, "_regression", lambda y, epsilon: regression(np.nextafter(y, 9), epsilon))
+    assert not probe()
+
+
+@pytest.mark.parametrize(("data", "probe"), [(X, "shared_matches_on_dense"), (SPARSE, "shared_matches_on_sparse")])
+def test_libsvm_solves_if_the_compiled_solver_fails_its_probe(calls, monkeypatch, data, probe):
+    monkeypatch.setattr(probes, probe, lambda: False)
+    check_rule(SVC(), SMALL, data, y)
+    assert not calls["optimise"]
+
+
+def test_ordinary_fits_run_if_the_direct_call_fails_its_probe(monkeypatch):
+    monkeypatch.setitem(probes.DIRECT_MATCHES, SVC, lambda: False)
+    assert not check_rule(SVC(), SMALL, X, y).shared
