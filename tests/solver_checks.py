@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid
 
 from foldwise.rules import Fold, Needs, rule_for
-from foldwise.rules.fold import Workspace
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
 from foldwise.testing import check_rule
 from foldwise.utils.blueprint import Blueprint
 
@@ -49,7 +50,7 @@ def count_calls(monkeypatch, owner, name):
 
 def fit_by_rule(estimator, grid, y=BINARY):
     """Fit one group on all the rows. Yields each blueprint and its fold, as it is served."""
-    fold = Fold(X, y, (X,), {}, Workspace(Needs(None), 1, 2**30, None))
+    fold = Fold(X, y, (X,), {}, Workspace(Needs(None), 1, MemoryAccount(2**30)))
     template = Blueprint.of(estimator)
     group = [template.replace(**candidate) for candidate in ParameterGrid(grid)]
     for position, _ in rule_for(type(estimator)).fit(group, fold):

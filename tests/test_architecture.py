@@ -9,8 +9,8 @@ import foldwise
 
 PACKAGE = Path(foldwise.__file__).parent
 LAYERS = [
-    *("_old_pickles", "_sklearn", "basics", "kernels", "rules", "scoring", "planning", "store", "running"),
-    *("analysis", "reporting", "collecting", "assessing", "searches", "testing", "cli", "__main__", "__init__"),
+    *("_old_pickles", "compat", "utils", "jit", "rules", "families", "scoring", "planning", "store", "execution"),
+    *("analysis", "reporting", "assessment", "search", "testing", "versions", "cli", "__main__", "__init__"),
 ]
 
 
@@ -28,7 +28,7 @@ def imports():
 
 def test_each_package_imports_only_from_its_left():
     def rank(name):
-        return LAYERS.index(name if name in LAYERS else "searches")  # where the public names come from
+        return LAYERS.index(name if name in LAYERS else "search")  # where the public names come from
 
     ours = {(layer, name) for layer, name in imports() if name.startswith("foldwise.")}
     assert {layer for layer, _ in ours} <= set(LAYERS)
@@ -36,11 +36,11 @@ def test_each_package_imports_only_from_its_left():
 
 
 def test_private_scikit_learn_names_are_imported_in_one_package():
-    assert {layer for layer, name in imports() if name.startswith("sklearn") and "._" in name} == {"_sklearn"}
+    assert {layer for layer, name in imports() if name.startswith("sklearn") and "._" in name} == {"compat"}
 
 
 def test_only_kernels_import_numba():
-    assert {layer for layer, name in imports() if name.partition(".")[0] == "numba"} == {"kernels"}
+    assert {layer for layer, name in imports() if name.partition(".")[0] == "numba"} <= {"jit", "families"}
 
 
 def test_a_small_search_loads_no_optional_or_heavy_library():

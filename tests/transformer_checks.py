@@ -1,7 +1,5 @@
 """Compare what the engine makes of some transformers with their ordinary fits, byte for byte."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -9,11 +7,10 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, ParameterGrid
 from sklearn.utils import _safe_indexing
 
-from foldwise.execution.fit_results import FitCounts
 from foldwise.execution.walk import transform_each
-from foldwise.planning.steps import CRASH
 from foldwise.rules import Fold, Needs
-from foldwise.rules.fold import Workspace
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
 from foldwise.utils.copies import private_copy
 
 
@@ -36,8 +33,8 @@ def variations(transformer, grid):
 
 def check_transformers(transformers, X, y=None, cv=None, memory=2**30):
     """Returns the work that the engine did. The queries are the test rows and the training rows."""
-    work = FitCounts()
-    workspace = Workspace(Needs(None), 2, memory, partial(transform_each, work))
+    workspace = Workspace(Needs(None), 2, MemoryAccount(memory), transform_each)
+    work = workspace.counts
     for train, test in (cv or KFold(2, shuffle=True, random_state=0)).split(X):
         queries = _safe_indexing(X, test), _safe_indexing(X, train)
         targets = None if y is None else _safe_indexing(y, train)
@@ -52,7 +49,7 @@ def check_transformers(transformers, X, y=None, cv=None, memory=2**30):
                 assert storage(fit.respond("transform", number)) == storage(expected), ordinary
             served.append(position)
         assert sorted(served) == list(range(len(transformers)))
-    assert not [reason for reason in work.declined if CRASH in reason]
+    assert not work.crashes
     return work
 
 

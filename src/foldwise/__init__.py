@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from foldwise.search.stored import StoredSearch as StoredSearch
     from foldwise.search.stored import load_search as load_search
     from foldwise.store import StoreError as StoreError
+    from foldwise.versions import show_versions as show_versions
 
 __version__ = "0.1.0"
 
@@ -35,6 +36,7 @@ _HOMES = {
     "holdout": "search.splitters",
     "load_search": "search.stored",
     "nested_cv": "search.nested",
+    "show_versions": "versions",
     "simplest_within": "search.simplest",
 }
 __all__ = list(_HOMES)

@@ -14,8 +14,7 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer, make_scorer
 
 from foldwise.compat.scorers import recipe_of
-from foldwise.execution import FitCounts
-from foldwise.planning.steps import CRASH
+from foldwise.rules.fit_counts import FitCounts
 from foldwise.search.grid import GridSearchCV
 from foldwise.search.splits import keeping_global_generator
 
@@ -72,8 +71,7 @@ def check_rule(
     else:
         assert type(our_error) is type(their_error), f"scikit-learn raised {their_error!r}, foldwise {our_error!r}"
     work = FitCounts(**{kind: Counter(counts) for kind, counts in record.get("work", {}).items()})
-    if warnings_as_errors is None:  # a raised warning rightly stops a rule
-        assert not (crashes := [reason for reason in work.declined if CRASH in reason]), crashes
+    assert not work.crashes, f"A rule crashed: {list(work.crashes)}"
     return work
 
 

@@ -7,8 +7,8 @@ from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from foldwise import jit as kernels
 from foldwise.families.neighbors.kde import rule as density
+from foldwise.jit import loading as kernels
 from foldwise.testing import check_rule
 
 X = np.random.default_rng(0).normal(size=(150, 2))
@@ -47,7 +47,9 @@ def test_every_row_has_the_bits_of_score_samples(seed, kernel, decimals, leaf_si
     points = (3 * random.normal(size=(random.integers(21, 200), random.integers(1, 6)))).round(decimals)
     bandwidths = (10 ** random.uniform(-3, 3, 3)).tolist()
     models = [KernelDensity(kernel=kernel, bandwidth=b, leaf_size=leaf_size).fit(points[20:]) for b in bandwidths]
-    ours = density._log_densities(kernels.load("density", 0), models[0].tree_, kernel, bandwidths, points[:20])
+    ours = density._log_densities(
+        kernels.load_by_old_name("density", 0), models[0].tree_, kernel, bandwidths, points[:20]
+    )
     np.testing.assert_array_equal(ours, [model.score_samples(points[:20]) for model in models])
 
 

@@ -51,7 +51,7 @@ def fresh_probes():
 @pytest.fixture
 def sgd_kernel(monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", "always")
-    assert sgd.kernels.load("sgd", 0.0)
+    assert sgd.kernels.load_by_old_name("sgd", 0.0)
     assert probes.passes(sgd._kernel_matches)
 
 

@@ -15,12 +15,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from foldwise import GridSearchCV, RandomizedSearchCV
-from foldwise import jit as kernels
 from foldwise.families.svm import matrices, rule, shared
 from foldwise.families.svm import self_check as probes
 from foldwise.families.svm.problem import Problem
+from foldwise.jit import loading as kernels
 from foldwise.rules import Blueprint, Fold, Needs, rule_for
-from foldwise.rules.fold import Workspace
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
 from foldwise.testing import assert_same_results, check_rule
 
 X, y = make_classification(150, 7, n_informative=4, n_classes=3, random_state=0)
@@ -34,7 +35,7 @@ SMALL = {"C": [0.5, 5]}
 @pytest.fixture(autouse=True)
 def compiled(monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", "always")
-    return kernels.load("svm", 0.0)
+    return kernels.load_by_old_name("svm", 0.0)
 
 
 @pytest.fixture(params=["always", "never"])
@@ -64,7 +65,7 @@ def calls(compiled, monkeypatch):
 
 
 def fold_of(X, y, memory=1 << 30, **fit_params):
-    return Fold(X, y, (X[::3],), fit_params, Workspace(Needs(None), 1, memory, None))
+    return Fold(X, y, (X[::3],), fit_params, Workspace(Needs(None), 1, MemoryAccount(memory)))
 
 
 def assert_serves_exactly(estimators, fold):
@@ -240,7 +241,7 @@ def test_matrices_too_large_for_memory_are_left_to_libsvm(calls):
 
 def test_a_small_search_does_not_load_the_kernel(calls, monkeypatch):
     savings = []
-    monkeypatch.setattr(kernels, "load", lambda _, seconds_saved: savings.append(seconds_saved))
+    monkeypatch.setattr(kernels, "load_by_old_name", lambda _, seconds_saved: savings.append(seconds_saved))
     GridSearchCV(SVC(), SMALL, refit=False).fit(X, y)
     assert np.count_nonzero(savings) == 2  # once for each candidate, not for each fold
     assert calls == {"solve_directly": 10}

@@ -11,9 +11,9 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, Rando
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise import GridSearchCV
-from foldwise import jit as kernels
 from foldwise.compat.tree import TreeBuilder
 from foldwise.families.tree import forest, growers
+from foldwise.jit import loading as kernels
 from foldwise.rules import probes
 from foldwise.testing import check_rule
 
@@ -48,8 +48,10 @@ def trees_grown(monkeypatch):
 
         monkeypatch.setattr(owner, function, counting)
 
-    count(kernels.load("trees.counted", 0), "grow_trees", "counted", lambda bench, weights, *_: len(weights))
-    count(kernels.load("trees.ordered", 0), "grow_tree", "ordered", lambda bench, *_: len(bench.sums.y))
+    count(
+        kernels.load_by_old_name("trees.counted", 0), "grow_trees", "counted", lambda bench, weights, *_: len(weights)
+    )
+    count(kernels.load_by_old_name("trees.ordered", 0), "grow_tree", "ordered", lambda bench, *_: len(bench.sums.y))
     count(TreeBuilder, "build", "direct", lambda builder, limits, y, *_: len(y))
     return counts
 
@@ -161,7 +163,7 @@ def test_a_forests_own_threads_change_nothing(monkeypatch):
 
 
 def test_a_kernel_that_fails_its_probe_gives_way(trees_grown, fresh_probes, monkeypatch):
-    kernel = kernels.load("trees.counted", 0)
+    kernel = kernels.load_by_old_name("trees.counted", 0)
     grow_trees = kernel.grow_trees
     monkeypatch.setattr(kernel, "grow_trees", lambda bench, w, seed, *rest: grow_trees(bench, w, seed + 1, *rest))
     assert_all_shared(FOREST, {"max_depth": [2, None]}, X, y)

@@ -11,14 +11,16 @@ from scipy import sparse
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
-from foldwise import jit as kernels
 from foldwise.families.tree import ForestRule, TreeRule
 from foldwise.families.tree.choice import growers_for
 from foldwise.families.tree.family import families_of
 from foldwise.families.tree.forest import fit_family
 from foldwise.families.tree.table import Table
+from foldwise.jit import loading as kernels
 from foldwise.rules.base import Needs
-from foldwise.rules.fold import Fold, Workspace
+from foldwise.rules.fold import Fold
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 
 ESTIMATORS = (
@@ -76,7 +78,7 @@ def awkward_fold(rng, classifies, n_rows):
         X[is_missing] = np.nan
     X = sparse.csr_array(X) if layout == "sparse" else X
     weights = pick(rng, [None, None, None, rng.integers(n_rows < 100, 4, n_rows), rng.random(n_rows)])
-    workspace = Workspace(Needs(None), 1, pick(rng, [2**12, 2**26]), None)
+    workspace = Workspace(Needs(None), 1, MemoryAccount(pick(rng, [2**12, 2**26])))
     fit_params = {} if weights is None else {"sample_weight": weights}
     return Fold(X[:n_rows], y[:, 0] if y.shape[1] == 1 else y, (X[n_rows:], X[:n_rows]), fit_params, workspace)
 
@@ -102,7 +104,7 @@ def assert_every_grower_matches(group, fold):
     expected = [fold.fit(blueprint) for blueprint in group]
     counts = []
     for family in families_of(group, Table.of(fold, group[0].cls())):
-        growers = list(growers_for(family, replace(fold.workspace, memory=2**26)))
+        growers = list(growers_for(family, replace(fold.workspace, account=MemoryAccount(2**26))))
         counts.append(len(growers))
         for grower in growers:
             served = []
@@ -130,7 +132,7 @@ def test_drawn_settings_on_awkward_data(seed):
 
 
 def plain_fold(X, y):
-    return Fold(X, y, (X[::3] + 0.001,), {}, Workspace(Needs(None), 1, 2**26, None))
+    return Fold(X, y, (X[::3] + 0.001,), {}, Workspace(Needs(None), 1, MemoryAccount(2**26)))
 
 
 def test_features_with_more_levels_than_one_group_of_blocks():
@@ -152,7 +154,7 @@ def test_more_distinct_trees_than_the_memo_keeps():
 def test_the_sort_leaves_ties_as_the_library_does():
     from sklearn.utils._sorting import _py_simultaneous_sort
 
-    kernels.load("trees.ordered", 0)
+    kernels.load_by_old_name("trees.ordered", 0)
     import numba
 
     from foldwise.families.tree.kernels.sorting import ROW, ROW_BITS, new_sorter, sort_into

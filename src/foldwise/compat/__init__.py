@@ -1,1 +1,1 @@
-"""Every private scikit-learn name that foldwise uses, one module for each area of scikit-learn."""
+"""Private names of other libraries, and the differences between their releases."""

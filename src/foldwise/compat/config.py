@@ -1,11 +1,49 @@
-"""scikit-learn's configuration as it is before anybody sets it."""
+"""The settings of scikit-learn, joblib and NumPy as they are before anybody changes them."""
 
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
 
+import numpy as np
+from joblib import parallel_config
 from sklearn import config_context
-from sklearn._config import _global_config
+from sklearn._config import _global_config  # `set_config` changes only a thread's copy of these values
+
+_is_silent = ContextVar("is_silent", default=False)
 
 
-def default_config() -> AbstractContextManager[None]:
-    """`set_config` changes only a thread's copy of these values."""
-    return config_context(**_global_config)
+@contextmanager
+def default_settings() -> Iterator[None]:
+    """For this thread alone, with its warnings ignored."""
+    with (
+        config_context(**_global_config),
+        parallel_config("sequential"),
+        np.errstate(all="ignore"),
+        _ignoring_own_warnings(),
+    ):
+        yield
+
+
+class _MatchesWhileSilent(type):
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return _is_silent.get()
+
+
+class _SilencedWarning(Warning, metaclass=_MatchesWhileSilent):
+    """As a filter's category, it stands for every warning of a thread within `default_settings`."""
+
+
+@contextmanager
+def _ignoring_own_warnings() -> Iterator[None]:
+    """`catch_warnings` would also silence the fits in other threads, even those that a filter should fail."""
+    filters: Any = warnings.filters
+    filters.insert(0, entry := ("ignore", None, _SilencedWarning, None, 0))
+    token = _is_silent.set(True)
+    try:
+        yield
+    finally:
+        _is_silent.reset(token)
+        with suppress(ValueError):  # another thread has reset the filters
+            filters.remove(entry)

@@ -1,7 +1,34 @@
-"""Which scikit-learn is installed, for the few places where its releases need different handling."""
+"""Which releases of other libraries are installed, and which of them foldwise has been compared with."""
 
 import re
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
 
-import sklearn
 
-SINCE_1_10 = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2])) >= (1, 10)
+def installed_release(module: str) -> tuple[int, ...]:
+    """The major and minor number. A patch release is taken to compute as its minor release does."""
+    return _parse(import_module(module).__version__)
+
+
+@cache
+def _parse(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+class Releases(NamedTuple):
+    """The releases of one library whose source a shortcut was read against, and whose results it matched."""
+
+    module: str
+    versions: tuple[str, ...]
+
+    def why_unverified(self) -> str | None:
+        if installed_release(self.module) in map(_parse, self.versions):
+            return None
+        installed = import_module(self.module).__version__
+        return f"it was verified on {self.module} {', '.join(self.versions)}, and {installed} is installed"
+
+
+SKLEARN_RELEASES = Releases("sklearn", ("1.9", "1.10"))
+
+SINCE_1_10 = installed_release("sklearn") >= (1, 10)

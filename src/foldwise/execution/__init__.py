@@ -1,14 +1,13 @@
 """Runs a plan: units of work, and where they run."""
 
 from foldwise.execution.evaluator import Evaluator, Settings
-from foldwise.execution.fit_results import FitCounts, FitFailure, FitResult, FitWarning
+from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning
 from foldwise.execution.runner import Batch, Listener, Task
 from foldwise.execution.slicing import Split
 
 __all__ = [
     "Batch",
     "Evaluator",
-    "FitCounts",
     "FitFailure",
     "FitResult",
     "FitWarning",

@@ -13,13 +13,14 @@ from joblib import effective_n_jobs
 from joblib.parallel import LokyBackend, get_active_backend
 
 from foldwise.execution.executors.backend_policy import Staffing
-from foldwise.execution.fit_results import FitCounts, FitResult
+from foldwise.execution.fit_results import FitResult
 from foldwise.execution.limits import usable_cores
 from foldwise.execution.resources import memory_budget
 from foldwise.execution.runner import Batch, Listener, Runner, Task
 from foldwise.execution.scheduler import Pace, Schedule
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
+from foldwise.rules.fit_counts import FitCounts
 
 if TYPE_CHECKING:
     from foldwise.execution.executors.events import Crew

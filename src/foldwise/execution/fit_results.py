@@ -1,8 +1,7 @@
 """What comes back from a fit."""
 
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from traceback import format_exception
 from typing import Literal, NamedTuple
 
@@ -41,26 +40,3 @@ class FitResult:
     score_seconds: float = 0.0
     faults: tuple[FitFailure, ...] = ()
     notices: tuple[FitWarning, ...] = ()
-
-
-@dataclass
-class FitCounts:
-    """How the steps of a search were really fitted."""
-
-    ordinary: Counter[str] = field(default_factory=Counter)
-    """By class: calls of the estimator's own `fit`."""
-    shared: Counter[str] = field(default_factory=Counter)
-    """By class: fits that a rule served."""
-    declined: Counter[str] = field(default_factory=Counter)
-    """By reason: ordinary fits that ran in place of a shortcut."""
-
-    def take(self) -> "FitCounts":
-        """The counts so far. These start again from nothing."""
-        taken = replace(self)
-        self.ordinary, self.shared, self.declined = Counter(), Counter(), Counter()
-        return taken
-
-    def add(self, other: "FitCounts") -> None:
-        self.ordinary += other.ordinary
-        self.shared += other.shared
-        self.declined += other.declined

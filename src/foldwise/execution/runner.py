@@ -11,14 +11,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from foldwise.compat.callbacks import callback_metadata
-from foldwise.execution.fit_results import FitCounts, FitFailure, FitResult, FitWarning
+from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning
 from foldwise.execution.fit_warnings import collecting_notices
 from foldwise.execution.resources import count_promotions, sweep_after
 from foldwise.execution.slicing import Slice, Split, cut, may_be_pairwise, pairwise_part
 from foldwise.execution.walk import Reached, Stopped, Trail, Walk, transform_each
 from foldwise.planning import Group, Job, Plan, grow_tree
 from foldwise.rules import Blueprint
-from foldwise.rules.fold import Workspace
+from foldwise.rules.fit_counts import FitCounts
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
 from foldwise.scoring import AsksForMore, FailsOnPredictions, Model, NeedsRealEstimator, as_numbers
 
 _SCORER_ASKS_FOR_MORE = "a scorer asks for more than predictions on the rows that it is given"
@@ -80,8 +82,7 @@ class Runner:
     def __init__(self, job: Job, memory: int) -> None:
         self.job = job
         self._memory = memory
-        self._memo: dict[Any, Any] = {}
-        self._work = FitCounts()
+        self._workspace = self._new_workspace()
         self._may_be_pairwise = may_be_pairwise(job)
         self._last_cut: tuple[Split, bool, Slice] | None = None
         self._promotions = 0
@@ -90,13 +91,16 @@ class Runner:
         with collecting_notices() as take_notices:
             for pairwise, candidates in self._by_shape_of_input(batch.plan, unit.candidates):
                 data = self._cut(batch, unit.fold, pairwise)
-                _Visit(self.job, batch, unit, data, listener, take_notices, self._work).run(candidates)
-        return self._work.take()
+                _Visit(self.job, batch, unit, data, listener, take_notices, self._workspace.counts).run(candidates)
+        return self._workspace.counts.take()
 
     def release(self) -> None:
         """Free all that is kept between units."""
-        self._memo.clear()
+        self._workspace = self._new_workspace()
         self._drop_fold()
+
+    def _new_workspace(self) -> Workspace:
+        return Workspace(self.job.scoring.needs, 1, MemoryAccount(self._memory), transform_each)
 
     def _drop_fold(self) -> None:
         if self._last_cut is not None:
@@ -118,13 +122,8 @@ class Runner:
             last = None
             self._drop_fold()  # before the next is made
             self._promotions = count_promotions()
-            workspace = Workspace(
-                self.job.scoring.needs,
-                len(batch.splits),
-                self._memory,
-                partial(transform_each, self._work),
-                self._memo,
-            )
+            workspace = self._workspace
+            workspace.n_folds = len(batch.splits)
             self._last_cut = last = split, pairwise is None, cut(self.job, split, workspace, pairwise)
         return last[2]
 
@@ -160,7 +159,7 @@ class _Visit:
     def _share(self, candidates: Sequence[int]) -> Iterator[tuple[int, FitResult]]:
         """The outcomes that shared work is sure of. The rest need ordinary fits."""
         tree = grow_tree((index, self.batch.plan.candidates[index].route) for index in candidates)
-        walk = Walk(self.data.fold.fit_params, self._seed_for, self.take_notices, self._announce, self.work)
+        walk = Walk(self.data.fold.fit_params, self._seed_for, self.take_notices, self._announce)
         for event in walk(tree, self.data.fold, Trail()):
             try:
                 yield from self._score_end(event) if isinstance(event, Reached) else self._blame(event)

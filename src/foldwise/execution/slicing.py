@@ -8,7 +8,8 @@ from sklearn.utils import get_tags
 
 from foldwise.compat.search import count_rows, take_params, take_rows, take_split
 from foldwise.planning import Job
-from foldwise.rules.fold import Fold, Origin, Workspace
+from foldwise.rules.fold import Fold, Origin
+from foldwise.rules.workspace import Workspace
 from foldwise.scoring import FoldScorer
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.execution.fit_results import FitCounts, FitWarning
+from foldwise.execution.fit_results import FitWarning
 from foldwise.planning import Group, Node, Role, Step, grow_tree
 from foldwise.planning.routes import Router
-from foldwise.planning.steps import Slot, describe_crash, fit_params_of
+from foldwise.planning.steps import Slot, fit_params_of
 from foldwise.rules import Blueprint, Decline, Fit, Fold
+from foldwise.rules.refusals import Refusal
 from foldwise.utils.containers import is_container
 
 _ORDINARY_FITS = {
@@ -56,7 +57,6 @@ class Walk:
     seed_for: Callable[[str], int | None]
     take_notices: Callable[[], tuple[FitWarning, ...]]
     on_start: Callable[[Group], None]
-    work: FitCounts
 
     def __call__(self, groups: Sequence[Group], fold: Fold, trail: Trail) -> Iterator[Reached | Stopped]:
         for group in groups:
@@ -96,31 +96,35 @@ class Walk:
     def _fit_group(self, group: Group, fold: Fold) -> Iterator[tuple[Node, Fit | Exception]]:
         step = group[0].step
         blueprints = [self._seeded(node.step) for node in group]
-        waiting = dict.fromkeys(range(len(group)))
-        reason = step.declined
+        waiting = dict.fromkeys(range(len(group)), step.declined)
         if step.rule is not None:
+            refusal = Refusal(step.name, "its rule does not cover some of the candidates")
             try:
                 step.rule.check_data(fold.X, fold.y, fold.fit_params)
                 for member, fit in step.rule.fit(blueprints, fold):
+                    if isinstance(fit, Exception):
+                        waiting[member] = Refusal.of(step.name, fit)
+                        self.take_notices()
+                        continue
                     del waiting[member]
-                    self.work.shared[step.name] += 1
+                    fold.workspace.counts.shared[step.name] += 1
                     yield group[member], fit
-            except Decline as decline:
-                reason = str(decline)
             except Exception as error:
-                reason = describe_crash(error)
+                refusal = Refusal.of(step.name, error)
+            waiting = {member: own or refusal for member, own in waiting.items()}
             self.take_notices()  # the ordinary fits raise their own
-        for member in waiting:
+        for member, reason in waiting.items():
             yield group[member], self._fit_ordinarily(step, blueprints[member], fold, reason)
 
-    def _fit_ordinarily(self, step: Step, blueprint: Blueprint, fold: Fold, reason: str | None) -> Fit | Exception:
-        self.work.ordinary[step.name] += 1
+    def _fit_ordinarily(self, step: Step, blueprint: Blueprint, fold: Fold, reason: Refusal | None) -> Fit | Exception:
+        """The reason counts only if this fit works. Otherwise the rule has met the estimator's own error."""
+        fold.workspace.counts.ordinary[step.name] += 1
         try:
             fit = _ORDINARY_FITS[step.role](fold, blueprint)
         except Exception as error:
             return error
-        if reason:
-            self.work.declined[f"{step.name}: {reason}"] += 1
+        if reason is not None:
+            fold.workspace.counts.count_declined(reason)
         return fit
 
     def _seeded(self, step: Step) -> Blueprint:
@@ -136,13 +140,13 @@ def _why_not_fitted(estimator: Any) -> Exception | None:
     return None
 
 
-def transform_each(work: FitCounts, transformers: Sequence[Any], fold: Fold) -> Iterator[tuple[int, Fit]]:
+def transform_each(transformers: Sequence[Any], fold: Fold) -> Iterator[tuple[int, Fit]]:
     """Fit the branches of a composite transformer with all the sharing that a pipeline's steps get."""
     router = Router(lambda _: fold.workspace.needs)
     slot = Slot("", Role.TRANSFORM, tuple((name, name) for name in fold.fit_params))
     tree = grow_tree(enumerate(router.routes_of(transformer, slot)({}) for transformer in transformers))
     # No seeds: `share=False` fits the composite whole, and so could not repeat them.
-    walk = Walk(fold.fit_params, lambda _: None, tuple, lambda _: None, work)
+    walk = Walk(fold.fit_params, lambda _: None, tuple, lambda _: None)
     for event in walk(tree, fold, Trail()):
         if isinstance(event, Stopped):
             raise event.error

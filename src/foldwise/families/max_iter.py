@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.rules.base import Decline, Fit
+from foldwise.rules.base import Fit
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 Member = tuple[int, Blueprint]

@@ -14,9 +14,10 @@ from foldwise.compat.naive_bayes import detach_query_check, smooth_again
 from foldwise.families.max_iter import Member
 from foldwise.families.self_checks import mirrors, small_fold
 from foldwise.families.validation import declining_bad_data, require_numpy, sortable_labels
-from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import copy_if_needed
 

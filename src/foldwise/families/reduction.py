@@ -15,9 +15,10 @@ from foldwise.compat.reduction import solver_used, warn_of_selection_size
 from foldwise.compat.search import take_rows
 from foldwise.families.self_checks import small_fold
 from foldwise.families.validation import declining_bad_data, require_numpy
-from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _EXACT_SOLVERS = ("full", "covariance_eigh")

@@ -7,7 +7,9 @@ import numpy as np
 
 from foldwise.families.max_iter import Member
 from foldwise.rules.base import Fit, Needs
-from foldwise.rules.fold import Fold, Workspace
+from foldwise.rules.fold import Fold
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 
 Shortcut = Callable[[list[Member], Fold], Iterator[tuple[int, Fit]]]
@@ -26,4 +28,4 @@ def small_fold(n_classes: int = 0, **fit_params: Any) -> Fold:
     waves = np.sin(np.arange(1.0, 145.0) ** 2).reshape(24, 6)
     X = np.abs(waves[:, 1:])
     y = np.arange(24) % 5 % n_classes if n_classes else waves[:, 0]
-    return Fold(X, y, (X[::2] + 0.1,), fit_params, Workspace(Needs(None), 1, 0, lambda steps, fold: iter(())))
+    return Fold(X, y, (X[::2] + 0.1,), fit_params, Workspace(Needs(None), 1, MemoryAccount(0)))

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils.validation import validate_data
 
-from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.copies import copy_if_needed
 
 

@@ -15,16 +15,16 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-_SOURCES = Path(__file__).parent
-_KERNEL_IMPORT = re.compile(rb"^from foldwise\.kernels\.(\w+)", re.MULTILINE)
+_IMPORT_ROOT = Path(__file__).parents[2]
+_OWN_IMPORT = re.compile(rb"^from (foldwise\.[\w.]+) import", re.MULTILINE)
 
 
 @cache
-def cache_folder(name: str) -> Path | None:
-    """A writable folder for this version of a kernel, if there can be one. A package's modules share it."""
-    package = name.partition(".")[0]
+def cache_folder(module: str) -> Path | None:
+    """A writable folder for this version of a kernel, if there can be one. A `kernels` package's modules share it."""
+    kernel = "".join(module.partition(".kernels")[:2])
     for root in _roots():
-        folder = root / f"{package}-{_digest(package)}"
+        folder = root / f"{kernel.removeprefix('foldwise.families.')}-{_digest(kernel)}"
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
@@ -34,15 +34,15 @@ def cache_folder(name: str) -> Path | None:
     return None
 
 
-def is_cached(name: str) -> bool:
-    folder, module = cache_folder(name), name.partition(".")[2] or "*"
-    return folder is not None and any(folder.glob(f"*/{module}.*.nbc"))
+def is_cached(module: str) -> bool:
+    folder, stem = cache_folder(module), "*" if module.endswith(".kernels") else module.rpartition(".")[2]
+    return folder is not None and any(folder.glob(f"{stem}.*.nbc"))
 
 
 def _roots() -> Iterator[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "foldwise")
-    yield _SOURCES / "__pycache__"
+    yield _IMPORT_ROOT / "foldwise" / "jit" / "__pycache__"
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
     if (folder := Path(os.path.expanduser(user_cache), "foldwise")).is_absolute():
         yield folder
@@ -73,12 +73,13 @@ def _digest(name: str) -> str:
 
 
 def _sources(name: str, seen: set[str]) -> Iterator[bytes]:
-    """The text of a kernel's module or package, and of the kernels that it imports."""
+    """The text of a kernel's module or package, and of our modules that it imports."""
     if name in seen:
         return
     seen.add(name)
-    for path in sorted([*_SOURCES.glob(f"{name}.py"), *_SOURCES.glob(f"{name}/*.py")]):
+    place = name.replace(".", "/")
+    for path in sorted([*_IMPORT_ROOT.glob(f"{place}.py"), *_IMPORT_ROOT.glob(f"{place}/*.py")]):
         source = path.read_bytes()
         yield source
-        for imported in _KERNEL_IMPORT.findall(source):
+        for imported in _OWN_IMPORT.findall(source):
             yield from _sources(imported.decode(), seen)

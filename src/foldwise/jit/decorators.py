@@ -66,7 +66,7 @@ class _CheckedFiles:
 
 def jit(function: Function, **options: Any) -> Function:
     """Compile at the first call, and keep the result on disk. Division by zero gives inf or NaN, as in C."""
-    folder = cache_folder(function.__module__.removeprefix("foldwise.jit."))
+    folder = cache_folder(function.__module__)
     # numba takes the folder from a global setting, which it reads only while it decorates.
     config: Any = numba.config
     users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
@@ -75,7 +75,7 @@ def jit(function: Function, **options: Any) -> Function:
     finally:
         config.CACHE_DIR = users_folder
     if folder is not None and not config.DISABLE_JIT:
-        dispatcher._cache._cache_file = _CheckedFiles(Path(dispatcher.stats.cache_path), function)
+        dispatcher._cache._cache_file = _CheckedFiles(folder, function)
     return cast(Function, dispatcher)
 
 

@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from foldwise.planning.steps import Role, Slot, Step, StepTable
 from foldwise.rules import Blueprint, Needs, rule_for
+from foldwise.rules.refusals import Refusal
 from foldwise.utils.copies import is_library_code
 from foldwise.utils.identity import is_estimator
 
@@ -56,7 +57,11 @@ class Router:
                     return steps
                 raise Opaque("it has no step to fit")
             except Opaque as reason:
-                return (Step(slot, whole.replace(**changes), seeded=False, declined=str(reason)),)
+                return (
+                    Step(
+                        slot, whole.replace(**changes), seeded=False, declined=Refusal(whole.cls.__name__, str(reason))
+                    ),
+                )
 
         return route
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from foldwise.rules import Blueprint, Decline, Needs, Rule, rule_for
+from foldwise.rules.refusals import Refusal
 from foldwise.utils.copies import is_library_code
 
 
@@ -38,7 +39,7 @@ class Step:
     rule: Rule | None = None
     group: int | None = None
     """Equal for the steps that the rule fits together."""
-    declined: str | None = None
+    declined: Refusal | None = None
 
     @property
     def role(self) -> Role:
@@ -73,14 +74,14 @@ class StepTable:
         if rule is None or slot.role is not (Role.TRANSFORM if rule.transforms else Role.PREDICT):
             return self._intern(slot, blueprint, _is_random_leading_step(slot, blueprint))
         if not blueprint.is_valid:
-            return self._intern(slot, blueprint, False, declined="a parameter's value is invalid")
+            return self._intern(
+                slot, blueprint, False, declined=Refusal(blueprint.cls.__name__, "a parameter's value is invalid")
+            )
         seeded = _is_random_leading_step(slot, blueprint) or (_is_unseeded(blueprint) and rule.needs_seed(blueprint))
         try:
             return self._ruled_step(slot, blueprint, seeded, rule, needs)
-        except Decline as reason:
-            return self._intern(slot, blueprint, seeded, declined=str(reason))
         except Exception as error:
-            return self._intern(slot, blueprint, seeded, declined=describe_crash(error))
+            return self._intern(slot, blueprint, seeded, declined=Refusal.of(blueprint.cls.__name__, error))
 
     def _ruled_step(self, slot: Slot, blueprint: Blueprint, seeded: bool, rule: Rule, needs: Needs) -> Step:
         if unknown := [name for name, _ in slot.fit_params if name not in rule.fit_params]:
@@ -93,7 +94,7 @@ class StepTable:
             key = (slot, rule, seeded, rule.group(canonical))
             step = self._intern(slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups)))
         except Decline as reason:
-            step = self._intern(slot, canonical, seeded, declined=str(reason))
+            step = self._intern(slot, canonical, seeded, declined=Refusal.of(blueprint.cls.__name__, reason))
         if (first := self._first_seen.setdefault(step, blueprint)) is not blueprint:
             self.merges.update(dict.fromkeys((slot.path + name, step.name) for name in blueprint.differences(first)))
         return step
@@ -105,19 +106,12 @@ class StepTable:
         seeded: bool,
         rule: Rule | None = None,
         group: int | None = None,
-        declined: str | None = None,
+        declined: Refusal | None = None,
     ) -> Step:
         key = (slot, seeded, blueprint.key)
         if (step := self._steps.get(key)) is None:
             step = self._steps[key] = Step(slot, blueprint, seeded, rule, group, declined)
         return step
-
-
-CRASH = "the rule failed with "
-
-
-def describe_crash(error: Exception) -> str:
-    return f"{CRASH}{type(error).__name__}: {str(error).partition(chr(10))[0]}"
 
 
 def _is_unseeded(blueprint: Blueprint) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from foldwise.planning.job import Job
 from foldwise.planning.plan import Plan
 from foldwise.planning.steps import Step, fit_params_of
-from foldwise.rules import Decline
+from foldwise.rules.refusals import Refusal
 
 
 def shared_steps(plan: Plan, job: Job) -> Iterator[str]:
@@ -38,6 +38,9 @@ def declined_steps(plan: Plan, job: Job) -> Iterator[str]:
             reasons[_label(step), reason] += count
     for (label, reason), count in reasons.items():
         yield f"{label}, ordinary fits for {count:,} of {len(plan.candidates):,} candidates: {reason}"
+    rules = dict.fromkeys(step.rule for _, route in plan.candidates for step in route if step.rule is not None)
+    refusals = (shortcut.known_refusal() for rule in rules for shortcut in rule.shortcuts)
+    yield from (f"{refusal.subject} is off: {refusal.reason}" for refusal in dict.fromkeys(refusals) if refusal)
 
 
 def _verdicts(plan: Plan, job: Job) -> dict[Step, tuple[int, str | None]]:
@@ -46,17 +49,18 @@ def _verdicts(plan: Plan, job: Job) -> dict[Step, tuple[int, str | None]]:
     # Only first steps meet data that is known before anything is fitted.
     first = {(route[0].rule, route[0].slot): route[0] for _, route in plan.candidates}
     objections = {key: _objection(step, job) for key, step in first.items()}
-    return {step: (n, step.declined or objections.get((step.rule, step.slot))) for step, n in counts.items()}
+    return {
+        step: (n, step.declined.reason if step.declined else objections.get((step.rule, step.slot)))
+        for step, n in counts.items()
+    }
 
 
 def _objection(step: Step, job: Job) -> str | None:
     try:
         if step.rule is not None:
             step.rule.check_data(job.X, job.y, fit_params_of(step.slot, job.fit_params))
-    except Decline as reason:
-        return str(reason)
-    except Exception:
-        return "the data is not what the estimator expects"
+    except Exception as error:
+        return Refusal.of(step.name, error).reason
     return None
 
 

@@ -1,7 +1,8 @@
 """Rules: how the candidates of one family of estimators share their work."""
 
-from foldwise.rules.base import Decline, Fit, Needs, Rule
+from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.rules.registry import register, rule_for, unregister
 from foldwise.utils.blueprint import Blueprint
 

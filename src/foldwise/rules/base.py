@@ -6,14 +6,11 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.blueprint import Blueprint
 
 if TYPE_CHECKING:
     from foldwise.rules.fold import Fold
-
-
-class Decline(Exception):
-    """Raised by a rule that is unsure. The message tells the user why ordinary fits ran."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +74,8 @@ class Rule:
     """Whether it serves a pipeline's leading steps, not the last."""
     thread_safe: bool = False
     """Whether its fits mostly release the GIL, and give the same results beside each other."""
+    shortcuts: tuple[Shortcut, ...] = ()
+    """Those that `fit` may ask for, so that the plan and `show_versions` can say which are off."""
 
     def needs_seed(self, blueprint: Blueprint) -> bool:
         """Whether `random_state=None` must become a seed, common to the step's candidates, to share."""
@@ -93,10 +92,12 @@ class Rule:
     def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
         """Raise `Decline` for data that `fit` cannot serve. The plan calls it too, so keep it quick."""
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         """Yield `(position in group, fit)` in any order. The group may be any subset of a planned one.
 
         A member that is not yielded gets an ordinary fit, also when this raises. So leave invalid
-        candidates and invalid data to the estimator's own errors.
+        candidates and invalid data to the estimator's own errors. To give up on one member alone, yield
+        the `Decline` or the error in place of its fit. An error that the ordinary fit does not repeat is
+        recorded as a crash.
         """
         return iter(())

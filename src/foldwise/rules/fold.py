@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from time import perf_counter
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from foldwise import jit as kernels
-from foldwise.rules.base import Fit, Needs
+from foldwise.rules.base import Fit
+from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_same_matrix, is_untidy
@@ -28,31 +26,6 @@ class Origin:
     X: Any
     train: np.ndarray
     queries: tuple[np.ndarray, ...]
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """What the folds of one search have in common within one process."""
-
-    needs: Needs
-    n_folds: int
-    memory: int
-    """The bytes that a rule may spend on what it shares. Past that, it shares less."""
-    transform_each: Callable[[Sequence[Any], Fold], Iterator[tuple[int, Fit]]]
-    """Fits unfitted transformers or pipelines of them on a fold, sharing all that rules can."""
-    memo: dict[Hashable, Any] = field(default_factory=dict)
-    """For what serves every fold. Nothing in it may carry what a test row taught into training."""
-
-    def kernel(self, name: str, task: Hashable, seconds_saved: float) -> ModuleType | None:
-        """A compiled kernel, if the tasks met so far would repay loading it.
-
-        `seconds_saved` is for this task on one fold. A task comes again in every fold, so its first
-        visit speaks for all of them.
-        """
-        visits = self.memo.setdefault(("kernel visits", name), Counter())
-        is_first = visits[task] % self.n_folds == 0
-        visits[task] += 1
-        return kernels.load(name, seconds_saved * self.n_folds if is_first else 0.0)
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,34 @@
 """Which rule serves which estimator class."""
 
+from collections.abc import Hashable
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.rules.base import Rule
+from foldwise.rules.refusals import Cause, Decline, Refusal
+from foldwise.utils.blueprint import Blueprint
 
 # A library's package, and the module whose RULES serve it. The module is imported when an estimator
 # from that package turns up, so nobody pays for, or needs, a library that they do not use.
 FAMILIES = (
-    ("sklearn.tree", "trees"),
-    ("sklearn.ensemble._forest", "trees"),
-    ("sklearn.ensemble", "ensembles"),
+    ("sklearn.tree", "tree"),
+    ("sklearn.ensemble._forest", "tree"),
+    ("sklearn.ensemble", "ensemble"),
     ("xgboost", "xgboost"),
     ("lightgbm", "lightgbm"),
     ("sklearn.svm", "svm"),
-    ("sklearn.svm", "linear"),
-    ("sklearn.linear_model", "linear"),
-    ("sklearn.discriminant_analysis", "linear"),
-    ("sklearn.neighbors._kde", "density"),
-    ("sklearn.neighbors", "neighbours"),
+    ("sklearn.svm", "linear_model"),
+    ("sklearn.linear_model", "linear_model"),
+    ("sklearn.discriminant_analysis", "linear_model"),
+    ("sklearn.neighbors._kde", "neighbors.kde"),
+    ("sklearn.neighbors", "neighbors"),
     ("sklearn.naive_bayes", "naive_bayes"),
-    ("sklearn.neural_network", "perceptron"),
+    ("sklearn.neural_network", "neural_network"),
     ("sklearn.feature_extraction", "text"),
-    ("sklearn.compose", "branches"),
-    ("sklearn.pipeline", "branches"),
+    ("sklearn.compose", "compose"),
+    ("sklearn.pipeline", "compose"),
     ("sklearn.decomposition", "reduction"),
     ("sklearn.feature_selection", "reduction"),
 )
@@ -57,13 +62,31 @@ def rule_for(cls: type) -> Rule | None:
 
 @cache
 def _built_in_rule(cls: type) -> Rule | None:
+    refusal = None
     for package, family in FAMILIES:
         if f"{cls.__module__}.".startswith(f"{package}."):
-            try:
-                rules = import_module(f"foldwise.rules.{family}").RULES
-            except (ImportError, AttributeError):  # the library has moved a name: lose speed, not the search
-                continue
+            rules, why_none = family_rules(family)
+            refusal = refusal or why_none
             for rule in rules:
                 if cls in rule.estimators:
                     return rule
-    return None
+    return None if refusal is None else _UnavailableRule(cls, refusal)
+
+
+def family_rules(family: str) -> tuple[tuple[Rule, ...], Refusal | None]:
+    """A family's rules, or why there are none. A library that has moved a name costs speed, not the search."""
+    try:
+        return import_module(f"foldwise.families.{family}").RULES, None
+    except Exception as error:
+        refusal = Refusal.of(f"foldwise.families.{family}", error, "importing it")
+        return (), replace(refusal, cause=Cause.UNAVAILABLE) if SKLEARN_RELEASES.why_unverified() else refusal
+
+
+class _UnavailableRule(Rule):
+    """Takes the place of a rule that could not be imported, so that the reason reaches the user."""
+
+    def __init__(self, cls: type, refusal: Refusal) -> None:
+        self.estimators, self.transforms, self._refusal = (cls,), not hasattr(cls, "predict"), refusal
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        raise Decline(self._refusal)

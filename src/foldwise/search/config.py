@@ -12,9 +12,9 @@ from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
-from foldwise import jit as kernels
 from foldwise.compat.estimators import has_callbacks
 from foldwise.compat.search import InvalidParameterError, take_params
+from foldwise.jit import loading
 from foldwise.planning import Job
 from foldwise.scoring import Scoring
 from foldwise.store import Fingerprint, Fingerprinter
@@ -51,7 +51,7 @@ class Inputs:
 
 
 def read_inputs(search: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Inputs:
-    kernels.policy()  # a rule would take its error for a reason to decline
+    loading.policy()  # a rule would take its error for a reason to decline
     scorer, _ = search._get_scorers()
     X, y = indexable(X, y)
     params = take_params(X, params)

@@ -98,7 +98,6 @@ class Evaluation:
         return self._results
 
     def record(self) -> dict[str, Any]:
-        work = {kind: dict(counts) for kind, counts in vars(self.evaluator.work).items()}
         return describe_search(self._search, self.inputs) | {
             "n_candidates": len(self.ledger.rows),
             "splits": describe_splits(self._search, self.inputs, self.splits),
@@ -106,7 +105,7 @@ class Evaluation:
             "cautions": [caution._asdict() for caution in self.cautions],
             "unfinished": self.ledger.unfinished,
             "dropped": sorted(self.ledger.dropped),
-            "work": work,
+            "work": self.evaluator.work.as_record(),
             "from_store": self._n_recalled,
             "choice": None,
             **self.notes,

@@ -27,11 +27,11 @@ from foldwise.execution.executors.joblib import hosted
 from foldwise.execution.executors.pickling import dump
 from foldwise.execution.executors.processes import LocalCrew
 from foldwise.execution.executors.shared_memory import Cargo, unpack
-from foldwise.execution.fit_results import FitCounts
 from foldwise.execution.resources import memory_budget
 from foldwise.execution.runner import Batch, Runner
 from foldwise.execution.scheduler import Pace, Schedule
 from foldwise.execution.workload import Workload
+from foldwise.rules.fit_counts import FitCounts
 
 _REPORT_SECONDS = 0.1
 _SHARE_OF_LIMIT = 0.25

@@ -29,10 +29,11 @@ from foldwise.execution.executors.events import (
     TaskMessage,
     Worker,
 )
-from foldwise.execution.fit_results import FitCounts, FitFailure, FitResult, Stage
+from foldwise.execution.fit_results import FitFailure, FitResult, Stage
 from foldwise.execution.runner import Batch, Listener, Task
 from foldwise.execution.scheduler import Schedule
 from foldwise.planning import Job
+from foldwise.rules.fit_counts import FitCounts
 
 _RETRIED = "a worker was lost or overran `fit_timeout`, so the candidate was tried alone"
 _MOST_FALSE_STARTS = 3

@@ -11,9 +11,10 @@ from traceback import format_exception
 from typing import NamedTuple, Protocol
 
 from foldwise.execution.executors.pickling import dump
-from foldwise.execution.fit_results import FitCounts, FitResult
+from foldwise.execution.fit_results import FitResult
 from foldwise.execution.runner import Batch, Runner, Task
 from foldwise.execution.workload import Workload
+from foldwise.rules.fit_counts import FitCounts
 
 TICK_SECONDS = 0.05
 """The longest that an event waits to be passed on."""

@@ -10,13 +10,14 @@ from joblib.parallel import get_active_backend
 
 from foldwise.execution.executors.shared_memory import Cargo, unsendable_state
 from foldwise.execution.executors.worker_config import WorkerConfig
-from foldwise.execution.fit_results import FitCounts, FitResult
+from foldwise.execution.fit_results import FitResult
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.resources import memory_budget
 from foldwise.execution.runner import Batch, Collector, Listener, Runner, Task
 from foldwise.execution.scheduler import Schedule
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
+from foldwise.rules.fit_counts import FitCounts
 
 _UNITS_FOR_EACH_WORKER = 4
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from foldwise.families.self_checks import small_fold
 from foldwise.rules.fold import Fold
+from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.probes import passes
 from foldwise.utils.blueprint import Blueprint
 
@@ -19,7 +20,7 @@ def roomy_fold(n_classes: int) -> Fold:
     small = small_fold()
     X = np.random.default_rng(0).normal(size=(300, 5))
     y = np.arange(len(X)) % 7 % n_classes
-    return Fold(X, y, (X[::5] + 0.1,), {}, replace(small.workspace, memory=2**26))
+    return Fold(X, y, (X[::5] + 0.1,), {}, replace(small.workspace, account=MemoryAccount(2**26)))
 
 
 def kernel_for(

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.families.boosting.loading import loading_seconds
-from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 

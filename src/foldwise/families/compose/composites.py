@@ -10,8 +10,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 from foldwise.families.compose.rule import BranchesRule
 from foldwise.families.compose.stand_ins import Recorder, Replay
-from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import copy_if_needed, holds_user_code
 from foldwise.utils.identity import value_key

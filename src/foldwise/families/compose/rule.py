@@ -14,8 +14,9 @@ from sklearn.pipeline import Pipeline
 
 from foldwise.compat.compose import asks_for_data_frames
 from foldwise.families.compose.stand_ins import Replay, cue
-from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.containers import has_container_cells, private_copy
 from foldwise.utils.copies import is_untidy, may_write_to_input

@@ -28,8 +28,9 @@ from foldwise.families.tree.self_check import probed_growers
 from foldwise.families.tree.table import Table
 from foldwise.families.validation import declining_bad_data
 from foldwise.rules.allowance import modest_memory
-from foldwise.rules.base import Decline, Fit
+from foldwise.rules.base import Fit
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _TREES = {  # the default first

@@ -13,6 +13,7 @@ from scipy import sparse
 from foldwise.compat.ensemble import TREE_NODE, assemble_tree
 from foldwise.compat.tree import Drawn, Limits, TreeBuilder
 from foldwise.families.boosting import kept, kernel_for
+from foldwise.jit.loading import MODULES
 from foldwise.rules.fold import Fold
 from foldwise.utils.blueprint import Blueprint
 
@@ -112,7 +113,7 @@ def _kernel_matches() -> bool:
     random = np.random.default_rng(0)
     X = (random.integers(5, size=(120, 5)) * [1, 1, 1, 1, 4e-8]).astype(np.float32)
     X[:, 3] = -X[:, 0]
-    presorted = Presorted(import_module(f"foldwise.jit.{KERNEL}"), X)
+    presorted = Presorted(import_module(MODULES[KERNEL]), X)
     presorted.agrees = True
     limits, weights = Limits(12, 2, 1, 4, 0.0, 0.0, None, 0.0), random.random(len(X))
     for criterion, n_classes, y in (

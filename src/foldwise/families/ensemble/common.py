@@ -12,8 +12,8 @@ from sklearn.utils import check_array
 from foldwise.compat.ensemble import SEED_LIMIT, Stages, respond_from_scores
 from foldwise.families.boosting import RoundsRule, RunningScores
 from foldwise.families.validation import declining_bad_data
-from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import holds_user_code
 

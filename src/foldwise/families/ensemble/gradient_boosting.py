@@ -20,6 +20,7 @@ from foldwise.families.ensemble.common import (
     require_finite,
 )
 from foldwise.families.self_checks import small_fold
+from foldwise.jit.loading import MODULES
 from foldwise.rules.base import Needs
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import passes, require
@@ -88,7 +89,7 @@ def _lean_fit_matches(kernel: Any = None) -> bool:
 
 
 def _kernel_fit_matches() -> bool:
-    return _lean_fit_matches(import_module(f"foldwise.jit.{KERNEL}"))
+    return _lean_fit_matches(import_module(MODULES[KERNEL]))
 
 
 def _extents(model: Any, rounds: int) -> dict[str, float]:

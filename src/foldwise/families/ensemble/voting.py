@@ -14,8 +14,8 @@ from foldwise.families.ensemble.bagging import run_on_shared_table
 from foldwise.families.ensemble.common import EnsembleRule, refuse_user_code, require_finite
 from foldwise.families.validation import warnings_may_raise
 from foldwise.rules.allowance import modest_memory
-from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import may_write_to_input
 

@@ -8,12 +8,14 @@ from numbers import Integral
 from typing import Any
 
 import lightgbm
+
 from foldwise.families.boosting import RoundsRule, Run, is_count, kept
 from foldwise.families.lightgbm.compiled import compiled_run
 from foldwise.families.lightgbm.native import BOOSTER_PARAMETERS, Prepared, boosting_matches
-from foldwise.rules.base import Decline, Needs
+from foldwise.rules.base import Needs
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _MOST_LEAVES = 131_072

@@ -5,7 +5,6 @@ import struct
 from typing import Any, NamedTuple
 
 import numpy as np
-
 from lightgbm.basic import _LIB, _safe_call
 
 # Every field starts at a multiple of eight bytes.

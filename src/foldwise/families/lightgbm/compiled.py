@@ -12,13 +12,14 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import lightgbm
 import numpy as np
 
-import lightgbm
 from foldwise.families.boosting import Run, kernel_for
 from foldwise.families.boosting.binned import BinnedData, Replica, plain_matrices, replicates
 from foldwise.families.lightgbm.bins import read_bins
 from foldwise.families.lightgbm.native import BOOSTER_PARAMETERS, Prepared
+from foldwise.jit.loading import MODULES
 from foldwise.rules.fold import Fold
 from foldwise.utils.blueprint import Blueprint
 
@@ -66,7 +67,7 @@ def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fo
 def _kernel_matches(n_classes: int = 2) -> bool:
     options: dict[str, Any] = {"subsample": 0.8, "subsample_freq": 2, "colsample_bytree": 0.7, "reg_alpha": 0.01}
     model = lightgbm.LGBMClassifier(n_estimators=12, min_child_samples=2, n_jobs=1, verbose=-1, **options)
-    return replicates(partial(_replicate, import_module(f"foldwise.jit.{_KERNEL}")), Prepared.of, model, n_classes)
+    return replicates(partial(_replicate, import_module(MODULES[_KERNEL])), Prepared.of, model, n_classes)
 
 
 def _kernel_matches_on_classes() -> bool:

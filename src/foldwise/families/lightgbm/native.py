@@ -4,9 +4,9 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any
 
+import lightgbm
 import numpy as np
 
-import lightgbm
 from foldwise.utils.blueprint import Blueprint
 
 # Parameters that the wrapper hands on as they are, and that play no part in binning.

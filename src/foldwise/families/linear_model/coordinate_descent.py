@@ -17,9 +17,10 @@ from foldwise.families.linear_model.responses import regressor_fit
 from foldwise.families.max_iter import Member, fit_until_converged
 from foldwise.families.self_checks import mirrors, small_fold
 from foldwise.families.validation import checked_queries, declining_bad_data
-from foldwise.rules.base import Decline, Fit
+from foldwise.rules.base import Fit
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import copy_if_needed
 

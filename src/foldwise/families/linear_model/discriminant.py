@@ -16,9 +16,11 @@ from foldwise.families.linear_model.responses import classifier_fit
 from foldwise.families.max_iter import Member
 from foldwise.families.self_checks import mirrors, small_fold
 from foldwise.families.validation import checked_queries, declining_bad_data, require_numpy, sortable_labels
-from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import SMALL_BYTES, Fold
+from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 
@@ -134,7 +136,7 @@ def _with_finite_logs(fit: Fit) -> Fit:
 def _discriminant_matches() -> bool:
     def matches(solver: str, n_classes: int) -> bool:
         fold = small_fold(n_classes)
-        fold = replace(fold, workspace=replace(fold.workspace, memory=2**20))
+        fold = replace(fold, workspace=replace(fold.workspace, account=MemoryAccount(2**20)))
         return mirrors(_fit_members, LinearDiscriminantAnalysis(solver, 0.3), fold, ["predict_log_proba"])
 
     return matches("lsqr", 3) and matches("eigen", 2)

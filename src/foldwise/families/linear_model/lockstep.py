@@ -17,7 +17,8 @@ from foldwise.compat.warning import warn_as
 from foldwise.families.linear_model.base import CheckedFold
 from foldwise.families.max_iter import Member, partition
 from foldwise.families.validation import declining_bad_data
-from foldwise.rules.base import Decline, Fit
+from foldwise.rules.base import Fit
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 

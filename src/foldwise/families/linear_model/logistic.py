@@ -18,9 +18,10 @@ from foldwise.families.linear_model.responses import classifier_fit
 from foldwise.families.max_iter import Member, partition
 from foldwise.families.self_checks import mirrors, small_fold
 from foldwise.families.validation import declining_bad_data, warnings_may_raise
-from foldwise.rules.base import Decline, Fit, Needs
+from foldwise.rules.base import Fit, Needs
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 

@@ -20,9 +20,10 @@ from foldwise.families.linear_model.responses import classifier_fit, regressor_f
 from foldwise.families.max_iter import Member
 from foldwise.families.self_checks import mirrors, small_fold
 from foldwise.families.validation import checked_queries, declining_bad_data, sortable_labels
-from foldwise.rules.base import Decline, Fit
+from foldwise.rules.base import Fit
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _SOLVER_SETTINGS = ("solver", "max_iter", "tol", "random_state")

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
-from foldwise import jit as kernels
 from foldwise.families.linear_model.base import CheckedFold, LinearRule
 from foldwise.families.linear_model.lockstep import Lockstep, can_run, has_l1, squads
 from foldwise.families.max_iter import Member
 from foldwise.families.self_checks import mirrors, small_fold
+from foldwise.jit import loading as kernels
 from foldwise.rules.base import Fit
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import passes
@@ -73,7 +73,9 @@ def _kernel(teams: list[list[Member]], data: CheckedFold, fold: Fold) -> ModuleT
 
 def _kernel_matches() -> bool:
     def in_lockstep(is_classifier: bool, members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        return Lockstep(kernels.load("sgd", 0.0), CheckedFold(members[0][1], fold), is_classifier).fit(members)
+        return Lockstep(kernels.load_by_old_name("sgd", 0.0), CheckedFold(members[0][1], fold), is_classifier).fit(
+            members
+        )
 
     classifier = SGDClassifier("log_loss", penalty="elasticnet", alpha=0.01, random_state=0)
     binary = SGDClassifier(class_weight="balanced", learning_rate="adaptive", tol=0.01, random_state=0)

@@ -12,7 +12,7 @@ from foldwise.compat.neighbors import training_targets
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.families.neighbors.ranking import Ranking
 from foldwise.families.neighbors.second_look import Neighbours
-from foldwise.rules.base import Decline
+from foldwise.rules.refusals import Decline
 
 _NO_ROWS = np.empty(0, np.intp)
 _FEW_CLASSES = 32

@@ -16,9 +16,12 @@ from foldwise.compat.neighbors import search_tree, votes_while_searching
 from foldwise.compat.search import count_rows
 from foldwise.families.neighbors.answers import Poll
 from foldwise.families.neighbors.ranking import Ranking
-from foldwise.rules.base import Decline, Fit, Needs, Rule
-from foldwise.rules.fold import Fold, Workspace
+from foldwise.rules.base import Fit, Needs, Rule
+from foldwise.rules.fold import Fold
+from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
+from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 
 _AS_MINKOWSKI = {"manhattan": 1, "euclidean": 2}
@@ -141,7 +144,7 @@ def _matches(cls: type, **options: Any) -> bool:
     """On points of a small lattice, so that there are ties and rows at no distance."""
     random = np.random.default_rng(0)
     X, y = random.integers(4, size=(44, 3)) / 3, random.integers(3, size=32)
-    workspace = Workspace(Needs(None), n_folds=1, memory=1 << 20, transform_each=lambda *_: iter(()))
+    workspace = Workspace(Needs(None), 1, MemoryAccount(2**20))
     fold = Fold(X[:32], y, (X[32:],), {}, workspace)
     group = [Blueprint.of(cls(k, weights=w, **options)) for k, w in [(4, "uniform"), (9, "distance")]]
     methods = [method for method in ("predict", "predict_proba") if hasattr(cls, method)]

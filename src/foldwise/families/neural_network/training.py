@@ -12,7 +12,7 @@ from sklearn.utils import gen_batches
 from foldwise.compat.neural_network import begin_fit, decode_labels, new_optimiser, validation_score
 from foldwise.families.neural_network.losses import LOSS_FOR_OUTPUT
 from foldwise.families.neural_network.network import Network
-from foldwise.rules.base import Decline
+from foldwise.rules.refusals import Decline
 
 _AUTO_BATCH_SIZE = 200
 _OUTPUTS_AT_ONCE = 2**16

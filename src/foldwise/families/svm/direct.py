@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.compat.svm import LibsvmModel
 from foldwise.families.svm.problem import Model, Problem, Settings
-from foldwise.rules.base import Decline
+from foldwise.rules.refusals import Decline
 
 
 def solve_directly(problem: Problem, settings: Settings) -> Model:

@@ -13,8 +13,8 @@ from sklearn.utils import check_array
 
 from foldwise.compat.search import count_rows
 from foldwise.families.svm.problem import LAYOUT, Kernel, Problem
-from foldwise.rules.base import Decline
 from foldwise.rules.fold import SMALL_BYTES
+from foldwise.rules.refusals import Decline
 
 _SPARE_DOTS = "svm: dot products of the whole data"
 _BYTES_PER_VARIABLE = 160

@@ -6,7 +6,8 @@ import numpy as np
 
 from foldwise.compat.svm import one_versus_rest
 from foldwise.families.svm.problem import Model
-from foldwise.rules.base import Decline, Fit
+from foldwise.rules.base import Fit
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 

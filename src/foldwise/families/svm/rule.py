@@ -11,7 +11,6 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
-from foldwise import jit as kernels
 from foldwise.compat.warning import warn_as
 from foldwise.families.svm import self_check as probes
 from foldwise.families.svm.direct import solve_directly
@@ -20,9 +19,11 @@ from foldwise.families.svm.problem import Kernel, Model, Problem, Settings
 from foldwise.families.svm.responses import as_fit
 from foldwise.families.svm.shared import SharedSolver, is_worth_sharing
 from foldwise.families.validation import declining_bad_data, warnings_may_raise
-from foldwise.rules.base import Decline, Fit, Needs, Rule
+from foldwise.jit import loading as kernels
+from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import passes, require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _NEUTRAL = {"gamma": "scale", "coef0": 0.0, "degree": 3}
@@ -135,7 +136,7 @@ class _Solvers:
         times_fitted[blueprint.key] += 1
 
     def _start_sharing(self, seconds_saved: float) -> None:
-        if not self._may_share or (compiled := kernels.load("svm", seconds_saved)) is None:
+        if not self._may_share or (compiled := kernels.load_by_old_name("svm", seconds_saved)) is None:
             return
         self._may_share = False
         problem = self._problem

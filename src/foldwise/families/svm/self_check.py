@@ -8,13 +8,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
-from foldwise import jit as kernels
 from foldwise.families.svm.direct import solve_directly
 from foldwise.families.svm.problem import Model, Problem, Settings
 from foldwise.families.svm.responses import as_fit
 from foldwise.families.svm.shared import SharedSolver
+from foldwise.jit import loading as kernels
 from foldwise.rules.base import Needs
-from foldwise.rules.fold import Fold, Workspace
+from foldwise.rules.fold import Fold
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 
 _N_TRAIN = 36
@@ -46,7 +48,7 @@ def _varied_estimators() -> list[Any]:
 
 
 def _shared_solver(problem: Problem, settings: Settings) -> Model:
-    compiled = kernels.load("svm", 0.0)
+    compiled = kernels.load_by_old_name("svm", 0.0)
     assert compiled is not None, "only asked once the kernel is loaded"
     return SharedSolver(problem, compiled, [settings.kernel]).solve(settings)
 
@@ -58,7 +60,7 @@ def _agree(
     X = random.normal(size=(_N_TRAIN + 8, _N_FEATURES)).clip(min=0)
     train, query = container(X[:_N_TRAIN]), container(X[_N_TRAIN:])
     y, weights = np.arange(_N_TRAIN) % 5 % 3, random.uniform(0.5, 2, _N_TRAIN)
-    workspace = Workspace(Needs(None), n_folds=1, memory=1 << 20, transform_each=lambda *_: iter(()))
+    workspace = Workspace(Needs(None), 1, MemoryAccount(2**20))
     fold = Fold(train, y, (query,), {"sample_weight": weights}, workspace)
     return all(_answers_agree(Blueprint.of(estimator), fold, solve) for estimator in estimators)
 

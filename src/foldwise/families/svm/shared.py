@@ -14,7 +14,7 @@ from scipy import sparse
 
 from foldwise.families.svm.matrices import Matrices
 from foldwise.families.svm.problem import Course, Kernel, Model, Problem, Settings
-from foldwise.rules.base import Decline
+from foldwise.rules.refusals import Decline
 
 # Within these no sum overflows, and no square underflows. Beyond them, only libsvm knows what it does.
 _LARGEST_KERNEL_VALUE = 1e37

@@ -12,7 +12,7 @@ import numpy as np
 
 from foldwise.families.text.terms import TermTable, joins_in_order
 from foldwise.families.text.tokens import Document, Lexicon, Tokens, tokeniser_of
-from foldwise.rules.base import Decline
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 

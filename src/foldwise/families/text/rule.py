@@ -13,9 +13,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from foldwise.families.text.corpus import Corpus, Counted, terms_key
 from foldwise.families.text.matrices import WEIGHT_SETTINGS, FoldCounts
 from foldwise.families.text.tokens import Document
-from foldwise.rules.base import Decline, Fit, Needs, Rule
+from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 

@@ -8,14 +8,14 @@ from types import ModuleType
 import numpy as np
 from scipy import sparse
 
-from foldwise import jit as kernels
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.compat.tree import Limits
 from foldwise.families.tree import growers
 from foldwise.families.tree.family import Family, needs_whole_tree
 from foldwise.families.tree.growers import Grower
+from foldwise.jit import loading as kernels
 from foldwise.rules.allowance import modest_memory
-from foldwise.rules.fold import Workspace
+from foldwise.rules.workspace import Workspace
 
 _KERNEL_CRITERIA = ("gini", "entropy", "log_loss", "squared_error")
 _MOST_ROWS = 2**27  # a rank and a lane's number share an int32 in the sort

@@ -10,7 +10,7 @@ from foldwise.compat.tree import Limits
 from foldwise.families.tree.samples import Sampler
 from foldwise.families.tree.table import Table
 from foldwise.families.validation import declining_bad_data, warnings_may_raise
-from foldwise.rules.base import Decline
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _WITHOUT_EFFECT = ("n_jobs", "oob_score", "verbose", "warm_start")

@@ -14,8 +14,9 @@ from foldwise.families.tree.forest import fit_family
 from foldwise.families.tree.self_check import proven_grower
 from foldwise.families.tree.table import Table
 from foldwise.families.validation import declining_bad_data, require_numpy
-from foldwise.rules.base import Decline, Fit, Needs, Rule
+from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _EXTRA_TREES = (tree.ExtraTreeClassifier, tree.ExtraTreeRegressor)

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state, compute_sample_weight
 
 from foldwise.compat.tree import bootstrap_size, forest_class_weights
 from foldwise.families.tree.table import Table
-from foldwise.rules.base import Decline
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _SEEDS = 2**31 - 1

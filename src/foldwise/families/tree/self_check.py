@@ -14,8 +14,8 @@ from foldwise.families.tree.forest import fit_family
 from foldwise.families.tree.growers import Grower, counted, direct
 from foldwise.families.tree.table import Table
 from foldwise.rules import probes
-from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _PROBE_MEMORY = 2**20

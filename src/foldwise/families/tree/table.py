@@ -13,8 +13,8 @@ from sklearn.utils.validation import validate_data
 from foldwise.compat.tree import checked_weights
 from foldwise.families.tree.kernels.ranks import Features, rank_features
 from foldwise.families.validation import checked_queries, sortable_labels
-from foldwise.rules.base import Decline
 from foldwise.rules.fold import Fold
+from foldwise.rules.refusals import Decline
 
 _CHECKS = {"dtype": np.float32, "accept_large_sparse": False, "ensure_all_finite": False}
 

@@ -6,14 +6,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-
 import xgboost
+
 from foldwise.families.boosting import RoundsRule, Run, is_count, kept
 from foldwise.families.xgboost.compiled import compiled_run
 from foldwise.families.xgboost.native import BOOSTER_PARAMETERS, Prepared, boosting_matches
-from foldwise.rules.base import Decline, Needs
+from foldwise.rules.base import Needs
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import passes
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _UNSHARED_PARAMETERS = ("callbacks", "updater", "process_type")

@@ -12,12 +12,13 @@ from itertools import chain, count
 from typing import Any
 
 import numpy as np
-
 import xgboost
+
 from foldwise.compat.threads import openmp_threads
 from foldwise.families.boosting import Run, is_count, kernel_for
 from foldwise.families.boosting.binned import BinnedData, Replica, plain_matrices, replicates
 from foldwise.families.xgboost.native import BOOSTER_PARAMETERS, Prepared
+from foldwise.jit.loading import MODULES
 from foldwise.rules.fold import Fold
 from foldwise.utils.blueprint import Blueprint
 
@@ -57,7 +58,7 @@ def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fo
 def _kernel_matches(n_classes: int = 2) -> bool:
     options = {"subsample": 0.8, "colsample_bytree": 0.7, "reg_alpha": 0.01, "min_child_weight": 0.1}
     model = xgboost.XGBClassifier(n_estimators=12, n_jobs=1, **options)
-    return replicates(partial(_replicate, import_module(f"foldwise.jit.{_KERNEL}")), Prepared.of, model, n_classes)
+    return replicates(partial(_replicate, import_module(MODULES[_KERNEL])), Prepared.of, model, n_classes)
 
 
 def _kernel_matches_on_classes() -> bool:

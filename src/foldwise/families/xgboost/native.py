@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-
 import xgboost
+from xgboost.core import _LIB, _check_call
+
 from foldwise.compat.rebinding import rebound
 from foldwise.utils.blueprint import Blueprint
-from xgboost.core import _LIB, _check_call
 
 # Parameters that the wrapper hands on as they are, and that play no part in the matrix.
 BOOSTER_PARAMETERS = (

@@ -13,6 +13,7 @@ from foldwise.compat.ensemble import fit_histogram_booster, histogram_predictor
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.compat.threads import openmp_threads
 from foldwise.families.boosting import kernel_for
+from foldwise.jit.loading import MODULES
 from foldwise.rules.fold import Fold
 from foldwise.utils.blueprint import Blueprint
 
@@ -141,7 +142,7 @@ def _grower_matches() -> bool:
         (HistGradientBoostingClassifier, y > 0, "decision_function"),
     ):
         ours, theirs = cls(**options, random_state=0), cls(**options, random_state=0).fit(X, target)
-        grower = Grower(import_module(f"foldwise.jit.{KERNEL}"), 2**30)
+        grower = Grower(import_module(MODULES[KERNEL]), 2**30)
         fit_histogram_booster(ours, (X, target, {}), lambda make: make(), grower)
         if not np.array_equal(getattr(ours, method)(queries), getattr(theirs, method)(queries)):
             return False

@@ -12,11 +12,12 @@ import numpy as np
 from sklearn.neighbors import KDTree, KernelDensity
 from sklearn.utils.validation import validate_data
 
-from foldwise import jit as kernels
 from foldwise.compat.search import count_rows
-from foldwise.rules.base import Decline, Fit, Rule
+from foldwise.jit import loading as kernels
+from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
+from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _KERNELS = ("gaussian", "exponential")
@@ -115,7 +116,7 @@ def _log_peak(kernel: str, bandwidth: float, n_features: int) -> float:
 
 
 def _walk_matches() -> bool:
-    compiled = kernels.load("density", 0.0)
+    compiled = kernels.load_by_old_name("density", 0.0)
     assert compiled is not None, "only asked once the kernel is loaded"
     X = np.random.default_rng(0).normal(size=(90, 3)).round(1)
     train, queries, bandwidths = X[:60], X[60:], [0.05, 0.7]

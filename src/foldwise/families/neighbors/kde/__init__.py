@@ -1,0 +1,3 @@
+"""KernelDensity."""
+
+from foldwise.families.neighbors.kde.rule import RULES as RULES

@@ -1,0 +1,84 @@
+"""Code that repeats a library's internals is a `Shortcut`, and `gate` alone decides whether it may run."""
+
+import platform
+import sys
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+
+from foldwise.compat.config import default_settings
+from foldwise.compat.releases import SKLEARN_RELEASES, Releases
+from foldwise.jit import loading
+from foldwise.rules.refusals import Cause, Refusal
+
+Case = tuple[Hashable, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Shortcut:
+    """Declared once, beside its rule, and listed in that rule's `shortcuts`."""
+
+    name: str
+    """For users, such as "the SVM kernel"."""
+    self_check: Callable[..., bool]
+    """Called with a case: whether the shortcut gives the library's result on a tiny table, to the last bit."""
+    cases: tuple[Case, ...] = ((),)
+    """The self-check's arguments. A search runs only the cases that it needs, each once in a process."""
+    releases: tuple[Releases, ...] = (SKLEARN_RELEASES,)
+    """Empty for a shortcut that relies on public behaviour alone."""
+    platforms: tuple[str, ...] | None = None
+    """Where it was verified, such as "linux x86_64", if its self-check cannot see every difference."""
+    kernel: str | None = None
+    """The name of its compiled module. Import that only after the gate, and in the self-check."""
+    compile_seconds: float = 6.0
+    verdicts: dict[Case, Refusal | None] = field(default_factory=dict, init=False, repr=False)
+    """Of the self-checks that this process has run."""
+
+    def mismatch(self, where: str) -> Refusal:
+        return Refusal(self.name, f"it does not match the installed library {where}", Cause.MISMATCH)
+
+    def known_refusal(self) -> Refusal | None:
+        """Why it is off, as far as that is known without running anything."""
+        return _why_unavailable(self) or next(filter(None, self.verdicts.values()), None)
+
+
+def gate(shortcut: Shortcut, case: Case = (), seconds_saved: float = 0.0) -> Refusal | None:
+    """Why the shortcut may not be used, or None. `seconds_saved` is weighed against loading its kernel."""
+    return _why_unavailable(shortcut) or _load_kernel(shortcut, seconds_saved) or _run_self_check(shortcut, case)
+
+
+def _why_unavailable(shortcut: Shortcut) -> Refusal | None:
+    reasons = [releases.why_unverified() for releases in shortcut.releases]
+    if shortcut.platforms is not None and (here := f"{sys.platform} {platform.machine()}") not in shortcut.platforms:
+        reasons.append(f"it was verified on {' and '.join(shortcut.platforms)}, and this is {here}")
+    reason = next(filter(None, reasons), None)
+    if reason is not None:
+        return Refusal(shortcut.name, reason, Cause.UNAVAILABLE)
+    if shortcut.kernel is not None and loading.policy() == "never":
+        return Refusal(shortcut.name, "FOLDWISE_KERNELS is 'never'")
+    return None
+
+
+def _load_kernel(shortcut: Shortcut, seconds_saved: float) -> Refusal | None:
+    if shortcut.kernel is None:
+        return None
+    if not loading.is_worth_loading(shortcut.kernel, seconds_saved, shortcut.compile_seconds):
+        return Refusal(shortcut.name, "loading it would take longer than it saves")
+    try:
+        loading.load(shortcut.kernel, shortcut.name)
+    except loading.NumbaUnavailable as error:
+        return Refusal(shortcut.name, str(error), Cause.UNAVAILABLE)
+    except Exception as error:
+        return Refusal.of(shortcut.name, error, "loading it")
+    return None
+
+
+def _run_self_check(shortcut: Shortcut, case: Case) -> Refusal | None:
+    """The verdict outlives the search that asks first, so none of that search's settings apply."""
+    if case not in shortcut.verdicts:
+        with default_settings():
+            try:
+                verdict = None if shortcut.self_check(*case) else shortcut.mismatch("in its self-check")
+            except Exception as error:
+                verdict = replace(Refusal.of(shortcut.name, error, "its self-check"), cause=Cause.CRASH)
+        shortcut.verdicts[case] = verdict
+    return shortcut.verdicts[case]
