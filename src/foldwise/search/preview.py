@@ -59,13 +59,15 @@ class SearchPlan:
         with keeping_global_generator():
             splits = list_splits(inputs)
         shares = job.why_unshared is None
+        work = getattr(search, "record_", {}).get("work", {})
+        earlier = [f"in the last fit, {reason}" for key in ("crashes", "mismatches") for reason in work.get(key, ())]
         return cls(
             n_candidates=n_candidates,
             n_splits=len(splits),
             n_distinct=plan.n_distinct if is_listed else None,
             duplicates=tuple(_causes_of_duplicates(plan)),
             shared=tuple(shared_steps(plan, job)) if shares else (),
-            declined=tuple(declined_steps(plan, job)) if shares else (f"everything: {job.why_unshared}",),
+            declined=(*declined_steps(plan, job), *earlier) if shares else (f"everything: {job.why_unshared}",),
             cautions=tuple(caution.message for caution in find_cautions(inputs, splits, plan)),
             refit=bool(search.refit),
             _job=job,
