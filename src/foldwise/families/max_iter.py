@@ -1,9 +1,7 @@
 """What iterative solvers have in common: `max_iter` only says when to stop, and some settings go unread."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,17 +20,6 @@ def partition(members: Iterable[Member], key: Callable[[Blueprint], Hashable]) -
     for member in members:
         parts[key(member[1])].append(member)
     return list(parts.values())
-
-
-def at_defaults(blueprint: Blueprint, unread: Iterable[str]) -> dict[str, Any]:
-    """The changes that put the `unread` parameters back to their defaults, so that candidates merge."""
-    defaults = _defaults(blueprint.cls)
-    return {name: defaults[name] for name in unread if blueprint.get(name) is not defaults.get(name)}
-
-
-@cache
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
 
 
 def require_silence(blueprint: Blueprint) -> None:

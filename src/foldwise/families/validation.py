@@ -1,18 +1,25 @@
-"""Validate a fold's data once, for all the candidates that would each validate it."""
+"""What each candidate's `fit` would do first, done once: validate the data and read the parameters."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from foldwise.compat.validation import check_sample_weight
 from foldwise.rules.fold import Fold
 from foldwise.rules.refusals import Decline
+from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import copy_if_needed
+from foldwise.utils.identity import default_params
+
+_CHECKS_OF_Y = ("multi_output", "y_numeric")
 
 
 def require_numpy() -> None:
@@ -34,6 +41,47 @@ def declining_bad_data() -> Iterator[None]:
         raise Decline("the estimator rejects the data or its settings") from error
 
 
+class ValidatedFold:
+    """A fold as the estimator's `fit` has it after `validate_data(**checks)`. Declines what that rejects.
+
+    The estimator is an unfitted one of the rule's own, which learns the features' number and names.
+    `query(i)` is `fold.queries[i]`, validated on first use with `query_checks`, by default the same checks.
+    """
+
+    def __init__(self, estimator: Any, fold: Fold, query_checks: Mapping[str, Any] | None = None, **checks: Any):
+        elapsed = fold.workspace.stopwatch()
+        X, y, _ = fold.fit_arguments()
+        labels = sortable_labels(y) if is_classifier(estimator) else y
+        with declining_bad_data():
+            validated = validate_data(estimator, X, labels, **checks)
+        self.X, self.y = (validated, None) if y is None else validated
+        if query_checks is None:
+            query_checks = {name: value for name, value in checks.items() if name not in _CHECKS_OF_Y}
+        self.query = checked_queries(estimator, fold, **query_checks)
+        self._had_object_labels = labels is not y
+        self.seconds = elapsed()
+
+    def encode_labels(self, output: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """A classifier's `classes_` for one column of `y`, and each row's index in them."""
+        labels = self.y if self.y.ndim == 1 else self.y[:, output]
+        with declining_bad_data():
+            check_classification_targets(labels)
+            classes, codes = np.unique(labels, return_inverse=True)
+        return self.in_given_dtype(classes), codes
+
+    def in_given_dtype(self, labels: np.ndarray) -> np.ndarray:
+        """Values of `y` as the user gave them: this undoes `sortable_labels`."""
+        return labels.astype(object) if self._had_object_labels else labels
+
+
+def checked_weights(sample_weight: Any, X: Any, dtype: Any = None) -> np.ndarray | None:
+    """A validated copy of the weights, if there are any."""
+    if sample_weight is None:
+        return None
+    with declining_bad_data():
+        return check_sample_weight(sample_weight, X, dtype)
+
+
 def checked_queries(estimator: Any, fold: Fold, **checks: Any) -> Callable[[int], Any]:
     """Gives a query by its number, validated on first use against the data that `estimator` has seen."""
     return cache(
@@ -50,3 +98,9 @@ def sortable_labels(y: Any) -> Any:
         return y
     text = labels.astype(str)
     return text if (text == labels).all() else y
+
+
+def at_defaults(blueprint: Blueprint, names: Iterable[str]) -> dict[str, Any]:
+    """The changes that put these parameters back to the class's defaults, so that candidates merge."""
+    defaults = default_params(blueprint.cls)
+    return {name: defaults[name] for name in names if blueprint.get(name) is not defaults.get(name)}

@@ -79,8 +79,15 @@ def default_keys(estimator: Any) -> dict[str, Hashable]:
 
 @lru_cache(maxsize=1024)
 def _default_keys(constructor: Callable[..., None]) -> dict[str, Hashable]:
-    parameters = signature(constructor).parameters.values()
-    return {each.name: value_key(each.default) for each in parameters if each.default is not each.empty}
+    return {name: value_key(default) for name, default in default_params(constructor).items()}
+
+
+@lru_cache(maxsize=1024)
+def default_params(constructor: Callable[..., Any]) -> dict[str, Any]:
+    """The default values in the signature of a class or its `__init__`."""
+    return {
+        name: each.default for name, each in signature(constructor).parameters.items() if each.default is not each.empty
+    }
 
 
 def _content_key(value: object) -> Hashable:

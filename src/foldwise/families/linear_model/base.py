@@ -11,8 +11,14 @@ from sklearn.base import is_classifier
 from sklearn.linear_model import SGDClassifier
 from sklearn.utils.validation import validate_data
 
-from foldwise.families.max_iter import Member, at_defaults, fit_until_converged, require_silence
-from foldwise.families.validation import checked_queries, declining_bad_data, require_numpy, sortable_labels
+from foldwise.families.max_iter import Member, fit_until_converged, require_silence
+from foldwise.families.validation import (
+    at_defaults,
+    checked_queries,
+    declining_bad_data,
+    require_numpy,
+    sortable_labels,
+)
 from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
 from foldwise.utils.blueprint import Blueprint

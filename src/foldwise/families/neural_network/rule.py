@@ -9,10 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from foldwise.compat.warning import warn_as
-from foldwise.families.max_iter import Member, at_defaults, fit_until_converged, require_silence
+from foldwise.families.max_iter import Member, fit_until_converged, require_silence
 from foldwise.families.neural_network.training import MixedPrecision, Training
 from foldwise.families.self_checks import mirrors, small_fold
-from foldwise.families.validation import declining_bad_data, require_numpy
+from foldwise.families.validation import at_defaults, declining_bad_data, require_numpy
 from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import require
