@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler import Compiler
 from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 from foldwise.jit.cache import cache_folder
 
@@ -19,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: reordering a sum, or fusing a multiplication into it, changes the last bit.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-STEP_OPTIONS: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
+_STEP_OPTIONS: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
 
 _logger = logging.getLogger("foldwise")
 
@@ -84,4 +86,21 @@ def step(function: Function) -> Function:
 
     It is inlined, and arrays pass through it without reference counts, so small functions cost nothing.
     """
-    return cast(Function, numba.njit(**STEP_OPTIONS)(function))
+    return cast(Function, numba.njit(**_STEP_OPTIONS)(function))
+
+
+class _SizeOptimizingCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        # A numba without this hook would only make larger code.
+        self.state.targetctx.apply_target_attributes = lambda function, *_: function.attributes.add("optsize")
+        return super().define_pipelines()
+
+
+def compact_jit(function: Function) -> Function:
+    """`jit` for short loops, as over a tree node's few rows: unrolled, they mispredict more and compile slower."""
+    return jit(function, pipeline_class=_SizeOptimizingCompiler)
+
+
+def compact_step(function: Function) -> Function:
+    """`step` for short loops. It stays a Python function, and is not compiled again for each constant argument."""
+    return register_jitable(pipeline_class=_SizeOptimizingCompiler, **_STEP_OPTIONS)(function)

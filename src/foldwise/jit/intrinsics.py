@@ -1,4 +1,4 @@
-"""Instructions that numba has no words for, in portable LLVM.
+"""LLVM intrinsics that numba does not expose.
 
 Growing a tree is mostly comparisons that no processor can predict. These do them without branching.
 """
@@ -17,6 +17,7 @@ LANES = 16  # the numbers that `count_below` compares at once
 
 # An index of this type is spared numba's check for counting from the end.
 unsigned = np.uint64
+signed: Any = np.int64
 # Callers do not pass the typing context, so the signatures below are not theirs.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 

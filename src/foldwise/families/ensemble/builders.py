@@ -94,7 +94,7 @@ class RoundBuilder:
 
     def _by_kernel(self, presorted: Presorted, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
         work, nodes, values = self._work, self._nodes, self._values
-        work.replay.sums.y[:], work.replay.sums.weights[:] = y, weights
+        work.replay.sums.y[:], work.replay.sums.sample_weight[:] = y, weights
         n_nodes, depth = presorted.kernel.grow(work, self._task, int(seed), nodes, values)
         return assemble_tree(self._X.shape[1], nodes[:n_nodes], values[:n_nodes], depth)
 

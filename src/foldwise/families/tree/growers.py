@@ -69,7 +69,7 @@ def ordered(kernel: ModuleType, family: Family, memory: int) -> Grow:
         kind = unshared(limits) if limits.max_leaf_nodes is None else None
         follows = sample is last_sample and kind is not None and kind == last_kind
         last_sample, last_kind = sample, kind
-        bench.sums.weights[:] = sample.weights
+        bench.sums.sample_weight[:] = sample.weights
         settings = _ordered_settings(kernel, family, limits, limits.min_leaf_weight(len(table.y), sample.weights))
         n_nodes, depth = kernel.grow_tree(bench, settings, sample.seed, follows)
         return builder.assemble(bench.tree.nodes[:n_nodes], bench.tree.values[:n_nodes], depth)

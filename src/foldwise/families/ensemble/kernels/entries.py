@@ -6,11 +6,11 @@ import numpy as np
 
 from foldwise.families.boosting.kernels.bins import partition, signed
 from foldwise.families.ensemble.kernels.state import Entries, Spare
-from foldwise.families.tree.kernels.compact import step
+from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import unsigned
 
 
-@step
+@compact_step
 def copy_weighted(source: Entries, target: Entries, weights: np.ndarray) -> None:
     kept, spans = unsigned(0), source.spans[0, 0]
     for feature in range(len(spans)):
@@ -22,7 +22,7 @@ def copy_weighted(source: Entries, target: Entries, weights: np.ndarray) -> None
         target.spans[0, 0, feature, 1] = kept
 
 
-@step
+@compact_step
 def copy_all(source: Entries, target: Entries) -> None:
     for place in range(len(source.rows)):
         target.rows[place] = source.rows[place]
@@ -33,7 +33,7 @@ def copy_all(source: Entries, target: Entries) -> None:
             target.spans[0, 0, feature, end] = source.spans[0, 0, feature, end]
 
 
-@step
+@compact_step
 def divide_members(frame: Any, members: np.ndarray, column: np.ndarray, spare: Spare) -> None:
     own = members[frame.start : frame.stop]
     for row in own:
@@ -41,7 +41,7 @@ def divide_members(frame: Any, members: np.ndarray, column: np.ndarray, spare: S
     frame.middle = frame.start + partition(own, spare.rows, spare.goes_right, signed(0), signed(-1))
 
 
-@step
+@compact_step
 def divide_entries(entries: Entries, child_depth: int, side: int, spare: Spare) -> None:
     own, children = entries.spans[child_depth - 1, side], entries.spans[child_depth]
     for feature in range(len(own)):
@@ -55,7 +55,7 @@ def divide_entries(entries: Entries, child_depth: int, side: int, spare: Spare) 
         children[1, feature, 0], children[1, feature, 1] = middle, stop
 
 
-@step
+@compact_step
 def _partition_with_values(rows: np.ndarray, values: np.ndarray, spare: Spare) -> int:
     n_left = n_right = unsigned(0)
     for i in range(len(rows)):

@@ -8,16 +8,16 @@ from foldwise.families.ensemble.kernels.entries import copy_all, copy_weighted, 
 from foldwise.families.ensemble.kernels.replay import replay
 from foldwise.families.ensemble.kernels.search import search, survey
 from foldwise.families.ensemble.kernels.state import Buffers, Targets, TreeInput
-from foldwise.families.tree.kernels.compact import entry, step
-from foldwise.families.tree.kernels.drawing import NO_FEATURE, restart
+from foldwise.families.tree.kernels.feature_sampler import NO_FEATURE, reset_sampler
 from foldwise.families.tree.kernels.impurity import EPSILON
+from foldwise.jit.decorators import compact_jit, compact_step
 
 _NO_CHILD, _UNDEFINED = -1, -2
 # What is known of a node. The first three call for a replay, and the last two are final.
 _PERHAPS_PURE, _SPLIT_IN_DOUBT, _VALUE_IN_DOUBT, _IMPURE, _NO_SPLIT, _SPLIT, _LEAF = range(7)
 
 
-@entry
+@compact_jit
 def grow(work: Buffers, task: TreeInput, seed: int, nodes: Any, values: Any) -> tuple[int, int]:
     """Grow a tree on the targets and weights in `work.replay.sums`. Returns its node count and depth.
 
@@ -25,7 +25,7 @@ def grow(work: Buffers, task: TreeInput, seed: int, nodes: Any, values: Any) -> 
     may only mark its heaviest class.
     """
     state, entries, targets, path = work.replay, work.entries, work.targets, work.replay.path
-    restart(work.deck, seed)
+    reset_sampler(work.sampler, seed)
     n_members = _plant(state.sums.y, targets, work.members, state.keys, task.n_classes)
     if n_members < len(work.members):
         copy_weighted(work.root_entries, entries, targets.weights)
@@ -44,9 +44,15 @@ def grow(work: Buffers, task: TreeInput, seed: int, nodes: Any, values: Any) -> 
                 replay(state, depth, verdict == _SPLIT_IN_DOUBT, task.min_samples_leaf)
             elif verdict == _IMPURE:
                 search(
-                    frame, state.draws[depth], entries.spans[depth, frame.is_right], entries, targets, work.deck, task
+                    frame,
+                    state.draws[depth],
+                    entries.spans[depth, frame.is_right],
+                    entries,
+                    targets,
+                    work.sampler,
+                    task,
                 )
-            verdict = _conclude(verdict, path, depth, values[frame.node, 0], targets.totals, state.sums.whole, task)
+            verdict = _conclude(verdict, path, depth, values[frame.node, 0], targets.totals, state.sums.sum_total, task)
         if verdict == _SPLIT:
             node.feature, node.threshold, node.left_child = frame.feature, frame.threshold, n_nodes
             divide_members(frame, work.members, state.features.columns[frame.feature], work.spare)
@@ -60,7 +66,7 @@ def grow(work: Buffers, task: TreeInput, seed: int, nodes: Any, values: Any) -> 
     return n_nodes, deepest
 
 
-@step
+@compact_step
 def _first_look(frame: Any, parent: Any, depth: int, members: Any, y: Any, targets: Targets, task: TreeInput) -> int:
     may_split = depth < task.max_depth and frame.stop - frame.start >= task.min_samples_split
     if may_split or task.n_classes:
@@ -71,7 +77,7 @@ def _first_look(frame: Any, parent: Any, depth: int, members: Any, y: Any, targe
     return _IMPURE if frame.scatter > EPSILON * frame.weight + frame.slack + parent.slack else _PERHAPS_PURE
 
 
-@step
+@compact_step
 def _conclude(verdict: int, path: Any, depth: int, value: Any, totals: Any, true_totals: Any, task: TreeInput) -> int:
     """What follows from a verdict, now that the search or replay that it called for is done."""
     frame = path[depth]
@@ -90,7 +96,7 @@ def _conclude(verdict: int, path: Any, depth: int, value: Any, totals: Any, true
     return _LEAF
 
 
-@step
+@compact_step
 def _judge_search(frame: Any, parent: Any, root: Any, min_decrease: float) -> int:
     """What a search has shown, whatever the rounding. In doubt, it names the contenders."""
     surplus = frame.best - frame.unsplit - min_decrease * root.weight
@@ -103,7 +109,7 @@ def _judge_search(frame: Any, parent: Any, root: Any, min_decrease: float) -> in
     return _SPLIT_IN_DOUBT
 
 
-@step
+@compact_step
 def _plant(y: np.ndarray, targets: Targets, members: np.ndarray, keys: np.ndarray, n_classes: int) -> int:
     """List the rows of positive weight, and count them."""
     n_members = 0
@@ -115,13 +121,13 @@ def _plant(y: np.ndarray, targets: Targets, members: np.ndarray, keys: np.ndarra
     return n_members
 
 
-@step
+@compact_step
 def _enter(frame: Any, is_right: int, start: int, stop: int, n_constant: int) -> None:
     frame.is_right, frame.start, frame.stop, frame.n_constant = is_right, start, stop, n_constant
     frame.is_replayed, frame.n_drawn, frame.contention = False, 0, np.inf
 
 
-@step
+@compact_step
 def _next_right_child(depth: int, path: np.ndarray) -> int:
     """Climb to the next node that waits and enter it. Its depth, or -1 when the tree is complete."""
     while depth and path[depth].is_right:
@@ -133,7 +139,7 @@ def _next_right_child(depth: int, path: np.ndarray) -> int:
     return depth
 
 
-@step
+@compact_step
 def _mark_heaviest(marks: np.ndarray, totals: np.ndarray, slack: float) -> int:
     """Mark the classes that rounding could make the heaviest, and count them."""
     heaviest, n_marked = 0.0, 0

@@ -10,9 +10,16 @@ import numpy as np
 
 from foldwise.families.boosting.kernels.bins import signed
 from foldwise.families.ensemble.kernels.state import Entries, Targets, TreeInput
-from foldwise.families.tree.kernels.compact import step
-from foldwise.families.tree.kernels.drawing import NO_FEATURE, Deck, Hand, close, draw, put_back
+from foldwise.families.tree.kernels.feature_sampler import (
+    NO_FEATURE,
+    DrawState,
+    FeatureSampler,
+    draw_feature,
+    finish_draws,
+    mark_feature,
+)
 from foldwise.families.tree.kernels.impurity import EPSILON, are_apart, threshold_between
+from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import unsigned
 
 # With n rows of total weight W and targets up to M, a side's sum is off by at most 1.5 n EPSILON W M in any
@@ -22,7 +29,7 @@ _SLACK = 128 * EPSILON
 _FAINT = 8 * EPSILON
 
 
-@step
+@compact_step
 def survey(frame: Any, members: np.ndarray, y: np.ndarray, targets: Targets, n_classes: int) -> None:
     totals = targets.totals
     for slot in range(len(totals)):
@@ -43,18 +50,24 @@ def survey(frame: Any, members: np.ndarray, y: np.ndarray, targets: Targets, n_c
     frame.slack, frame.faint = _SLACK * extent * largest * largest, _FAINT * extent
 
 
-@step
+@compact_step
 def search(
-    frame: Any, draws: Any, spans: np.ndarray, entries: Entries, targets: Targets, deck: Deck, task: TreeInput
+    frame: Any,
+    draws: Any,
+    spans: np.ndarray,
+    entries: Entries,
+    targets: Targets,
+    sampler: FeatureSampler,
+    task: TreeInput,
 ) -> None:
     """Visit the features that scikit-learn would, in its order, and note each one's best score."""
     frame.feature, frame.best, frame.runner_up = NO_FEATURE, -np.inf, -np.inf
-    hand = Hand(frame.n_constant, 0, 0, len(deck.features))
+    draw_state = DrawState(frame.n_constant, 0, 0, len(sampler.features))
     while True:
-        hand, place = draw(deck, hand, task.max_features)
+        draw_state, place = draw_feature(sampler, draw_state, task.max_features)
         if place == NO_FEATURE:
             break
-        feature, drawn = deck.features[place], draws[frame.n_drawn]
+        feature, drawn = sampler.features[place], draws[frame.n_drawn]
         start, stop = spans[feature, 0], spans[feature, 1]
         lowest = entries.minima[feature] if stop - start < frame.stop - frame.start else entries.values[stop - 1]
         highest = entries.values[start] if start < stop else lowest
@@ -62,11 +75,11 @@ def search(
         frame.n_drawn += 1
         if are_apart(lowest, highest):
             _scan(frame, drawn, entries.rows[start:stop], entries.values[start:stop], lowest, targets, task)
-        hand = put_back(deck, hand, place, not are_apart(lowest, highest))
-    frame.n_constant = close(deck, hand)
+        draw_state = mark_feature(sampler, draw_state, place, not are_apart(lowest, highest))
+    frame.n_constant = finish_draws(sampler, draw_state)
 
 
-@step
+@compact_step
 def _scan(frame: Any, drawn: Any, rows: Any, values: Any, lowest: Any, targets: Targets, task: TreeInput) -> None:
     n_rows, total, sums = frame.stop - frame.start, targets.totals[0], targets.side_totals
     n_gaps = _find_gaps(rows, values, lowest, targets, task.n_classes)
@@ -93,7 +106,7 @@ def _scan(frame: Any, drawn: Any, rows: Any, values: Any, lowest: Any, targets: 
         targets.class_steps[n_gaps, slot] = 0.0
 
 
-@step
+@compact_step
 def _find_gaps(rows: Any, values: Any, lowest: Any, targets: Targets, n_classes: int) -> int:
     """Note the sums above each place where a threshold fits, without a branch to mispredict."""
     weight, amount, n_gaps = 0.0, 0.0, unsigned(0)
@@ -115,7 +128,7 @@ def _find_gaps(rows: Any, values: Any, lowest: Any, targets: Targets, n_classes:
     return signed(n_gaps)
 
 
-@step
+@compact_step
 def _add_classes(class_step: np.ndarray, sums: np.ndarray, totals: np.ndarray) -> tuple[float, float]:
     """Move the weights in `class_step` into `sums`. Returns the squares of those, and of what they leave."""
     own = rest = 0.0
@@ -126,7 +139,7 @@ def _add_classes(class_step: np.ndarray, sums: np.ndarray, totals: np.ndarray) -
     return own, rest
 
 
-@step
+@compact_step
 def _offer(frame: Any, drawn: Any, score: float, threshold: float) -> None:
     drawn.score = max(drawn.score, score)
     frame.runner_up = max(frame.runner_up, min(score, frame.best))

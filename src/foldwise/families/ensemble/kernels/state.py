@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.drawing import Deck, new_deck
+from foldwise.families.tree.kernels.criterion import Criterion, new_criterion
+from foldwise.families.tree.kernels.feature_sampler import FeatureSampler, new_sampler
 from foldwise.families.tree.kernels.ranks import Features, rank_features
 from foldwise.families.tree.kernels.sorting import Sorter, new_sorter
-from foldwise.families.tree.kernels.sums import Sums, new_sums
 
 # A node on the path from the root.
 FRAME = np.dtype(
@@ -78,7 +78,7 @@ class Replay(NamedTuple):
     keys: np.ndarray
     """Each node's rows, at `start:stop`, in the library's order as far as it has been replayed."""
     features: Features
-    sums: Sums
+    sums: Criterion
     sorter: Sorter
 
 
@@ -97,7 +97,7 @@ class Buffers(NamedTuple):
     entries: Entries
     members: np.ndarray
     """Each node's rows, at `start:stop`."""
-    deck: Deck
+    sampler: FeatureSampler
     spare: Spare
 
 
@@ -119,7 +119,7 @@ def _descending(ranks: np.ndarray) -> np.ndarray:
 def allocate(columns: Columns, task: TreeInput) -> Buffers:
     (n_features, n_rows), root = columns.features.ranks.shape, columns.entries
     depths, n_sums = task.max_depth + 1, max(task.n_classes, 1)
-    sums = new_sums(n_rows, n_sums, "gini" if task.n_classes else "squared_error")
+    sums = new_criterion(n_rows, n_sums, "gini" if task.n_classes else "squared_error")
     path, draws = np.zeros(depths, FRAME), np.zeros((depths, n_features), DRAW)
     spans = np.zeros((depths, 2, n_features, 2), np.int64)
     gaps = np.zeros(columns.features.most_levels + 1, GAP)
@@ -127,7 +127,7 @@ def allocate(columns: Columns, task: TreeInput) -> Buffers:
     return Buffers(
         Replay(path, draws, np.zeros(n_rows, np.int64), columns.features, sums, new_sorter(n_rows)),
         Targets(
-            sums.weights,
+            sums.sample_weight,
             np.zeros(n_rows),
             np.zeros(n_rows, np.uint32),
             np.zeros(n_sums),
@@ -138,6 +138,6 @@ def allocate(columns: Columns, task: TreeInput) -> Buffers:
         root,
         Entries(np.empty_like(root.rows), np.empty_like(root.values), root.minima, spans),
         np.zeros(n_rows, np.uint32),
-        new_deck(n_features),
+        new_sampler(n_features),
         Spare(np.zeros(n_rows, np.uint32), np.zeros(n_rows, np.float32), np.zeros(n_rows, np.uint8)),
     )

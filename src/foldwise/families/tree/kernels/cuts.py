@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.compact import step
 from foldwise.families.tree.kernels.histogram import Histogram, Targets, new_class_weights, unpack
 from foldwise.families.tree.kernels.impurity import ENTROPY, GINI, are_apart, merit, threshold_between
+from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import PACK, move_onto, select, squared_distance, unsigned
 
 _ROUNDING = 1e-10  # of a merit, relative to its size and the node's weight: far above the true error
@@ -51,13 +51,13 @@ def new_cuts(n_levels: int, n_classes: int) -> Cuts:
     )
 
 
-@step
+@compact_step
 def find_best(split: Any, cuts: Cuts, targets: Targets, scan: Scan, leaf: SmallestLeaf) -> None:
     """Write the best cut into the record `split`."""
     levels, occupied, whole, _ = scan
     highest = levels[occupied[-1]]
     split.is_constant = len(occupied) == 1 or not are_apart(levels[occupied[0]], highest)
-    split.merit = -math.inf
+    split.proxy_improvement = -math.inf
     if split.is_constant:
         return
     has_missing = math.isnan(highest)
@@ -70,15 +70,15 @@ def find_best(split: Any, cuts: Cuts, targets: Targets, scan: Scan, leaf: Smalle
             if cuts.rough_merits[unsigned(cut)] < bar:
                 continue
             exact = _exact_merit(cuts, targets, cut, scan)
-            if exact > split.merit:
+            if exact > split.proxy_improvement:
                 place = cuts.places[cut]
-                split.merit, split.left, split.last_rank = exact, cuts.tallies[cut], occupied[place - 1]
+                split.proxy_improvement, split.left, split.last_rank = exact, cuts.tallies[cut], occupied[place - 1]
                 split.threshold = threshold_between(levels[occupied[place - 1]], levels[occupied[place]])
                 left_is_larger = 2 * unpack(targets, split.left)[0] > unpack(targets, cuts.tallies[whole])[0]
                 split.missing_left = missing_left == 1 if has_missing else left_is_larger
 
 
-@step
+@compact_step
 def accumulate(cuts: Cuts, histogram: Histogram, levels: np.ndarray, occupied: np.ndarray, n_present: int) -> int:
     """Empty the histogram into the cuts, and return how many there are."""
     n_cuts = left = 0
@@ -97,7 +97,7 @@ def accumulate(cuts: Cuts, histogram: Histogram, levels: np.ndarray, occupied: n
     return n_cuts
 
 
-@step
+@compact_step
 def _accumulate_classes(to_left: np.ndarray, at_level: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
     for pack in range(_packs(n_present)):
         so_far = to_left[-1]
@@ -106,7 +106,7 @@ def _accumulate_classes(to_left: np.ndarray, at_level: np.ndarray, occupied: np.
             so_far = to_left[place]
 
 
-@step
+@compact_step
 def _drop_narrow_cuts(cuts: Cuts, levels: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
     """Those between values too close to part. They are rare, so the loops above do not wait to find out."""
     cut = 0
@@ -118,12 +118,12 @@ def _drop_narrow_cuts(cuts: Cuts, levels: np.ndarray, occupied: np.ndarray, n_pr
             cuts.class_weights[cut, number] = cuts.class_weights[place, number]
 
 
-@step
+@compact_step
 def _packs(n_classes: int) -> int:
     return (n_classes + PACK - 1) // PACK
 
 
-@step
+@compact_step
 def _move_missing_left(cuts: Cuts, whole: int, n_present: int) -> None:
     """The last cut has only the missing values to its right. Add them to the left of all others."""
     last, weights = whole - 1, cuts.class_weights
@@ -133,7 +133,7 @@ def _move_missing_left(cuts: Cuts, whole: int, n_present: int) -> None:
             weights[cut, number] += weights[whole, number] - weights[last, number]
 
 
-@step
+@compact_step
 def _allowed(cuts: Cuts, targets: Targets, end: int, whole: int, leaf: SmallestLeaf) -> tuple[int, int]:
     """The range of the cuts before `end` that leave enough on both sides."""
     first = 0
@@ -144,13 +144,13 @@ def _allowed(cuts: Cuts, targets: Targets, end: int, whole: int, leaf: SmallestL
     return first, end
 
 
-@step
+@compact_step
 def _is_too_small(targets: Targets, tally: int, leaf: SmallestLeaf) -> bool:
     count, weight, _ = unpack(targets, tally)
     return (count < leaf.rows) | (weight < leaf.weight)
 
 
-@step
+@compact_step
 def _rate_roughly(cuts: Cuts, targets: Targets, first: int, end: int, scan: Scan) -> float:
     """Fill in the rough merits, and return the lowest that the best cut can have."""
     _, weight, total = unpack(targets, cuts.tallies[scan.whole])
@@ -169,17 +169,17 @@ def _rate_roughly(cuts: Cuts, targets: Targets, first: int, end: int, scan: Scan
     return highest - _ROUNDING * (abs(highest) + weight)
 
 
-@step
+@compact_step
 def _rate_side(x_log_x: np.ndarray, second_class: int, weight: int) -> float:
     return x_log_x[unsigned(second_class)] + x_log_x[unsigned(weight - second_class)] - x_log_x[unsigned(weight)]
 
 
-@step
+@compact_step
 def _add_ratios(left: float, left_weight: int, right: float, right_weight: int) -> float:
     return (left * right_weight + right * left_weight) / (float(left_weight) * right_weight)
 
 
-@step
+@compact_step
 def _rate_classes(
     class_weights: np.ndarray, targets: Targets, cut: int, scan: Scan, left_weight: int, right_weight: int
 ) -> float:
@@ -196,7 +196,7 @@ def _rate_classes(
     return rough
 
 
-@step
+@compact_step
 def _exact_merit(cuts: Cuts, targets: Targets, cut: int, scan: Scan) -> float:
     """Leaving out absent classes only leaves out additions of zero."""
     whole, n_sums = scan.whole, scan.n_present or targets.n_classes

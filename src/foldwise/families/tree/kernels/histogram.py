@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.compact import step
+from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import BLOCK, PACK, lowest_bit, select, take_marks, unsigned
 
 
@@ -26,7 +26,7 @@ class Targets(NamedTuple):
 
 
 class Histogram(NamedTuple):
-    """Sums and marks are all zero between uses: whoever reads one clears it."""
+    """Criterion and marks are all zero between uses: whoever reads one clears it."""
 
     tallies: np.ndarray
     class_weights: np.ndarray  # [level, number of a class]
@@ -55,14 +55,14 @@ def new_class_weights(n_rows: int, n_classes: int) -> np.ndarray:
     return np.zeros((n_rows if n_classes > 2 else 0, math.ceil(n_classes / PACK) * PACK), np.int32)
 
 
-@step
+@compact_step
 def unpack(targets: Targets, tally: int) -> tuple[int, int, int]:
     count = tally & ((1 << targets.weight_shift) - 1)
     weight = (tally & ((1 << targets.sum_shift) - 1)) >> targets.weight_shift
     return count, weight, tally >> targets.sum_shift
 
 
-@step
+@compact_step
 def fill(histogram: Histogram, targets: Targets, ranks: np.ndarray, n_levels: int, rows: np.ndarray) -> int:
     """Sum the rows by their ranks, list the occupied levels, and return how many there are."""
     if targets.n_classes > 2:
@@ -79,7 +79,7 @@ def fill(histogram: Histogram, targets: Targets, ranks: np.ndarray, n_levels: in
     return _list_levels(histogram, n_levels)
 
 
-@step
+@compact_step
 def _fill_two_levels(histogram: Histogram, tallies: np.ndarray, ranks: np.ndarray, rows: np.ndarray) -> int:
     """For dummies, where each addition to memory would wait for the one before."""
     both = upper = 0
@@ -91,7 +91,7 @@ def _fill_two_levels(histogram: Histogram, tallies: np.ndarray, ranks: np.ndarra
     return (upper != 0) + (upper != both)
 
 
-@step
+@compact_step
 def _list_levels(histogram: Histogram, n_levels: int) -> int:
     words, starts = histogram.words, histogram.word_starts
     n_words = 0

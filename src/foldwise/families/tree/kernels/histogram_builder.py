@@ -6,11 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from foldwise.families.tree.kernels.compact import entry, step
 from foldwise.families.tree.kernels.cuts import Cuts, Scan, SmallestLeaf, accumulate, find_best, new_cuts
-from foldwise.families.tree.kernels.drawing import NO_FEATURE, Deck, Hand, close, draw, new_deck, put_back, restart
+from foldwise.families.tree.kernels.feature_sampler import (
+    NO_FEATURE,
+    DrawState,
+    FeatureSampler,
+    draw_feature,
+    finish_draws,
+    mark_feature,
+    new_sampler,
+    reset_sampler,
+)
 from foldwise.families.tree.kernels.histogram import Histogram, Targets, fill, new_histogram, unpack
-from foldwise.families.tree.kernels.impurity import CRITERIA, ENTROPY, EPSILON, improvement
+from foldwise.families.tree.kernels.impurity import CRITERIA, ENTROPY, EPSILON, impurity_improvement
 from foldwise.families.tree.kernels.memo import (
     NO_NODE,
     ROOT,
@@ -25,6 +33,7 @@ from foldwise.families.tree.kernels.memo import (
     sum_node,
 )
 from foldwise.families.tree.kernels.ranks import Features
+from foldwise.jit.decorators import compact_jit, compact_step
 
 CANDIDATE = np.dtype(
     [(name, np.int64) for name in ("max_depth", "min_samples_split", "min_samples_leaf", "max_features")]
@@ -41,7 +50,7 @@ class Bench(NamedTuple):
     histogram: Histogram
     cuts: Cuts
     memo: Memo
-    deck: Deck
+    sampler: FeatureSampler
     waiting: np.ndarray  # a stack of nodes, each with its number of inherited constants
 
 
@@ -69,12 +78,12 @@ def new_bench(features: Features, queries: np.ndarray, targets: Targets, n_candi
         new_histogram(features.most_levels, targets.n_classes),
         new_cuts(features.most_levels, targets.n_classes),
         new_memo((n_features, n_rows), queries.shape[1], targets.n_classes, n_candidates, memory),
-        new_deck(n_features),
+        new_sampler(n_features),
         np.zeros((n_rows + 1, 2), np.int64),
     )
 
 
-@entry
+@compact_jit
 def grow_trees(
     bench: Bench,
     weights: np.ndarray,
@@ -94,14 +103,14 @@ def grow_trees(
     for index in range(len(candidates)):
         if index == 0 or memo.counts[0].nodes + 2 * memo.nodes[ROOT].end > len(memo.nodes):
             forget(memo)
-        restart(bench.deck, seed)
+        reset_sampler(bench.sampler, seed)
         leaf = SmallestLeaf(candidates[index].min_samples_leaf, min_leaf_weight)
         shares[index] = len(weights) + _grow(bench, candidates[index], leaf, predictions[index])
     for index in range(len(candidates)):
         shares[index] /= memo.counts[0].rows_scanned
 
 
-@step
+@compact_step
 def _plant(memo: Memo, targets: Targets, weights: np.ndarray) -> None:
     n_rows = tally = 0
     for row in range(len(weights)):
@@ -116,7 +125,7 @@ def _plant(memo: Memo, targets: Targets, weights: np.ndarray) -> None:
     root.impurity = impurity_of(memo, targets, root)
 
 
-@step
+@compact_step
 def _grow(bench: Bench, candidate: Any, leaf: SmallestLeaf, predictions: np.ndarray) -> int:
     """Walk one candidate's tree, depth first. Return how many rows it would have scanned alone."""
     memo, targets, waiting = bench.memo, bench.targets, bench.waiting
@@ -140,27 +149,27 @@ def _grow(bench: Bench, candidate: Any, leaf: SmallestLeaf, predictions: np.ndar
     return effort
 
 
-@step
+@compact_step
 def _may_split(targets: Targets, node: Any, candidate: Any, leaf: SmallestLeaf) -> bool:
     count, weight, _ = unpack(targets, node.tally)
     is_large = (count >= candidate.min_samples_split) & (weight >= 2 * leaf.weight)
     return is_large & (node.depth < candidate.max_depth) & (node.impurity > EPSILON)
 
 
-@step
+@compact_step
 def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: SmallestLeaf) -> tuple[Split, int]:
     """The best split by the features drawn, and how many features are now known to be constant."""
-    deck, memo, targets = bench.deck, bench.memo, bench.targets
+    sampler, memo, targets = bench.sampler, bench.memo, bench.targets
     node = memo.nodes[number]
     rows = memo.rows[node.start : node.end]
     best, best_merit = Split(NO_FEATURE, 0.0, False, 0, 0), -math.inf
-    hand, n_present = Hand(constants, 0, 0, len(deck.features)), 0
+    draw_state, n_present = DrawState(constants, 0, 0, len(sampler.features)), 0
     while True:
-        hand, place = draw(deck, hand, max_features)
+        draw_state, place = draw_feature(sampler, draw_state, max_features)
         if place == NO_FEATURE:
-            return best, close(deck, hand)
-        feature = deck.features[place]
-        key = number * len(deck.features) + feature
+            return best, finish_draws(sampler, draw_state)
+        feature = sampler.features[place]
+        key = number * len(sampler.features) + feature
         slot, is_known = split_slot(memo, key, len(rows))
         found = memo.splits[slot]
         if not is_known or not _still_best(targets, found, leaf.rows):
@@ -168,13 +177,13 @@ def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: 
             if n_present == 0 and targets.n_classes > 2:
                 n_present = number_classes(memo, targets, node)
             _scan(bench, rows, feature, n_present, leaf, found)
-        hand = put_back(deck, hand, place, found.is_constant)
-        if found.merit > best_merit:
+        draw_state = mark_feature(sampler, draw_state, place, found.is_constant)
+        if found.proxy_improvement > best_merit:
             best = Split(feature, found.threshold, found.missing_left, found.left, found.last_rank)
-            best_merit = found.merit
+            best_merit = found.proxy_improvement
 
 
-@step
+@compact_step
 def _scan(bench: Bench, rows: np.ndarray, feature: int, n_present: int, leaf: SmallestLeaf, split: Any) -> None:
     features = bench.features
     levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
@@ -186,18 +195,18 @@ def _scan(bench: Bench, rows: np.ndarray, feature: int, n_present: int, leaf: Sm
     bench.memo.counts[0].rows_scanned += len(rows)
 
 
-@step
+@compact_step
 def _still_best(targets: Targets, found: Any, min_samples_leaf: int) -> bool:
     """The best of some cuts is also the best of any fewer that include it."""
     n_left = unpack(targets, found.left)[0]
     is_allowed = min(n_left, found.n_rows - n_left) >= min_samples_leaf
-    return (found.min_samples_leaf <= min_samples_leaf) & (is_allowed | (found.merit == -math.inf))
+    return (found.min_samples_leaf <= min_samples_leaf) & (is_allowed | (found.proxy_improvement == -math.inf))
 
 
-@step
+@compact_step
 def _gain(nodes: np.ndarray, targets: Targets, node: Any, pair: int) -> float:
     left, right = nodes[pair], nodes[pair + 1]
-    return improvement(
+    return impurity_improvement(
         float(unpack(targets, nodes[ROOT].tally)[1]),
         (float(unpack(targets, node.tally)[1]), node.impurity),
         (float(unpack(targets, left.tally)[1]), left.impurity),
@@ -205,7 +214,7 @@ def _gain(nodes: np.ndarray, targets: Targets, node: Any, pair: int) -> float:
     )
 
 
-@step
+@compact_step
 def _predict(memo: Memo, targets: Targets, leaf: Any, predictions: np.ndarray) -> None:
     if leaf.query_start == leaf.query_end:
         return

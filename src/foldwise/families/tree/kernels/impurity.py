@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from foldwise.families.tree.kernels.compact import step
+from foldwise.jit.decorators import compact_step
 
 GINI, ENTROPY, SQUARED_ERROR = range(3)
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR}
@@ -14,7 +14,7 @@ _SAME_VALUE = np.float32(1e-7)
 _LOG_2 = math.log(2.0)
 
 
-@step
+@compact_step
 def class_impurity(criterion: int, class_weights: np.ndarray, weight: float) -> float:
     total = 0.0
     if criterion == GINI:
@@ -28,18 +28,18 @@ def class_impurity(criterion: int, class_weights: np.ndarray, weight: float) -> 
     return total
 
 
-@step
+@compact_step
 def variance(total: float, squares: float, weight: float) -> float:
     mean = total / weight
     return squares / weight - mean * mean
 
 
-@step
+@compact_step
 def regression_merit(left: float, left_weight: float, right: float, right_weight: float) -> float:
     return left * left / left_weight + right * right / right_weight
 
 
-@step
+@compact_step
 def merit(criterion: int, left: np.ndarray, left_weight: float, right: np.ndarray, right_weight: float) -> float:
     """What a node's best split maximises, from each side's class weights or sum of targets."""
     if criterion == SQUARED_ERROR:
@@ -48,8 +48,8 @@ def merit(criterion: int, left: np.ndarray, left_weight: float, right: np.ndarra
     return -right_part - left_weight * class_impurity(criterion, left, left_weight)
 
 
-@step
-def improvement(
+@compact_step
+def impurity_improvement(
     root_weight: float, parent: tuple[float, float], left: tuple[float, float], right: tuple[float, float]
 ) -> float:
     """What `min_impurity_decrease` is compared with. Each pair is a node's weight and impurity."""
@@ -57,17 +57,17 @@ def improvement(
     return weight / root_weight * (impurity - right[0] / weight * right[1] - left[0] / weight * left[1])
 
 
-@step
+@compact_step
 def are_apart(lower: float, upper: float) -> bool:
     """Whether a threshold may part two float32 values. NaN is apart from everything."""
     return not upper <= lower + _SAME_VALUE
 
 
-@step
+@compact_step
 def threshold_between(lower: float, upper: float) -> float:
     return math.inf if math.isnan(upper) else lower / 2.0 + upper / 2.0
 
 
-@step
+@compact_step
 def goes_left(value: float, threshold: float, missing_left: bool) -> bool:
     return (value <= threshold) | (missing_left & (value != value))

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.compact import step
 from foldwise.families.tree.kernels.histogram import Targets, unpack
 from foldwise.families.tree.kernels.impurity import SQUARED_ERROR, class_impurity, variance
 from foldwise.families.tree.kernels.ranks import Features
+from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import unsigned
+from foldwise.jit.partition import partition
 
 ROOT = NO_NODE = 0  # the root is nobody's child
 _TREES_KEPT = 8
@@ -33,7 +34,12 @@ _NODE = np.dtype(
 # The best split of one node by one feature, among those that leave `min_samples_leaf` rows on each side.
 _SPLIT = np.dtype(
     [(name, np.int64) for name in ("key", "left", "last_rank")]
-    + [("merit", np.float64), ("threshold", np.float64), ("n_rows", np.int32), ("min_samples_leaf", np.int32)]
+    + [
+        ("proxy_improvement", np.float64),
+        ("threshold", np.float64),
+        ("n_rows", np.int32),
+        ("min_samples_leaf", np.int32),
+    ]
     + [("missing_left", np.bool_), ("is_constant", np.bool_)],
     align=True,
 )
@@ -69,7 +75,7 @@ def new_memo(shape: tuple[int, int], n_queries: int, n_classes: int, n_candidate
     )
 
 
-@step
+@compact_step
 def forget(memo: Memo) -> None:
     """Keep only the root. Slots need no clearing, since what they point to is checked."""
     counts, root = memo.counts[0], memo.nodes[ROOT]
@@ -77,7 +83,7 @@ def forget(memo: Memo) -> None:
     root.first_pair = root.arranged_for = NO_NODE
 
 
-@step
+@compact_step
 def split_slot(memo: Memo, key: int, n_rows: int) -> tuple[int, bool]:
     """Where the split with this key belongs, and whether it is there. Large nodes go before small ones."""
     counts, place = memo.counts[0], unsigned(key & (len(memo.slots) - 1))
@@ -95,7 +101,7 @@ def split_slot(memo: Memo, key: int, n_rows: int) -> tuple[int, bool]:
     return counts.splits - 1, False
 
 
-@step
+@compact_step
 def sum_node(memo: Memo, targets: Targets, node: Any) -> float:
     """Put a node's class weights, or the sum of its targets, into `memo.sums`, and return its weight."""
     _, weight, total = unpack(targets, node.tally)
@@ -110,7 +116,7 @@ def sum_node(memo: Memo, targets: Targets, node: Any) -> float:
     return float(weight)
 
 
-@step
+@compact_step
 def number_classes(memo: Memo, targets: Targets, node: Any) -> int:
     """Number the classes that a node holds, in order, and count them. Deep nodes hold few of many."""
     sum_node(memo, targets, node)
@@ -121,7 +127,7 @@ def number_classes(memo: Memo, targets: Targets, node: Any) -> int:
     return n_present
 
 
-@step
+@compact_step
 def impurity_of(memo: Memo, targets: Targets, node: Any) -> float:
     weight = sum_node(memo, targets, node)
     if targets.criterion != SQUARED_ERROR:
@@ -140,7 +146,7 @@ class Split(NamedTuple):
     last_rank: int  # the highest among them, missing values apart
 
 
-@step
+@compact_step
 def children(memo: Memo, targets: Targets, features: Features, queries: np.ndarray, node: Any, split: Split) -> int:
     """The left one of the nodes that a split makes, with the rows of both in their ranges."""
     pair = _known_pair(memo.nodes, node, split)
@@ -157,7 +163,7 @@ def children(memo: Memo, targets: Targets, features: Features, queries: np.ndarr
     return pair
 
 
-@step
+@compact_step
 def _known_pair(nodes: np.ndarray, node: Any, split: Split) -> int:
     pair = node.first_pair
     while pair != NO_NODE:
@@ -168,7 +174,7 @@ def _known_pair(nodes: np.ndarray, node: Any, split: Split) -> int:
     return int(pair)
 
 
-@step
+@compact_step
 def _add_pair(memo: Memo, parent: Any, split: Split, middle: int, query_middle: int) -> int:
     pair = memo.counts[0].nodes
     memo.counts[0].nodes += 2
@@ -184,29 +190,16 @@ def _add_pair(memo: Memo, parent: Any, split: Split, middle: int, query_middle: 
     return pair
 
 
-@step
+@compact_step
 def _divide_rows(memo: Memo, features: Features, node: Any, split: Split) -> int:
     start, end = features.starts[split.feature], features.starts[split.feature + 1]
     missing = end - start - 1 if split.missing_left & math.isnan(features.levels[end - 1]) else -1
     rows = memo.rows[node.start : node.end]
-    return _partition(rows, memo.spare_rows, features.ranks[split.feature], split.last_rank, missing)
+    return partition(rows, memo.spare_rows, features.ranks[split.feature], split.last_rank, missing)
 
 
-@step
+@compact_step
 def _divide_queries(memo: Memo, values: np.ndarray, node: Any, split: Split) -> int:
     """Infinity stands for a missing value."""
     rows, missing = memo.query_rows[node.query_start : node.query_end], math.inf if split.missing_left else -math.inf
-    return _partition(rows, memo.spare_rows, values, min(split.threshold, _LARGEST_VALUE), missing)
-
-
-@step
-def _partition(rows: np.ndarray, spare: np.ndarray, values: np.ndarray, highest: float, also: float) -> int:
-    """Move the rows with a value up to `highest`, or equal to `also`, to the front, and count them."""
-    n_left = 0
-    for seen in range(len(rows)):
-        row = rows[seen]
-        rows[unsigned(n_left)] = spare[unsigned(seen - n_left)] = row  # the wrong one gets overwritten
-        n_left += (values[row] <= highest) | (values[row] == also)
-    for place in range(len(rows) - n_left):
-        rows[unsigned(n_left + place)] = spare[place]
-    return n_left
+    return partition(rows, memo.spare_rows, values, min(split.threshold, _LARGEST_VALUE), missing)

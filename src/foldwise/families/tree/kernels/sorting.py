@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.compact import step
+from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import LANES, count_below, select, unsigned
 
 ROW_BITS = 32
@@ -28,7 +28,7 @@ def new_sorter(n_rows: int) -> Sorter:
     return Sorter(np.zeros((2, n_rows + 1), np.int64), np.zeros((2 * 64, 3), np.int64), np.zeros(LANES, np.int32))
 
 
-@step
+@compact_step
 def sort_into(keys: np.ndarray, sorter: Sorter) -> None:
     """Fill `keys` with the first `len(keys)` items of the first buffer, sorted."""
     buffers, segments = sorter.buffers, sorter.segments
@@ -55,7 +55,7 @@ def sort_into(keys: np.ndarray, sorter: Sorter) -> None:
         start, end, depth = segments[n_waiting, 0], segments[n_waiting, 1], segments[n_waiting, 2]
 
 
-@step
+@compact_step
 def partition(source: np.ndarray, target: np.ndarray, rest: np.ndarray, low: int, high: int) -> tuple[int, int]:
     """Dijkstra's three-way partition: keys below `low` go to the front of `target`, above `high` to its back.
 
@@ -74,7 +74,7 @@ def partition(source: np.ndarray, target: np.ndarray, rest: np.ndarray, low: int
     return n_less, front
 
 
-@step
+@compact_step
 def _line_up_equals(met: np.ndarray, n_less: int, pivot: int) -> None:
     """Keys that equal the pivot form a queue, whose head goes to the back whenever a lesser key is met."""
     if len(met) == n_less + 1:
@@ -87,13 +87,13 @@ def _line_up_equals(met: np.ndarray, n_less: int, pivot: int) -> None:
         head += is_less
 
 
-@step
+@compact_step
 def _median_key(keys: np.ndarray) -> int:
     first, middle, last = keys[0], keys[len(keys) // 2], keys[-1]
     return max(min(first, middle), min(max(first, middle), last))
 
 
-@step
+@compact_step
 def _sort_stably(source: np.ndarray, target: np.ndarray, lanes: np.ndarray) -> None:
     """What an insertion sort gives. A key's place is the number of keys that come before it."""
     for lane in range(LANES):
@@ -104,7 +104,7 @@ def _sort_stably(source: np.ndarray, target: np.ndarray, lanes: np.ndarray) -> N
         target[unsigned(count_below(lanes, lanes[lane]))] = source[lane]
 
 
-@step
+@compact_step
 def _heapsort(heap: np.ndarray, target: np.ndarray) -> None:
     for root in range(len(heap) // 2 - 1, -1, -1):
         _sink(heap, root, len(heap))
@@ -113,7 +113,7 @@ def _heapsort(heap: np.ndarray, target: np.ndarray) -> None:
         _sink(heap, 0, end)
 
 
-@step
+@compact_step
 def _sink(heap: np.ndarray, parent: int, end: int) -> None:
     while 2 * parent + 1 < end:
         child = 2 * parent + 1

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.compact import step
-from foldwise.families.tree.kernels.drawing import LARGEST_RANDOM, Deck, next_random
+from foldwise.families.tree.kernels.criterion import Criterion, criterion_update, cut_merit
+from foldwise.families.tree.kernels.feature_sampler import FeatureSampler
 from foldwise.families.tree.kernels.impurity import (
     SQUARED_ERROR,
     are_apart,
@@ -15,28 +15,31 @@ from foldwise.families.tree.kernels.impurity import (
     threshold_between,
 )
 from foldwise.families.tree.kernels.sorting import ROW, ROW_BITS, Sorter, partition, sort_into
-from foldwise.families.tree.kernels.sums import Sums, cut_merit, move_cut
+from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import select, unsigned
+from foldwise.jit.random import RAND_R_MAX, our_rand_r
 
 
-class Cut(NamedTuple):
-    merit: float
+class SplitRecord(NamedTuple):
+    proxy_improvement: float
     threshold: float
     missing_left: bool
     n_left: int
 
 
-class Node(NamedTuple):
+class NodeSamples(NamedTuple):
     keys: np.ndarray
     weight: float
     min_samples_leaf: int
     min_leaf_weight: float
 
 
-@step
-def best_cut(node: Node, ranks: np.ndarray, levels: np.ndarray, sums: Sums, sorter: Sorter) -> tuple[Cut, bool]:
+@compact_step
+def best_split(
+    node: NodeSamples, ranks: np.ndarray, levels: np.ndarray, sums: Criterion, sorter: Sorter
+) -> tuple[SplitRecord, bool]:
     """A feature's best cut, and whether the feature is constant."""
-    keys, best = node.keys, Cut(-math.inf, 0.0, False, 0)
+    keys, best = node.keys, SplitRecord(-math.inf, 0.0, False, 0)
     n_present = _sort_by(keys, ranks, levels, sorter)
     n_missing = len(keys) - n_present
     if n_present == 0 or not are_apart(levels[keys[0] >> ROW_BITS], levels[keys[-1] >> ROW_BITS]):
@@ -47,17 +50,17 @@ def best_cut(node: Node, ranks: np.ndarray, levels: np.ndarray, sums: Sums, sort
             _rotate(keys, n_present, sorter.buffers[0])
             first, last = n_missing + 1, len(keys)
         first, last = max(first, node.min_samples_leaf), min(last, len(keys) - node.min_samples_leaf)
-        if sums.criterion == SQUARED_ERROR:
+        if sums.kind == SQUARED_ERROR:
             merit, n_left = _scan_targets(node, levels, sums, first, last)
         else:
             merit, n_left = _scan_classes(node, levels, sums, first, last)
-        if merit > best.merit:
+        if merit > best.proxy_improvement:
             threshold = threshold_between(levels[keys[n_left - 1] >> ROW_BITS], levels[keys[n_left] >> ROW_BITS])
-            best = Cut(merit, threshold, missing_left == 1 if n_missing else 2 * n_left > len(keys), n_left)
+            best = SplitRecord(merit, threshold, missing_left == 1 if n_missing else 2 * n_left > len(keys), n_left)
     return best, False
 
 
-@step
+@compact_step
 def _sort_by(keys: np.ndarray, ranks: np.ndarray, levels: np.ndarray, sorter: Sorter) -> int:
     """Sort with missing values last, and return how many rows have a value."""
     unsorted, n_present = sorter.buffers[0], len(keys)
@@ -72,7 +75,7 @@ def _sort_by(keys: np.ndarray, ranks: np.ndarray, levels: np.ndarray, sorter: So
     return n_present
 
 
-@step
+@compact_step
 def _move_missing_last(keys: np.ndarray, missing: int) -> int:
     """Each missing value, from the front, changes places with the last value that is present."""
     place, end = 0, len(keys)
@@ -86,7 +89,7 @@ def _move_missing_last(keys: np.ndarray, missing: int) -> int:
     return end
 
 
-@step
+@compact_step
 def _rotate(keys: np.ndarray, new_first: int, spare: np.ndarray) -> None:
     for place in range(len(keys)):
         spare[place] = keys[place]
@@ -94,37 +97,40 @@ def _rotate(keys: np.ndarray, new_first: int, spare: np.ndarray) -> None:
         keys[place - new_first] = spare[place]
 
 
-@step
+@compact_step
 def _can_cut(keys: np.ndarray, levels: np.ndarray, n_left: int) -> bool:
     below, above = keys[unsigned(n_left - 1)] >> ROW_BITS, keys[unsigned(n_left)] >> ROW_BITS
     return are_apart(levels[unsigned(below)], levels[unsigned(above)])
 
 
-@step
-def _scan_classes(node: Node, levels: np.ndarray, sums: Sums, first: int, last: int) -> tuple[float, int]:
+@compact_step
+def _scan_classes(node: NodeSamples, levels: np.ndarray, sums: Criterion, first: int, last: int) -> tuple[float, int]:
     """The highest merit of the cuts that leave from `first` to `last` rows on the left, and its number."""
     best_merit, best, previous, left_weight = -math.inf, 0, 0, 0.0
     for n_left in range(first, last + 1):
         if _can_cut(node.keys, levels, n_left):
-            left_weight, previous = move_cut(sums, node.keys, node.weight, left_weight, previous, n_left), n_left
+            left_weight, previous = (
+                criterion_update(sums, node.keys, node.weight, left_weight, previous, n_left),
+                n_left,
+            )
             merit = cut_merit(sums, node.weight, left_weight, node.min_leaf_weight)
             if merit > best_merit:
                 best_merit, best = merit, n_left
     return best_merit, best
 
 
-@step
-def _scan_targets(node: Node, levels: np.ndarray, sums: Sums, first: int, last: int) -> tuple[float, int]:
+@compact_step
+def _scan_targets(node: NodeSamples, levels: np.ndarray, sums: Criterion, first: int, last: int) -> tuple[float, int]:
     """As `_scan_classes`. Here a merit costs less than a mispredicted branch, so every row gets one."""
-    keys, whole = node.keys, sums.whole[0]
+    keys, whole = node.keys, sums.sum_total[0]
     best_merit, best, previous, left, left_weight = -math.inf, 0, 0, 0.0, 0.0
     for n_left in range(1, last + 1):
         row = keys[n_left - 1] & ROW
-        left, left_weight = left + sums.weights[row] * sums.y[row], left_weight + sums.weights[row]
+        left, left_weight = left + sums.sample_weight[row] * sums.y[row], left_weight + sums.sample_weight[row]
         is_cut = (n_left >= first) & _can_cut(keys, levels, n_left)
         if select(is_cut, n_left - previous, 0) > len(keys) - n_left:
-            left_weight = move_cut(sums, keys, node.weight, left_weight, previous, n_left)
-            left = sums.left[0]
+            left_weight = criterion_update(sums, keys, node.weight, left_weight, previous, n_left)
+            left = sums.sum_left[0]
         previous = select(is_cut, n_left, previous)
         right_weight = node.weight - left_weight
         merit = regression_merit(left, left_weight, whole - left, right_weight)
@@ -135,25 +141,27 @@ def _scan_targets(node: Node, levels: np.ndarray, sums: Sums, first: int, last: 
     return best_merit, best
 
 
-@step
-def random_cut(node: Node, values: np.ndarray, sums: Sums, sorter: Sorter, deck: Deck) -> tuple[Cut, bool]:
+@compact_step
+def random_cut(
+    node: NodeSamples, values: np.ndarray, sums: Criterion, sorter: Sorter, sampler: FeatureSampler
+) -> tuple[SplitRecord, bool]:
     """The cut that an extra tree draws for a feature, and whether the feature is constant."""
     keys = node.keys
     lowest, highest, n_missing = _extremes(keys, values)
     if n_missing == len(keys) or (n_missing == 0 and not are_apart(lowest, highest)):
-        return Cut(-math.inf, 0.0, False, 0), True
-    threshold = (np.float64(highest) - np.float64(lowest)) * next_random(deck) / LARGEST_RANDOM + lowest
-    missing_left = n_missing > 0 and next_random(deck) % 2 == 1
+        return SplitRecord(-math.inf, 0.0, False, 0), True
+    threshold = (np.float64(highest) - np.float64(lowest)) * our_rand_r(sampler.rand_r_state) / RAND_R_MAX + lowest
+    missing_left = n_missing > 0 and our_rand_r(sampler.rand_r_state) % 2 == 1
     if threshold == highest:
         threshold = np.float64(lowest)
-    n_left, merit = divide(keys, values, threshold, missing_left, sorter), -math.inf
+    n_left, merit = partition_samples(keys, values, threshold, missing_left, sorter), -math.inf
     if min(n_left, len(keys) - n_left) >= node.min_samples_leaf:
-        left_weight = move_cut(sums, keys, node.weight, 0.0, 0, n_left)
+        left_weight = criterion_update(sums, keys, node.weight, 0.0, 0, n_left)
         merit = cut_merit(sums, node.weight, left_weight, node.min_leaf_weight)
-    return Cut(merit, threshold, missing_left if n_missing else 2 * n_left > len(keys), n_left), False
+    return SplitRecord(merit, threshold, missing_left if n_missing else 2 * n_left > len(keys), n_left), False
 
 
-@step
+@compact_step
 def _extremes(keys: np.ndarray, values: np.ndarray) -> tuple[float, float, int]:
     """The lowest and the highest value present, and how many are missing."""
     lowest, highest, n_missing = np.float32(math.inf), np.float32(-math.inf), 0
@@ -165,8 +173,10 @@ def _extremes(keys: np.ndarray, values: np.ndarray) -> tuple[float, float, int]:
     return lowest, highest, n_missing  # type: ignore[return-value]
 
 
-@step
-def divide(keys: np.ndarray, values: np.ndarray, threshold: float, missing_left: bool, sorter: Sorter) -> int:
+@compact_step
+def partition_samples(
+    keys: np.ndarray, values: np.ndarray, threshold: float, missing_left: bool, sorter: Sorter
+) -> int:
     """Move the rows that go left to the front, and count them."""
     sided = sorter.buffers[0][: len(keys)]
     for place in range(len(keys)):
