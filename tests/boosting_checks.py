@@ -42,7 +42,7 @@ def calls(monkeypatch, owner, name):
 @pytest.fixture
 def runs(monkeypatch):
     """The long fits that were made."""
-    return calls(monkeypatch, rounds.RoundsRule, "_attempt")
+    return calls(monkeypatch, rounds.RoundsRule, "_served_by")
 
 
 @pytest.fixture

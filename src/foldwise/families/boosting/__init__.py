@@ -1,7 +1,18 @@
 """What the rules for all ensembles that grow round by round have in common."""
 
-from foldwise.families.boosting.loading import kernel_for, roomy_fold
-from foldwise.families.boosting.reuse import kept, with_arrays
-from foldwise.families.boosting.rule import RoundsRule, Run, RunningScores, is_count
+from foldwise.families.boosting.loading import kept, kernel_for
+from foldwise.families.boosting.reuse import FoldCache, with_arrays
+from foldwise.families.boosting.rule import RoundsRule, RunningScores, StagedFit, is_count
+from foldwise.families.boosting.self_check import self_check_fold
 
-__all__ = ["RoundsRule", "Run", "RunningScores", "is_count", "kept", "kernel_for", "roomy_fold", "with_arrays"]
+__all__ = [
+    "FoldCache",
+    "RoundsRule",
+    "RunningScores",
+    "StagedFit",
+    "is_count",
+    "kept",
+    "kernel_for",
+    "self_check_fold",
+    "with_arrays",
+]

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from foldwise.families.boosting.loading import roomy_fold
 from foldwise.families.boosting.reuse import with_arrays
-from foldwise.families.boosting.rule import Run, RunningScores
+from foldwise.families.boosting.rule import RunningScores, StagedFit
+from foldwise.families.boosting.self_check import self_check_fold
 from foldwise.rules.fold import Fold
 from foldwise.utils.blueprint import Blueprint
 
@@ -38,10 +38,10 @@ def _is_plain(X: Any) -> bool:
 
 
 def replicates(
-    replicate: Callable[..., Run | None], prepare: Callable[..., Any], classifier: Any, n_classes: int = 2
+    replicate: Callable[..., StagedFit | None], prepare: Callable[..., Any], classifier: Any, n_classes: int = 2
 ) -> bool:
     """The probe of a kernel: whether it serves the classifier with the very answers of an ordinary fit."""
-    fold, blueprint = roomy_fold(n_classes), Blueprint.of(classifier)
+    fold, blueprint = self_check_fold(n_classes), Blueprint.of(classifier)
     rounds = blueprint["n_estimators"]
     ours, theirs = (
         replicate(prepare(blueprint.build(), *fold.fit_arguments()), blueprint, rounds, fold),
@@ -103,10 +103,12 @@ class Replica:
         ours = self._scores(self.data.table.codes[:, : len(scores)].copy()).after(rounds)
         return np.array_equal(ours.T, scores.reshape(len(scores), -1))
 
-    def run(self, classes: Any) -> Run:
+    def run(self, classes: Any) -> StagedFit:
         scores = cache(lambda query: self._scores(self.data.query_codes[query]))
         answer = partial(self._answer, classes)
-        return Run(lambda rounds, method, query: answer(method, scores(query).after(rounds)), classes, self._extents)
+        return StagedFit(
+            lambda rounds, method, query: answer(method, scores(query).after(rounds)), classes, self._extents
+        )
 
     def _scores(self, codes: np.ndarray) -> RunningScores:
         def add(total: np.ndarray, rounds: slice) -> None:

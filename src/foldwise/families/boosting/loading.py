@@ -1,39 +1,34 @@
-"""When a booster gets its kernel."""
+"""For the rules that do not go through the gate yet."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Hashable
 from threading import get_ident
-from time import perf_counter
 from types import ModuleType
+from typing import TypeVar
 
-import numpy as np
-
-from foldwise.families.self_checks import small_fold
 from foldwise.rules.fold import Fold
-from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.probes import passes
 from foldwise.utils.blueprint import Blueprint
 
-
-def roomy_fold(n_classes: int) -> Fold:
-    """A probe's fold, with memory for a kernel and enough rows for long sums to be split in halves."""
-    small = small_fold()
-    X = np.random.default_rng(0).normal(size=(300, 5))
-    y = np.arange(len(X)) % 7 % n_classes
-    return Fold(X, y, (X[::5] + 0.1,), {}, replace(small.workspace, account=MemoryAccount(2**26)))
+T = TypeVar("T")
 
 
 def kernel_for(
     name: str, fold: Fold, leader: Blueprint, seconds_saved: float, *probes: Callable[[], bool]
 ) -> ModuleType | None:
-    """A kernel that passes its probes, once the runs met so far, which recur in every fold, would repay it."""
-    start, memo = perf_counter(), fold.workspace.memo
     kernel = fold.workspace.kernel(name, leader.key, seconds_saved)
-    is_sound = kernel is not None and all(map(passes, probes))
-    memo[__name__, get_ident()] = loading_seconds(fold) + perf_counter() - start
-    return kernel if is_sound else None
+    return kernel if kernel is not None and all(map(passes, probes)) else None
 
 
-def loading_seconds(fold: Fold) -> float:
-    """This thread's time so far on loading, compiling and probing, which no candidate should be charged."""
-    return float(fold.workspace.memo.get((__name__, get_ident()), 0.0))
+def kept(fold: Fold, what: str, key: Hashable, make: Callable[[], T]) -> T:
+    """`make()`, or its last result if that was for the same key and the same data.
+
+    A thread keeps one item for each `what`.
+    """
+    data = (fold.X, fold.y, *fold.queries, *fold.fit_params.values())
+    identity = key, tuple(fold.fit_params), tuple(map(id, data))
+    memo, slot = fold.workspace.memo, (__name__, what, get_ident())
+    if slot not in memo or memo[slot][0] != identity:
+        memo.pop(slot, None)  # free the old item before making the new
+        memo[slot] = identity, make(), data  # holding the data keeps its ids from being reused
+    item: T = memo[slot][1]
+    return item

@@ -4,29 +4,48 @@ import sys
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from threading import get_ident
-from typing import Any, TypeVar
+from math import prod
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from scipy.sparse import issparse
 
 from foldwise.rules.fold import Fold
+from foldwise.rules.memory import Reservation
 
 T = TypeVar("T")
 
 
-def kept(fold: Fold, what: str, key: Hashable, make: Callable[[], T]) -> T:
-    """`make()`, or its last result if that was for the same key and the same data.
+class FoldCache(Generic[T]):
+    """Keeps the last item made from a fold. Each kind of item has its own subclass."""
 
-    A thread keeps one item for each `what`.
-    """
-    data = (fold.X, fold.y, *fold.queries, *fold.fit_params.values())
-    identity = key, tuple(fold.fit_params), tuple(map(id, data))
-    memo, slot = fold.workspace.memo, (__name__, what, get_ident())
-    if slot not in memo or memo[slot][0] != identity:
-        memo.pop(slot, None)  # free the old item before making the new
-        memo[slot] = identity, make(), data  # holding the data keeps its ids from being reused
-    item: T = memo[slot][1]
-    return item
+    _identity: Hashable = None
+    _entry: tuple[T, Reservation, tuple[Any, ...]] | None = None
+    """The item, its memory, and the fold's data, whose ids cannot be reused while they are held."""
+
+    @classmethod
+    def get(cls, fold: Fold, key: Hashable, make: Callable[[], T], bytes_per_value: float) -> T:
+        """`make()`, or its last result if that was for the same key and the same data.
+
+        The item takes about `bytes_per_value` for each stored value of `fold.X`. It is kept if memory allows.
+        """
+        cache, data = fold.workspace.cache(cls), (fold.X, fold.y, *fold.queries, *fold.fit_params.values())
+        identity = key, tuple(fold.fit_params), tuple(map(id, data))
+        if cache._entry is not None and cache._identity == identity:
+            return cache._entry[0]
+        cache._entry = None  # free the old item before making the new
+        item, n_bytes = make(), int(bytes_per_value * _n_values(fold.X))
+        if n_bytes <= fold.workspace.memory:
+            cache._identity, cache._entry = identity, (item, fold.workspace.account.reserve(n_bytes), data)
+        return item
+
+
+def _n_values(X: Any) -> int:
+    return int(X.nnz if issparse(X) else prod(X.shape) if hasattr(X, "shape") else len(X) * np.size(X[0]))
+
+
+class _ArrayCache(FoldCache[Fold]):
+    pass
 
 
 def with_arrays(fold: Fold) -> Fold:
@@ -34,21 +53,24 @@ def with_arrays(fold: Fold) -> Fold:
 
     Only for estimators that refer to no column by name, and whose sums do not depend on memory layout.
     """
-    return kept(fold, "arrays", None, partial(_as_arrays, fold))
+    if type(fold.X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return fold
+    n_rows = len(fold.X) + sum(map(len, fold.queries))
+    return _ArrayCache.get(fold, None, partial(_as_arrays, fold), bytes_per_value=8 * n_rows / max(len(fold.X), 1))
 
 
 def _as_arrays(fold: Fold) -> Fold:
     frames = (fold.X, *fold.queries)
-    if not all(_is_plain_frame(frame) and frame.columns.equals(fold.X.columns) for frame in frames):
+    if not all(type(frame) is type(fold.X) and _is_plain_frame(frame) for frame in frames):
+        return fold
+    if not all(frame.columns.equals(fold.X.columns) for frame in frames):
         return fold
     X, *queries = (frame.to_numpy(np.result_type(np.float32, *frame.dtypes)) for frame in frames)
     return replace(fold, X=X, queries=tuple(queries))
 
 
 def _is_plain_frame(X: Any) -> bool:
-    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or not X.columns.is_unique:
-        return False
-    if {type(name) for name in X.columns} not in ({str}, {int}):
+    if not X.columns.is_unique or {type(name) for name in X.columns} not in ({str}, {int}):
         return False
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8 for dtype in X.dtypes):
         return False

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from math import inf
 from numbers import Integral
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from foldwise.families.boosting.loading import loading_seconds
 from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
 from foldwise.rules.refusals import Decline
@@ -18,14 +16,14 @@ from foldwise.utils.blueprint import Blueprint
 
 
 @dataclass(frozen=True)
-class Run:
+class StagedFit:
     """One fit, which can answer for any smaller number of rounds."""
 
     respond: Callable[[int, str, int], Any]
     """`respond(rounds, method, query)`. It is quickest when asked for rising numbers of rounds."""
     classes: Any = None
-    extents: Callable[[int], Mapping[str, float]] | None = None
-    """How close the trees of the first rounds came to each of the rule's `limits`."""
+    tree_sizes: Callable[[int], Mapping[str, float]] | None = None
+    """For each of the rule's `limits`, the largest value that a tree of the first rounds reached."""
 
 
 class RoundsRule(Rule):
@@ -37,8 +35,8 @@ class RoundsRule(Rule):
     limits: tuple[str, ...] = ()
     """Parameters that cap the size of a tree."""
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
-        """Fit the blueprint. The run will be asked only about the numbers of rounds in `counts`."""
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
+        """Fit the blueprint. The result will be asked only about the numbers of rounds in `counts`."""
         raise NotImplementedError
 
     def count(self, blueprint: Blueprint) -> int:
@@ -51,49 +49,47 @@ class RoundsRule(Rule):
     def group(self, blueprint: Blueprint) -> Hashable:
         return blueprint.key_without(self.rounds, *self.limits)
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         waiting = dict(sorted(enumerate(group), key=lambda member: self._precedence(member[1])))
         counts = frozenset(map(self.count, group))
         while waiting:
-            leader = next(iter(waiting.values()))
-            start = perf_counter() - loading_seconds(fold)
-            run = self._attempt(leader, fold, counts)
-            seconds_per_round = (perf_counter() - loading_seconds(fold) - start) / self.count(leader)
-            for position in self._followers(leader, run, waiting):
+            first, fitted = next(iter(waiting.items()))
+            elapsed = fold.workspace.stopwatch()
+            try:
+                staged = self.fit_staged(fitted, fold, counts)
+            except Decline:
+                raise
+            except Exception as error:  # other limits, or fewer rounds, may still be valid
+                del waiting[first]
+                yield first, error
+                continue
+            seconds_per_round = elapsed() / self.count(fitted)
+            for position in self._served_by(fitted, staged, waiting):
                 rounds = self.count(waiting.pop(position))
-                if run is not None:
-                    yield position, Fit(partial(run.respond, rounds), seconds_per_round * rounds, run.classes)
+                yield position, Fit(partial(staged.respond, rounds), seconds_per_round * rounds, staged.classes)
 
     def _precedence(self, blueprint: Blueprint) -> tuple[float, ...]:
-        """Small trees first, since they are cheap and may show that larger limits are idle."""
+        """Small trees first, since they are cheap and may show that larger limits are never reached."""
         return *(self.limit(blueprint, name) for name in self.limits), -self.count(blueprint)
 
-    def _attempt(self, leader: Blueprint, fold: Fold, counts: Collection[int]) -> Run | None:
-        try:
-            return self.run(leader, fold, counts)
-        except Decline:
-            raise
-        except Exception:  # ordinary fits will raise it for the user; other limits may still be valid
-            return None
+    def _served_by(self, fitted: Blueprint, staged: StagedFit, waiting: Mapping[int, Blueprint]) -> list[int]:
+        """The members that would grow the first trees of this fit, fewest rounds first."""
+        tree_sizes = staged.tree_sizes and cache(staged.tree_sizes)
+        longest = self.count(fitted)
 
-    def _followers(self, leader: Blueprint, run: Run | None, waiting: Mapping[int, Blueprint]) -> list[int]:
-        """The members that the leader's run holds, fewest rounds first."""
-        extents = cache(run.extents) if run and run.extents else None
-        longest = self.count(leader)
-
-        def is_idle(name: str, member: Blueprint) -> bool:
+        def is_unreached(name: str, member: Blueprint) -> bool:
             # Strictly below: a node at the limit is not searched, which shifts later random draws.
             # The first round nearly always settles it, and is far cheaper to inspect.
-            tightest = min(self.limit(leader, name), self.limit(member, name))
-            return extents is not None and all(extents(n)[name] < tightest for n in (1, longest))
+            tightest = min(self.limit(fitted, name), self.limit(member, name))
+            return tree_sizes is not None and all(tree_sizes(n)[name] < tightest for n in (1, longest))
 
-        followers = (
+        served = (
             position
             for position, member in waiting.items()
             if self.count(member) <= longest
-            and all(is_idle(name, member) for name in leader.differences(member) - {self.rounds})
+            and all(is_unreached(name, member) for name in fitted.differences(member) - {self.rounds})
         )
-        return sorted(followers, key=lambda position: self.count(waiting[position]))
+        return sorted(served, key=lambda position: self.count(waiting[position]))
 
 
 def is_count(value: Any) -> bool:

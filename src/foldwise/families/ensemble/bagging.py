@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state
 
 from foldwise.compat.ensemble import SEED_LIMIT, bag_size, draw_bag, first_members
 from foldwise.compat.tree import Limits
-from foldwise.families.boosting import Run, kept, with_arrays
+from foldwise.families.boosting import StagedFit, kept, with_arrays
 from foldwise.families.ensemble.common import first_draw
 from foldwise.families.tree.family import Family, Member
 from foldwise.families.tree.growers import Grower
@@ -71,7 +71,7 @@ class _Answers:
         return self.rows
 
 
-def run_on_shared_table(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run | None:
+def run_on_shared_table(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit | None:
     """None where the library had better fit every member."""
     try:
         member, fold = _plain_tree(blueprint), with_arrays(fold)
@@ -162,7 +162,7 @@ def _running_sums(answers: Iterable[np.ndarray], counts: Collection[int]) -> dic
     return {count: total for count, total in enumerate(accumulate(answers), start=1) if count in counts}
 
 
-def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], table: Table, fold: Fold) -> Run:
+def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], table: Table, fold: Fold) -> StagedFit:
     """The library still checks each query, and turns the sums into its answers."""
     model.estimators_features_ = [slice(0)]  # the answers are known, so copy no columns
 
@@ -176,4 +176,4 @@ def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], table
         total = _Answers(sums[rounds][slice(*table.query_starts[query : query + 2])])
         return getattr(first_members(model, [total], rounds), method)(fold.queries[query])
 
-    return Run(respond, getattr(model, "classes_", None))
+    return StagedFit(respond, getattr(model, "classes_", None))

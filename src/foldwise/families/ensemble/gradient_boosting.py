@@ -10,7 +10,7 @@ from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegress
 
 from foldwise.compat.ensemble import fit_gradient_booster, gradient_stages
 from foldwise.compat.tree import Limits
-from foldwise.families.boosting import Run, roomy_fold, with_arrays
+from foldwise.families.boosting import StagedFit, self_check_fold, with_arrays
 from foldwise.families.ensemble.builders import KERNEL, Presorted, RoundBuilder, tree_kernel
 from foldwise.families.ensemble.common import (
     EnsembleRule,
@@ -41,7 +41,7 @@ class GradientBoostingRule(EnsembleRule):
             idle.append("alpha")
         return defaults(blueprint, idle)
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         refuse_user_code(blueprint)
         require_finite(fold)
         require(_scores_match, "adding up trees round by round")
@@ -54,7 +54,7 @@ class GradientBoostingRule(EnsembleRule):
             model = fold.fit(blueprint).estimator
         # A pruned tree no longer shows how deep it grew.
         extents = None if blueprint["ccp_alpha"] else partial(_extents, model)
-        return Run(incremental_responder(model, fold, gradient_stages), getattr(model, "classes_", None), extents)
+        return StagedFit(incremental_responder(model, fold, gradient_stages), getattr(model, "classes_", None), extents)
 
 
 def _fit_leanly(blueprint: Blueprint, fold: Fold, kernel: Any) -> Any:
@@ -81,7 +81,7 @@ def _builder(blueprint: Blueprint, X: Any, fold: Fold, kernel: Any) -> RoundBuil
 
 def _lean_fit_matches(kernel: Any = None) -> bool:
     blueprint = Blueprint.of(GradientBoostingClassifier(n_estimators=2, subsample=0.9, random_state=0))
-    for fold in map(roomy_fold, (2, 3)):
+    for fold in map(self_check_fold, (2, 3)):
         ours = _fit_leanly(blueprint, fold, kernel).decision_function(fold.queries[0])
         if not np.array_equal(ours, fold.fit(blueprint).respond("decision_function", 0)):
             return False

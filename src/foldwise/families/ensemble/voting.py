@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier, BaggingRegressor
 
 from foldwise.compat.ensemble import first_members
-from foldwise.families.boosting import Run, with_arrays
+from foldwise.families.boosting import StagedFit, with_arrays
 from foldwise.families.ensemble.adaboost import fit_on_lean_trees, has_plain_trees
 from foldwise.families.ensemble.bagging import run_on_shared_table
 from foldwise.families.ensemble.common import EnsembleRule, refuse_user_code, require_finite
@@ -25,7 +25,7 @@ _RESPONSE_METHODS = frozenset({"predict", "predict_proba", "predict_log_proba", 
 class _VotingRule(EnsembleRule):
     shares = "one fit, and each member's predictions, for all n_estimators"
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         refuse_user_code(blueprint)
         if may_write_to_input(blueprint.cls, blueprint.params):
             raise Decline("members that work in place change the data for each other")
@@ -38,7 +38,7 @@ class _VotingRule(EnsembleRule):
             voters = members(query) if blueprint.get("n_jobs") in (None, 1) else model.estimators_
             return getattr(first_members(model, voters, rounds), method)(fold.queries[query])
 
-        return Run(respond, getattr(model, "classes_", None))
+        return StagedFit(respond, getattr(model, "classes_", None))
 
     def fitted(self, blueprint: Blueprint, fold: Fold) -> Any:
         return fold.fit(blueprint).estimator
@@ -47,18 +47,18 @@ class _VotingRule(EnsembleRule):
 class BaggingRule(_VotingRule):
     estimators = (BaggingClassifier, BaggingRegressor)
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         if blueprint["oob_score"] and warnings_may_raise():
             raise Decline("warnings are errors, and fewer members may leave a row without an out-of-bag score")
-        return run_on_shared_table(blueprint, fold, counts) or super().run(blueprint, fold, counts)
+        return run_on_shared_table(blueprint, fold, counts) or super().fit_staged(blueprint, fold, counts)
 
 
 class AdaBoostRule(_VotingRule):
     estimators = (AdaBoostClassifier, AdaBoostRegressor)
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         require_finite(fold)
-        return super().run(blueprint, with_arrays(fold) if has_plain_trees(blueprint) else fold, counts)
+        return super().fit_staged(blueprint, with_arrays(fold) if has_plain_trees(blueprint) else fold, counts)
 
     def fitted(self, blueprint: Blueprint, fold: Fold) -> Any:
         return fit_on_lean_trees(blueprint, fold) if has_plain_trees(blueprint) else super().fitted(blueprint, fold)

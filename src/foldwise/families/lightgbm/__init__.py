@@ -9,7 +9,7 @@ from typing import Any
 
 import lightgbm
 
-from foldwise.families.boosting import RoundsRule, Run, is_count, kept
+from foldwise.families.boosting import RoundsRule, StagedFit, is_count, kept
 from foldwise.families.lightgbm.compiled import compiled_run
 from foldwise.families.lightgbm.native import BOOSTER_PARAMETERS, Prepared, boosting_matches
 from foldwise.rules.base import Needs
@@ -64,7 +64,7 @@ class LightGBMRule(RoundsRule):
             return int(value) if int(value) > 0 else inf
         return int(value) if int(value) > 1 else 0
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         require(boosting_matches, "boosting on shared bins")
         key = blueprint.key_without(self.rounds, *BOOSTER_PARAMETERS)
         prepared = kept(fold, "bins", key, lambda: Prepared.of(blueprint.build(), *fold.fit_arguments()))
@@ -72,11 +72,11 @@ class LightGBMRule(RoundsRule):
         return compiled_run(prepared, blueprint, rounds, fold) or _run_of(*prepared.fitted(blueprint, rounds), fold)
 
 
-def _run_of(model: Any, iterations: list[int], fold: Fold) -> Run:
+def _run_of(model: Any, iterations: list[int], fold: Fold) -> StagedFit:
     def respond(rounds: int, method: str, query: int) -> Any:
         return getattr(model, method)(fold.queries[query], num_iteration=iterations[rounds - 1])
 
-    return Run(respond, getattr(model, "classes_", None), partial(_extents, model.booster_))
+    return StagedFit(respond, getattr(model, "classes_", None), partial(_extents, model.booster_))
 
 
 def _obstacle(blueprint: Blueprint) -> str | None:

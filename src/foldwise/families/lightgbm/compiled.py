@@ -15,7 +15,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from foldwise.families.boosting import Run, kernel_for
+from foldwise.families.boosting import StagedFit, kernel_for
 from foldwise.families.boosting.binned import BinnedData, Replica, plain_matrices, replicates
 from foldwise.families.lightgbm.bins import read_bins
 from foldwise.families.lightgbm.native import BOOSTER_PARAMETERS, Prepared
@@ -53,7 +53,7 @@ class _Problem:
     feature_seed: int
 
 
-def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
+def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit | None:
     if not _is_common(prepared, blueprint) or fold.fit_params.keys() - {"sample_weight"}:
         return None
     n_trees = rounds * prepared.native_params.get("num_class", 1)
@@ -74,7 +74,7 @@ def _kernel_matches_on_classes() -> bool:
     return _kernel_matches(n_classes=3)
 
 
-def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
+def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit | None:
     if (problem := _problem(prepared, fold)) is None:
         return None
     sample, _ = prepared.boost(blueprint, min(rounds, _ROUNDS_CHECKED))  # it also rejects invalid values

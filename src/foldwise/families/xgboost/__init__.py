@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from foldwise.families.boosting import RoundsRule, Run, is_count, kept
+from foldwise.families.boosting import RoundsRule, StagedFit, is_count, kept
 from foldwise.families.xgboost.compiled import compiled_run
 from foldwise.families.xgboost.native import BOOSTER_PARAMETERS, Prepared, boosting_matches
 from foldwise.rules.base import Needs
@@ -42,7 +42,7 @@ class XGBoostRule(RoundsRule):
     def limit(self, blueprint: Blueprint, name: str) -> float:
         return blueprint[name] if is_count(blueprint[name]) else 0
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         evaluates = "eval_set" in fold.fit_params or blueprint["early_stopping_rounds"]
         if evaluates or blueprint["tree_method"] not in _SHARING_A_MATRIX or not passes(boosting_matches):
             return _run_of(fold.fit(blueprint).estimator, fold)
@@ -72,13 +72,13 @@ def _has_functions(blueprint: Blueprint) -> bool:
     return any(map(callable, [blueprint["objective"], *listed]))
 
 
-def _run_of(model: Any, fold: Fold) -> Run:
+def _run_of(model: Any, fold: Fold) -> StagedFit:
     def respond(rounds: int, method: str, query: int) -> Any:
         return getattr(model, method)(fold.queries[query], iteration_range=(0, _rounds_used(model, rounds)))
 
     # The exact method prunes, and a pruned tree no longer shows how deep it grew.
     extents = None if model.tree_method == "exact" else partial(_extents, model.get_booster())
-    return Run(respond, getattr(model, "classes_", None), extents)
+    return StagedFit(respond, getattr(model, "classes_", None), extents)
 
 
 def _rounds_used(model: Any, rounds: int) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 import xgboost
 
 from foldwise.compat.threads import openmp_threads
-from foldwise.families.boosting import Run, is_count, kernel_for
+from foldwise.families.boosting import StagedFit, is_count, kernel_for
 from foldwise.families.boosting.binned import BinnedData, Replica, plain_matrices, replicates
 from foldwise.families.xgboost.native import BOOSTER_PARAMETERS, Prepared
 from foldwise.jit.loading import MODULES
@@ -46,7 +46,7 @@ _FIXED = {
 }
 
 
-def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
+def compiled_run(prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit | None:
     if not _is_common(prepared, blueprint) or fold.fit_params.keys() - {"sample_weight", "verbose"}:
         return None
     n_trees = rounds * prepared.native_params.get("num_class", 1)
@@ -65,7 +65,7 @@ def _kernel_matches_on_classes() -> bool:
     return _kernel_matches(n_classes=3)
 
 
-def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> Run | None:
+def _replicate(kernel: Any, prepared: Prepared, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit | None:
     if (data := _binned(prepared, fold)) is None:
         return None
     sample = prepared.boost(blueprint, min(rounds, _ROUNDS_CHECKED))

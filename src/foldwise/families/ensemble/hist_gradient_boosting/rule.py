@@ -12,7 +12,7 @@ from foldwise.compat.ensemble import (
     histogram_stages,
     histogram_trees,
 )
-from foldwise.families.boosting import Run, kept, with_arrays
+from foldwise.families.boosting import StagedFit, kept, with_arrays
 from foldwise.families.ensemble.common import EnsembleRule, defaults, incremental_responder, refuse_user_code
 from foldwise.families.ensemble.hist_gradient_boosting.grower import grower_for
 from foldwise.families.self_checks import small_fold
@@ -59,7 +59,7 @@ class HistogramBoostingRule(EnsembleRule):
             changes["max_leaf_nodes"] = None
         return changes
 
-    def run(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> Run:
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         refuse_user_code(blueprint)
         require(_shared_fit_matches, "boosting on shared bins")
         if not (_may_name_columns(blueprint) or "X_val" in fold.fit_params):
@@ -68,7 +68,7 @@ class HistogramBoostingRule(EnsembleRule):
         keep_bins = partial(kept, fold, "bins", blueprint.key_without(*_AFTER_BINNING))
         fit_histogram_booster(model, fold.fit_arguments(), keep_bins, grower_for(blueprint, fold))
         respond = incremental_responder(model, fold, histogram_stages)
-        return Run(respond, getattr(model, "classes_", None), partial(_extents, model))
+        return StagedFit(respond, getattr(model, "classes_", None), partial(_extents, model))
 
 
 def _may_name_columns(blueprint: Blueprint) -> bool:
