@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from foldwise.search.grid import GridSearchCV as GridSearchCV
     from foldwise.search.halving import HalvingGridSearchCV as HalvingGridSearchCV
     from foldwise.search.halving import HalvingRandomSearchCV as HalvingRandomSearchCV
+    from foldwise.search.loading import StoredSearch as StoredSearch
+    from foldwise.search.loading import load_search as load_search
     from foldwise.search.nested import nested_cv as nested_cv
     from foldwise.search.randomized import RandomizedSearchCV as RandomizedSearchCV
-    from foldwise.search.simplest import simplest_within as simplest_within
-    from foldwise.search.splitters import holdout as holdout
-    from foldwise.search.stored import StoredSearch as StoredSearch
-    from foldwise.search.stored import load_search as load_search
+    from foldwise.search.results.simplest import simplest_within as simplest_within
+    from foldwise.search.splits.holdout import holdout as holdout
     from foldwise.store import StoreError as StoreError
     from foldwise.versions import show_versions as show_versions
 
@@ -32,12 +32,12 @@ _HOMES = {
     "RandomizedSearchCV": "search.randomized",
     "Report": "reporting",
     "StoreError": "store",
-    "StoredSearch": "search.stored",
-    "holdout": "search.splitters",
-    "load_search": "search.stored",
+    "StoredSearch": "search.loading",
+    "holdout": "search.splits.holdout",
+    "load_search": "search.loading",
     "nested_cv": "search.nested",
     "show_versions": "versions",
-    "simplest_within": "search.simplest",
+    "simplest_within": "search.results.simplest",
 }
 __all__ = list(_HOMES)
 

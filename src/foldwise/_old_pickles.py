@@ -10,17 +10,17 @@ from types import ModuleType
 
 _CLASSES = {
     "foldwise.assessing.own_rows:OwnRows": "foldwise.assessment.training_row_hashes:OwnRows",
-    "foldwise.collecting.ledger:Failure": "foldwise.search.results:Failure",
-    "foldwise.collecting.ledger:RepeatedWarning": "foldwise.search.results:RepeatedWarning",
-    "foldwise.collecting.simplest:SimplestWithin": "foldwise.search.simplest:SimplestWithin",
+    "foldwise.collecting.ledger:Failure": "foldwise.search.results.results:Failure",
+    "foldwise.collecting.ledger:RepeatedWarning": "foldwise.search.results.results:RepeatedWarning",
+    "foldwise.collecting.simplest:SimplestWithin": "foldwise.search.results.simplest:SimplestWithin",
     "foldwise.searches.bayes.search:BayesSearchCV": "foldwise:BayesSearchCV",
     "foldwise.searches.grid:GridSearchCV": "foldwise:GridSearchCV",
     "foldwise.searches.halving:HalvingGridSearchCV": "foldwise:HalvingGridSearchCV",
     "foldwise.searches.halving:HalvingRandomSearchCV": "foldwise:HalvingRandomSearchCV",
     "foldwise.searches.randomized:RandomizedSearchCV": "foldwise:RandomizedSearchCV",
-    "foldwise.searches.splitters:Holdout": "foldwise.search.splitters:Holdout",
+    "foldwise.searches.splitters:Holdout": "foldwise.search.splits.holdout:Holdout",
     "foldwise.searches.stored:StoredSearch": "foldwise:StoredSearch",
-    "foldwise.searches.stored:_RecordedRule": "foldwise.search.stored:_RecordedRule",
+    "foldwise.searches.stored:_RecordedRule": "foldwise.search.loading:_RecordedRule",
 }
 
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 from foldwise import GridSearchCV, load_search, simplest_within
-from foldwise.search import widening
+from foldwise.search.evaluation import widening
 
 X, y = load_iris(return_X_y=True)
 FITS = []

@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import ExtraTreeRegressor
 
 from foldwise import GridSearchCV, RandomizedSearchCV, load_search
-from foldwise.search.stored_results import is_reusable
+from foldwise.search.results.stored import is_reusable
 from foldwise.testing import assert_same_results
 
 X, y = load_diabetes(return_X_y=True)

@@ -11,7 +11,7 @@ from foldwise.analysis.table import ScoreTable
 from foldwise.cli.design import MODEL, PREPARE, Design
 from foldwise.cli.messages import UserError
 from foldwise.cli.recipes import Recipe
-from foldwise.search.record import plain as as_stored
+from foldwise.search.results.record import plain as as_stored
 
 _PREFIX = f"{MODEL}__"
 

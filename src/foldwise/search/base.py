@@ -26,14 +26,14 @@ from foldwise.execution.fit_warnings import listening
 from foldwise.execution.progress import Progress
 from foldwise.execution.slicing import pairwise_part
 from foldwise.scoring import SINGLE
-from foldwise.search.checkpoint import Checkpoint, journal_of
 from foldwise.search.config import Inputs, check_scorer_names, read_inputs
-from foldwise.search.evaluation import Evaluation
-from foldwise.search.packed_splits import Pair, pack_splits, recipe_for, unpack_splits
-from foldwise.search.preview import SearchPlan
-from foldwise.search.record import describe_choice
-from foldwise.search.results import Failure, RepeatedWarning, SearchResults
-from foldwise.search.selection import check_refit_rule, choose
+from foldwise.search.evaluation.checkpoint import Checkpoint, journal_of
+from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.plan import SearchPlan
+from foldwise.search.results.record import describe_choice
+from foldwise.search.results.results import Failure, RepeatedWarning, SearchResults
+from foldwise.search.results.selection import check_refit_rule, choose
+from foldwise.search.splits.packing import Pair, pack_splits, recipe_for, unpack_splits
 
 if TYPE_CHECKING:
     from foldwise.assessment.assessment import Assessment

@@ -11,8 +11,8 @@ from sklearn import model_selection
 from foldwise.search.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
 from foldwise.search.config import check_size
 from foldwise.search.docstrings import documented
-from foldwise.search.evaluation import Evaluation
-from foldwise.search.preview import MAX_LISTED, SAMPLE_SIZE
+from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.plan import MAX_LISTED, SAMPLE_SIZE
 from foldwise.utils.public import public
 
 
@@ -85,7 +85,7 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
 
     def _widen(self, evaluation: Evaluation) -> None:
         from foldwise.analysis.reading import read_search
-        from foldwise.search.widening import Widening
+        from foldwise.search.evaluation.widening import Widening
 
         def read_scores() -> Any:
             self._publish(evaluation)

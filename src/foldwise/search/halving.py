@@ -14,10 +14,10 @@ from foldwise.compat.search import count_rows
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
 from foldwise.search.config import check_size
 from foldwise.search.docstrings import documented
-from foldwise.search.evaluation import Evaluation
+from foldwise.search.evaluation.evaluation import Evaluation
 from foldwise.search.halving_rounds import HalvingEvaluator, HalvingPlan, rehearse, understudy_of
-from foldwise.search.preview import MAX_LISTED
-from foldwise.search.splits import NO_FITS, keeping_global_generator
+from foldwise.search.plan import MAX_LISTED
+from foldwise.search.splits.drawing import NO_FITS, keeping_global_generator
 from foldwise.utils.public import public
 
 

@@ -14,9 +14,9 @@ from foldwise.execution import Batch, Split
 from foldwise.planning import make_plan
 from foldwise.scoring import SINGLE
 from foldwise.search.config import Inputs
-from foldwise.search.evaluation import Evaluation
-from foldwise.search.preview import SearchPlan
-from foldwise.search.splits import keeping_global_generator, list_splits
+from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.plan import SearchPlan
+from foldwise.search.splits.drawing import keeping_global_generator, list_splits
 
 Params = Mapping[str, Any]
 Columns = Mapping[str, Any]

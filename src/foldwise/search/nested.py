@@ -24,9 +24,9 @@ from foldwise.planning import Job
 from foldwise.reporting import words
 from foldwise.scoring import SINGLE
 from foldwise.search.base import SharedSearch
-from foldwise.search.checkpoint import journal_of
+from foldwise.search.evaluation.checkpoint import journal_of
 from foldwise.search.grid import GridSearchCV
-from foldwise.search.splits import list_splits
+from foldwise.search.splits.drawing import list_splits
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_params_if_needed
 

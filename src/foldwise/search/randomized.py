@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from foldwise.search.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, SharedSearch
 from foldwise.search.config import check_size
 from foldwise.search.docstrings import documented
-from foldwise.search.preview import MAX_LISTED, SAMPLE_SIZE
+from foldwise.search.plan import MAX_LISTED, SAMPLE_SIZE
 from foldwise.utils.public import public
 
 

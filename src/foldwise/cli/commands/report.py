@@ -8,7 +8,7 @@ from foldwise.cli.messages import UserError, explaining
 from foldwise.cli.saving import trusted_design
 from foldwise.cli.scores import read_scores
 from foldwise.cli.summary import Summary
-from foldwise.search.stored import load_search
+from foldwise.search.loading import load_search
 
 
 def run(path: Path, trust: Sequence[str]) -> Summary:

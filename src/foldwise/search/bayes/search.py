@@ -20,9 +20,9 @@ from foldwise.search.bayes.proposals import Proposal, Proposer
 from foldwise.search.bayes.space import Space
 from foldwise.search.config import check_size
 from foldwise.search.docstrings import documented
-from foldwise.search.evaluation import Evaluation
-from foldwise.search.preview import SAMPLE_SIZE, SearchPlan
-from foldwise.search.results import SearchResults
+from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.plan import SAMPLE_SIZE, SearchPlan
+from foldwise.search.results.results import SearchResults
 from foldwise.utils.public import public
 
 if TYPE_CHECKING:

@@ -20,9 +20,9 @@ from foldwise.compat.search import count_rows
 from foldwise.execution import Batch, FitResult, Split
 from foldwise.planning import Step
 from foldwise.search.config import Inputs
-from foldwise.search.record import core_versions, plain
-from foldwise.search.splits import keeping_global_generator
-from foldwise.search.stored_results import from_json, is_reusable, to_json
+from foldwise.search.results.record import core_versions, plain
+from foldwise.search.results.stored import from_json, is_reusable, to_json
+from foldwise.search.splits.drawing import keeping_global_generator
 from foldwise.store import Fingerprint, Fingerprinter, Store, StoredBatch, StoreError
 
 _COMMIT_SECONDS = 0.02

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import stats
 
 from foldwise.search.base import SharedSearch
-from foldwise.search.results import SearchResults
-from foldwise.search.stored_results import from_json
+from foldwise.search.results.results import SearchResults
+from foldwise.search.results.stored import from_json
 from foldwise.store import Store, StoredBatch, StoreError
 from foldwise.utils.public import public
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from foldwise.scoring import SINGLE
 from foldwise.search.config import Inputs
-from foldwise.search.evaluation import Evaluation
-from foldwise.search.simplest import SimplestWithin
+from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.results.simplest import SimplestWithin
 
 _KEPT = "The table is kept in `cv_results_`."
 

@@ -16,7 +16,7 @@ from foldwise.assessment.plain_fits import configured, fit_safely
 from foldwise.compat.search import take_params
 from foldwise.execution.slicing import pairwise_part, rows_of
 from foldwise.search.config import MAX_CANDIDATES
-from foldwise.search.evaluation import Evaluation
+from foldwise.search.evaluation.evaluation import Evaluation
 from foldwise.utils.identity import value_key
 
 _LIMITED_BY_FEATURES = ("max_features", "k", "n_features_to_select", "n_components")

@@ -13,13 +13,13 @@ from foldwise.compat.estimators import has_callbacks
 from foldwise.execution import Batch, Evaluator, FitResult, Split, Task
 from foldwise.execution.progress import Progress
 from foldwise.planning import make_plan
-from foldwise.search.checkpoint import Checkpoint, Page
 from foldwise.search.config import Inputs
-from foldwise.search.messages import VerbosePrinter, announce_failures, announce_time_out, repeat_warnings
-from foldwise.search.record import describe_search, describe_splits
-from foldwise.search.results import SearchResults
-from foldwise.search.setup_warnings import SetupWarning, find_cautions
-from foldwise.search.splits import NO_FITS, list_splits, random_state_of
+from foldwise.search.evaluation.checkpoint import Checkpoint, Page
+from foldwise.search.evaluation.messages import VerbosePrinter, announce_failures, announce_time_out, repeat_warnings
+from foldwise.search.evaluation.setup_warnings import SetupWarning, find_cautions
+from foldwise.search.results.record import describe_search, describe_splits
+from foldwise.search.results.results import SearchResults
+from foldwise.search.splits.drawing import NO_FITS, list_splits, random_state_of
 
 
 class Evaluation:
@@ -138,7 +138,7 @@ class Evaluation:
         return BatchRun(batch, rows, self.ledger, narrator, self._progress, page, callbacks)
 
     def _race(self, sitting: "BatchRun") -> None:
-        from foldwise.search.racing import OutOfTime, Race
+        from foldwise.search.evaluation.racing import OutOfTime, Race
 
         def run(folds: Sequence[int], rows: Sequence[int]) -> None:
             self._run(sitting, folds, [row - sitting.rows.start for row in rows])

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from foldwise.search.splitters import Holdout
+from foldwise.search.splits.holdout import Holdout
 from foldwise.utils.integers import pack_integers, unpack_integers
 
 Pair = tuple[np.ndarray, np.ndarray]

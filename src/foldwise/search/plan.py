@@ -12,8 +12,8 @@ from foldwise.execution.estimate import estimate_seconds
 from foldwise.planning import Job, Plan, make_plan
 from foldwise.planning.summary import declined_steps, shared_steps
 from foldwise.search.config import MAX_CANDIDATES, Inputs
-from foldwise.search.setup_warnings import find_cautions
-from foldwise.search.splits import keeping_global_generator, list_splits
+from foldwise.search.evaluation.setup_warnings import find_cautions
+from foldwise.search.splits.drawing import keeping_global_generator, list_splits
 
 MAX_LISTED = 100_000
 SAMPLE_SIZE = 1000

@@ -11,8 +11,8 @@ from foldwise.analysis.racing import checkpoints, find_worse, running_order
 from foldwise.assessment.refit_metric import metric_named_by
 from foldwise.execution import Batch
 from foldwise.planning import Plan
-from foldwise.search.results import SearchResults
-from foldwise.search.simplest import SimplestWithin
+from foldwise.search.results.results import SearchResults
+from foldwise.search.results.simplest import SimplestWithin
 
 _FEWEST_HEATS = 8
 

@@ -11,7 +11,7 @@ from joblib.logger import short_format_time
 from foldwise.compat.search import announce_fit_failures
 from foldwise.execution import FitResult
 from foldwise.scoring import SINGLE
-from foldwise.search.results import SearchResults
+from foldwise.search.results.results import SearchResults
 
 _WIDTH = 80
 

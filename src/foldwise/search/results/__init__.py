@@ -1,0 +1,1 @@
+"""What a search has found: the scores, the winner, and the record."""

@@ -1,0 +1,1 @@
+"""Drawing, checking and pickling splits, and the `holdout` splitter."""
