@@ -2,12 +2,12 @@
 
 import os
 import sys
-import threading
 from collections import defaultdict
 from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+from foldwise.compat.threads import fork_safe_lock
 from foldwise.jit.cache import cache_folder, is_cached
 
 STARTING_SECONDS = 0.4  # importing numba and preparing its compiler, once in a process
@@ -15,7 +15,7 @@ READING_SECONDS = 0.03  # reading one kernel from the disk cache
 
 _loaded: dict[str, ModuleType] = {}
 _seconds_lost: defaultdict[str, float] = defaultdict(float)
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 
 
 class NumbaUnavailable(Exception):

@@ -17,7 +17,7 @@ _SHARED_BYTES = 2**20  # joblib's `max_nbytes`
 
 class FewThreads(ThreadingBackend):
     def __init__(self, ceiling: int, n_cores: int, stands_for_processes: bool) -> None:
-        super().__init__(nesting_level=1)
+        super().__init__(nesting_level=1, inner_max_num_threads=ceiling)
         self.ceiling, self._n_cores, self._stands_for_processes = ceiling, n_cores, stands_for_processes
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:

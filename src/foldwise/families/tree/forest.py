@@ -10,8 +10,8 @@ from itertools import compress, starmap
 
 import numpy as np
 from joblib import effective_n_jobs
-from joblib.parallel import get_active_backend
 
+from foldwise.compat.threads import within_thread_share
 from foldwise.compat.tree import Limits
 from foldwise.families.tree.family import Family, Member
 from foldwise.families.tree.growers import Grow, Grower, Grown, sharing_order
@@ -81,7 +81,7 @@ def _tasks(family: Family, batch: Sequence[Limits]) -> Iterator[_Task]:
 def _thread_count(family: Family) -> int:
     """As many as the forests' own `n_jobs` asks for."""
     asked = max(effective_n_jobs(n_jobs) for n_jobs in {m.blueprint.get("n_jobs", 1) for m in family.members})
-    asked = min(asked, getattr(get_active_backend()[0], "ceiling", asked))  # a worker's share of the cores
+    asked = within_thread_share(asked)
     return min(asked, max(family.trees_by_limits.values())) if len(family.table.y) >= _ROWS_FOR_THREADS else 1
 
 
