@@ -6,8 +6,8 @@ from scipy import stats
 from score_tables import grid_table, line_table, numbered, table_of
 from sklearn.model_selection import ParameterSampler
 
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.diagnostics import find_odd_fold
-from foldwise.analysis.judgement import judge
 from foldwise.analysis.ties import near_best
 from foldwise.reporting import Failure, Folds, Halving, Metric, ScoreTable
 
@@ -16,7 +16,7 @@ UNIT_SQUARE = {"a": stats.uniform(), "b": stats.uniform()}
 
 
 def shares(table):
-    return {effect.parameter: effect.share for effect in judge(table).effects}
+    return {effect.parameter: effect.share for effect in Analysis(table).effects}
 
 
 def test_partial_and_failed_candidates_rank_last_whatever_they_scored():
@@ -52,18 +52,18 @@ def test_ties_are_those_that_the_corrected_paired_test_keeps():
     differences = np.delete(scores[best] - scores, best, axis=0)
     t = differences.mean(axis=1) / np.sqrt(differences.var(axis=1, ddof=1) * (1 / 5 + 1 / 4))
     kept = np.delete(np.arange(40), best)[2 * stats.t.sf(t, df=4) >= 0.05]
-    ties = judge(numbered(scores)).ties
+    ties = Analysis(numbered(scores)).ties
     assert ties[0] == best
     assert sorted(ties[1:]) == kept.tolist()
     assert 1 < len(ties) < 40
 
 
 def test_with_one_split_only_equal_scores_tie():
-    assert judge(numbered([[0.9], [0.89], [0.9]])).ties == [0, 2]
+    assert Analysis(numbered([[0.9], [0.89], [0.9]])).ties == [0, 2]
 
 
 def test_the_runner_up_is_no_copy_of_the_winner():
-    lead = judge(line_table("a", [1, 2, 3], [0.9, 0.9, 0.8])).lead
+    lead = Analysis(line_table("a", [1, 2, 3], [0.9, 0.9, 0.8])).lead
     assert (lead.runner_up, lead.margin, lead.is_clear) == (2, pytest.approx(0.1), True)
 
 
@@ -87,28 +87,28 @@ def test_near_best_includes_the_boundary_and_refuses_a_negative_distance():
     ],
 )
 def test_shape_of_a_grid(grid, mean_of, shape):
-    assert judge(grid_table(grid, mean_of)).shape == shape
+    assert Analysis(grid_table(grid, mean_of)).shape == shape
 
 
 def test_shape_of_samples():
     params = list(ParameterSampler(UNIT_SQUARE, 60, random_state=0))
     distances = np.array([np.hypot(each["a"] - 0.5, each["b"] - 0.5) for each in params])
-    assert judge(table_of(params, 0.9 - 0.01 * distances)).shape == "plateau"
-    assert judge(table_of(params, np.where(distances == distances.min(), 0.9, 0.7))).shape == "spike"
-    assert judge(table_of(params[:5], 0.9 - distances[:5])).shape == "unknown"
+    assert Analysis(table_of(params, 0.9 - 0.01 * distances)).shape == "plateau"
+    assert Analysis(table_of(params, np.where(distances == distances.min(), 0.9, 0.7))).shape == "spike"
+    assert Analysis(table_of(params[:5], 0.9 - distances[:5])).shape == "unknown"
 
 
 def test_on_a_full_grid_shares_are_exact():
     table = grid_table(SQUARE | {"c": ["x", None]}, lambda p: 0.02 * p["a"] + 0.01 * p["b"])
     assert shares(table) == pytest.approx({"a": 0.8, "b": 0.2, "c": 0.0})
-    assert [effect.is_flat for effect in judge(table).effects] == [False, False, True]
-    assert judge(table).effects[0].span == pytest.approx(0.08)
+    assert [effect.is_flat for effect in Analysis(table).effects] == [False, False, True]
+    assert Analysis(table).effects[0].span == pytest.approx(0.08)
 
 
 def test_a_parameter_that_acts_only_through_another_is_not_flat():
     table = grid_table({"a": [1, 2, 3], "b": [-1, 1]}, lambda p: 0.5 + 0.1 * (p["a"] - 2) * p["b"])
     assert shares(table) == pytest.approx({"a": 0, "b": 0})
-    assert not any(effect.is_flat for effect in judge(table).effects)
+    assert not any(effect.is_flat for effect in Analysis(table).effects)
 
 
 def test_among_samples_an_idle_parameter_gets_next_to_nothing():

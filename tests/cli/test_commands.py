@@ -20,12 +20,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 from foldwise.analysis import policy
-from foldwise.cli.design import Design, draw_up
-from foldwise.cli.folder import RunFolder, read_rows, replacing
-from foldwise.cli.options import Question, Reading, Resources, Strategy
+from foldwise.cli.data.dataset import load_dataset
+from foldwise.cli.models.search_spec import SearchSpec, make_search_spec
+from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
 from foldwise.cli.phrases import PHRASES
-from foldwise.cli.problem import pose
-from foldwise.cli.saving import TRUSTED
+from foldwise.cli.runs.folder import RunFolder, read_rows, replacing
+from foldwise.cli.runs.model_file import TRUSTED
 from foldwise.reporting import findings
 
 DOCS = Path(__file__).parents[2] / "docs" / "command-line.md"
@@ -104,7 +104,10 @@ def test_json_describes_the_run_without_paths(tuned):
 
 def test_result_is_that_of_scikit_learn_on_the_unsealed_rows(tuned):
     folder = RunFolder(Path("run"))
-    ours, rows = Design.from_json(folder.read_record()["design"]).search(Resources()), read_rows(folder.development)
+    ours, rows = (
+        SearchSpec.from_json(folder.read_record()["design"]).search(RunOptions()),
+        read_rows(folder.development),
+    )
     theirs = GridSearchCV(ours.estimator, ours.param_grid, scoring="roc_auc", cv=3).fit(rows.X, rows.y)
     assert len(rows) == 96
     assert tuned["best_score"] == theirs.best_score_
@@ -241,9 +244,9 @@ def test_regression_on_text_and_dates_is_seeded_throughout(foldwise, churn):
 
 @pytest.mark.parametrize("target", ["Churn", "age"])
 def test_every_built_in_model_fits_and_holds_only_trusted_types(churn, target):
-    posed = pose(Question(Path("churn.csv"), target), Reading())
-    drawn = draw_up(posed, Strategy(["linear", "knn", "svm", "tree", "forest", "boosting"]))
-    for recipe in drawn.recipes:
+    posed = load_dataset(DataOptions(Path("churn.csv"), target), FileOptions())
+    drawn = make_search_spec(posed, SearchOptions(["linear", "knn", "svm", "tree", "forest", "boosting"]))
+    for recipe in drawn.models:
         few = {"forest": {"n_estimators": 2}, "boosting": {"max_iter": 2}}.get(recipe.name, {})
         model = drawn.pipeline(recipe, few).fit(posed.rows.X, posed.rows.y)
         assert set(skops.io.get_untrusted_types(data=skops.io.dumps(model))) <= TRUSTED

@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import train_test_split
 
-from foldwise.cli.design import draw_up
+from foldwise.cli.data.dataset import load_dataset
+from foldwise.cli.data.leaks import is_identifier
 from foldwise.cli.messages import UserError
-from foldwise.cli.options import Question, Reading, Strategy, Task
-from foldwise.cli.problem import pose
-from foldwise.cli.screening import is_identifier
+from foldwise.cli.models.search_spec import make_search_spec
+from foldwise.cli.options import DataOptions, FileOptions, SearchOptions, TaskType
 
 
 def posed(frame, target="churn", **options):
     frame.to_csv("table.csv", index=False)
-    return pose(Question(Path("table.csv"), target, **options), Reading())
+    return load_dataset(DataOptions(Path("table.csv"), target, **options), FileOptions())
 
 
 def test_seals_the_rows_of_a_stratified_train_test_split(churn):
@@ -37,12 +37,12 @@ def test_seals_the_rows_of_a_stratified_train_test_split(churn):
     ],
 )
 def test_infers_task_and_metric(churn, values, task, scoring):
-    design = draw_up(posed(churn.assign(Churn=np.resize(values, len(churn)))), Strategy())
+    design = make_search_spec(posed(churn.assign(Churn=np.resize(values, len(churn)))), SearchOptions())
     assert (design.target.task, design.scoring) == (task, scoring)
 
 
 def test_task_can_be_overruled(churn):
-    assert posed(churn.assign(Churn=[1, 2, 3] * 40), task=Task.REGRESSION).target.task == "regression"
+    assert posed(churn.assign(Churn=[1, 2, 3] * 40), task=TaskType.REGRESSION).target.task == "regression"
 
 
 def test_rows_without_a_target_are_counted_aloud(churn, capsys):
@@ -92,7 +92,7 @@ def test_no_group_crosses_the_seal_or_a_fold(churn):
     rows = problem.development
     assert "patient" not in rows.X
     assert not set(rows.groups) & set(problem.sealed.groups)
-    for train, test in draw_up(problem, Strategy()).splitter.split(rows.X, rows.y, rows.groups):
+    for train, test in make_search_spec(problem, SearchOptions()).splitter.split(rows.X, rows.y, rows.groups):
         assert not set(rows.groups[train]) & set(rows.groups[test])
 
 
@@ -101,7 +101,7 @@ def test_time_seals_the_latest_rows_and_never_trains_on_the_future(churn):
     problem = posed(churn.assign(day=days), time="day")
     rows = problem.development
     assert rows.X["day"].max() < problem.sealed.X["day"].min()
-    for train, test in draw_up(problem, Strategy()).splitter.split(rows.X, rows.y, rows.groups):
+    for train, test in make_search_spec(problem, SearchOptions()).splitter.split(rows.X, rows.y, rows.groups):
         assert rows.X["day"].iloc[train].max() < rows.X["day"].iloc[test].min()
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from foldwise.cli.messages import UserError
-from foldwise.cli.options import DateOrder, DecimalMark, Reading
+from foldwise.cli.options import DateOrder, DecimalMark, FileOptions
 from foldwise.cli.tables import files
 from foldwise.cli.tables.columns import ColumnReader
 from foldwise.cli.tables.layout import read_table
@@ -29,7 +29,7 @@ HEADER, *LINES = TEXT.splitlines(keepends=True)
 
 def read(content, **options):
     Path("file").write_bytes(content if isinstance(content, bytes) else content.encode())
-    reading = Reading(**options)
+    reading = FileOptions(**options)
     table = read_table(Path("file"), reading, expected=["LABEL"]).without_empty_rows()
     reader = ColumnReader(table, reading)
     return {name: reader.read(reader.infer(name)).tolist() for name in table.cells}

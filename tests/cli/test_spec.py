@@ -5,16 +5,16 @@ from pathlib import Path
 import pytest
 
 from foldwise.cli.messages import UserError
-from foldwise.cli.options import Task
-from foldwise.cli.recipes import Span, build, plain, revive
-from foldwise.cli.spec import read_spec
+from foldwise.cli.models.model_spec import NumericRange, build_estimator, from_plain, to_plain
+from foldwise.cli.models.spec_file import read_spec_file
+from foldwise.cli.options import TaskType
 
 SVC = 'estimator = "sklearn.svm.SVC"\n'
 
 
 def read(text):
     Path("spec.toml").write_text(text)
-    return read_spec(Path("spec.toml"), Task.CLASSIFICATION)
+    return read_spec_file(Path("spec.toml"), TaskType.CLASSIFICATION)
 
 
 def test_lists_ranges_and_distributions():
@@ -38,7 +38,7 @@ def test_lists_ranges_and_distributions():
 
 
 def test_a_range_between_floats_stays_fractional():
-    assert Span(0.0, 1.0, 3).values() == [0, 0.5, 1]
+    assert NumericRange(0.0, 1.0, 3).values() == [0, 0.5, 1]
 
 
 def test_nested_estimators_are_built_and_seeded():
@@ -49,13 +49,13 @@ def test_nested_estimators_are_built_and_seeded():
         search.estimator__min_samples_leaf = [1, 5]
         """
     )
-    model = build(recipe.estimator, recipe.fixed, seed=7)
+    model = build_estimator(recipe.estimator, recipe.fixed, seed=7)
     assert (model.random_state, model.estimator.random_state, model.estimator.max_depth) == (7, 7, 2)
-    assert repr(revive(plain(model), seed=0)) == repr(model)
+    assert repr(from_plain(to_plain(model), seed=0)) == repr(model)
 
 
 def test_values_that_toml_cannot_spell():
-    assert [revive(value, 0) for value in ["None", [8, 4], {"0": 1, "1": 5}]] == [None, (8, 4), {0: 1, 1: 5}]
+    assert [from_plain(value, 0) for value in ["None", [8, 4], {"0": 1, "1": 5}]] == [None, (8, 4), {0: 1, 1: 5}]
 
 
 @pytest.mark.parametrize(

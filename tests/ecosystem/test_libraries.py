@@ -19,7 +19,7 @@ from solver_checks import BINARY, NAMES, X
 
 from foldwise import GridSearchCV
 from foldwise.cli.messages import UserError
-from foldwise.cli.recipes import estimator_class
+from foldwise.cli.models.model_spec import estimator_class
 from foldwise.store import Fingerprinter, fingerprint
 from foldwise.testing import check_rule
 

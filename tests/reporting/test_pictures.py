@@ -18,7 +18,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVR
 
-from foldwise.analysis.judgement import judge
+from foldwise.analysis.analysis import Analysis
 from foldwise.reporting import Failure, Halving, Metric, Report, ScoreTable
 from foldwise.reporting.curves import make_curves
 from foldwise.reporting.heatmaps import make_heatmaps
@@ -34,7 +34,7 @@ def test_the_heatmap_shows_the_two_parameters_that_matter_at_their_best():
     grid = {"depth": [None, 2, 4], "idle": [1, 2], "kind": ["a", "b"]}
     by_depth = {2: 0.5, 4: 0.7, None: 0.7}
     table = grid_table(grid, lambda p: by_depth[p["depth"]] + 0.1 * (p["kind"] == "b") + 0.001 * p["idle"])
-    (heatmap,) = make_heatmaps(judge(table))
+    (heatmap,) = make_heatmaps(Analysis(table))
     assert (heatmap.rows.labels, heatmap.columns.labels) == (["2", "4", "None"], ["a", "b"])
     assert texts(heatmap) == [["0.502", "0.602"], ["0.702", "●0.802"], ["0.702", "★0.802"]]
     assert "best over idle" in heatmap.caption
@@ -43,18 +43,18 @@ def test_the_heatmap_shows_the_two_parameters_that_matter_at_their_best():
 def test_each_grid_of_a_union_gets_a_heatmap_best_first():
     grids = [{"model": [Ridge()], "model__alpha": [1, 2]}, {"model": [SVR()], "model__C": [1, 2]}]
     table = grid_table(grids, lambda p: 0.5 + 0.1 * p["model__C"] if "model__C" in p else 0.4)
-    assert [heatmap.title for heatmap in make_heatmaps(judge(table))] == ["model=SVR", "model=Ridge"]
+    assert [heatmap.title for heatmap in make_heatmaps(Analysis(table))] == ["model=SVR", "model=Ridge"]
 
 
 def test_halvings_heatmap_has_the_first_rounds_scores_and_the_last_rounds_winner():
     params = [{"C": C} for C in (1, 2, 3, 2, 3)]
     table = table_of(params, [0.5, 0.7, 0.6, 0.8, 0.9], halving=Halving([0, 0, 0, 1, 1], [9, 9, 9, 27, 27]))
-    assert texts(make_heatmaps(judge(table))[0]) == [["0.500"], ["0.700"], ["★0.600"]]
+    assert texts(make_heatmaps(Analysis(table))[0]) == [["0.500"], ["0.700"], ["★0.600"]]
 
 
 def test_a_curve_has_the_fold_scores_as_positive_errors():
     table = line_table("C", [10, "auto", 1], [-2, -3, -4], metric=Metric.named("neg_log_loss"))
-    (curve,) = make_curves(judge(table))
+    (curve,) = make_curves(Analysis(table))
     assert (curve.labels, curve.joined, curve.winner) == (["1", "10", "auto"], 2, 1)
     assert np.array_equal(curve.scores, -table.scores[[2, 0, 1]])
 
@@ -62,7 +62,7 @@ def test_a_curve_has_the_fold_scores_as_positive_errors():
 def test_a_few_samples_are_drawn_on_a_scale_and_not_as_labels():
     values = np.geomspace(0.01, 100, 12)
     table = table_of([{"C": C} for C in values], 0.8 + np.sin(values) / 10, spaces={"C": loguniform(0.01, 100)})
-    (curve,) = make_curves(judge(table))
+    (curve,) = make_curves(Analysis(table))
     assert curve.labels is None and curve.is_logarithmic and len(curve.others[0]) == 12
 
 
@@ -136,12 +136,12 @@ def test_any_table_gets_a_coherent_report(grids, n_splits, random):
     params = list(ParameterGrid(grids))
     scores = [random.choices([0.5, 0.6, 0.9, np.nan], [5, 5, 5, 1], k=n_splits) for _ in params]
     report = Report(ScoreTable(params, scores, spaces=grids))
-    judgement = judge(report.scores)
+    analysis = Analysis(report.scores)
     assert sorted(report.table.index) == list(range(len(params)))
     assert report.ties[:1] == ([] if report.best_index is None else [report.best_index])
     assert 0 <= sum(report.importance.values()) <= 1 + 1e-9
-    assert all(len(curve.x) == len(curve.scores) for curve in make_curves(judgement))
-    assert sum(text.startswith("★") for each in make_heatmaps(judgement) for row in texts(each) for text in row) <= 1
+    assert all(len(curve.x) == len(curve.scores) for curve in make_curves(analysis))
+    assert sum(text.startswith("★") for each in make_heatmaps(analysis) for row in texts(each) for text in row) <= 1
     assert str(report)
 
 

@@ -121,7 +121,7 @@ def _edge(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Edge | Non
     side = _listed_side(line) if line.distribution is None else _sampled_side(table, winner, axis, line)
     if side is None or (side == "high" and line.unlimited) or _is_choice_of_norm(line):
         return None
-    if _awaits_rivals(table, winner, axis):
+    if _no_other_value_scored(table, winner, axis):
         return None
     grid = line.values if line.distribution is None else _as_grid(line)
     suggestion = next_values(line.name, grid, side, line.valid)
@@ -132,7 +132,7 @@ def _edge(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Edge | Non
     return Edge(line.name, line.value, side, suggestion)
 
 
-def _awaits_rivals(table: ScoreTable, winner: int, axis: Axis) -> bool:
+def _no_other_value_scored(table: ScoreTable, winner: int, axis: Axis) -> bool:
     """Whether the search stopped before it had judged any other value."""
     judged = table.relatives(winner, np.flatnonzero(table.status != "unfinished"))
     return len(table.unfinished) > 0 and not axis.varies(judged)

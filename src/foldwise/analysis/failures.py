@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:e[-+]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Cause:
+class FailureGroup:
     """One reason for failures or warnings."""
 
     message: str
@@ -27,7 +27,7 @@ class Cause:
     step: str | None = None
 
 
-def failure_causes(table: ScoreTable) -> list[Cause]:
+def group_failures(table: ScoreTable) -> list[FailureGroup]:
     """The commonest first. Messages that differ only in their numbers have one cause."""
     explained = {failure.candidate for failure in table.failures}
     failed = np.flatnonzero(table.status == "failed").tolist()
@@ -36,38 +36,38 @@ def failure_causes(table: ScoreTable) -> list[Cause]:
     for failure in (*table.failures, *silent):
         groups[failure.stage, failure.step, _NUMBER.sub("", failure.message)].append(failure)
     return _commonest_first(
-        _cause(table, group[0].message, (each.candidate for each in group), group[0].stage, group[0].step)
+        _group(table, group[0].message, (each.candidate for each in group), group[0].stage, group[0].step)
         for group in groups.values()
     )
 
 
-def other_metric_cause(table: ScoreTable) -> Cause | None:
+def group_other_metric_failures(table: ScoreTable) -> FailureGroup | None:
     """All that went wrong with the further metrics alone."""
     failures = [failure for each in table.other_failures.values() for failure in each]
     message = next((failure.message for failure in failures if failure.message), "")
-    return _cause(table, message, (each.candidate for each in failures), "score") if failures else None
+    return _group(table, message, (each.candidate for each in failures), "score") if failures else None
 
 
-def convergence_causes(table: ScoreTable) -> list[Cause]:
+def group_convergence_warnings(table: ScoreTable) -> list[FailureGroup]:
     """Convergence warnings, the commonest first."""
     groups = defaultdict(list)
     for warning in table.warnings:
         if warning.category == "ConvergenceWarning":
             groups[_NUMBER.sub("", warning.message)].append(warning)
     return _commonest_first(
-        _cause(table, group[0].message, (row for each in group for row in each.candidates)) for group in groups.values()
+        _group(table, group[0].message, (row for each in group for row in each.candidates)) for group in groups.values()
     )
 
 
-def _commonest_first(causes: Iterable[Cause]) -> list[Cause]:
-    return sorted(causes, key=lambda cause: -len(cause.candidates))
+def _commonest_first(groups: Iterable[FailureGroup]) -> list[FailureGroup]:
+    return sorted(groups, key=lambda group: -len(group.candidates))
 
 
-def _cause(
+def _group(
     table: ScoreTable, message: str, candidates: Iterable[int], stage: str = "fit", step: str | None = None
-) -> Cause:
+) -> FailureGroup:
     rows = sorted({int(row) for row in candidates})
-    return Cause(message, rows, _common_settings(table, rows), stage, step)
+    return FailureGroup(message, rows, _common_settings(table, rows), stage, step)
 
 
 def _common_settings(table: ScoreTable, rows: list[int]) -> dict[str, Any]:

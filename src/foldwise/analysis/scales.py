@@ -14,7 +14,7 @@ Side = Literal["low", "high"]
 _MULTIPLICATIVE = frozenset({"C", "gamma", "alpha", "ccp_alpha", "var_smoothing", "tol", "l2_regularization"})
 _MULTIPLICATIVE |= {"learning_rate", "learning_rate_init", "eta", "eta0", "reg_alpha", "reg_lambda"}
 _SUGGESTIONS = 2
-_LADDERS = ((1, 3), (1, 5), (1, 2, 5), (1, 2.5, 5))
+_ROUND_SERIES = ((1, 3), (1, 5), (1, 2, 5), (1, 2.5, 5))
 
 
 def is_multiplicative(name: str) -> bool:
@@ -34,7 +34,7 @@ def is_logarithmic(name: str, values: Sequence[float]) -> bool:
         return False
     if len(positive) == 2:
         return is_multiplicative(name) or positive[1] >= 4 * positive[0]
-    return _unevenness(np.log(positive)) < _unevenness(positive) or bool(_next_rungs(positive))
+    return _unevenness(np.log(positive)) < _unevenness(positive) or bool(_next_round_numbers(positive))
 
 
 def _unevenness(values: np.ndarray) -> float:
@@ -74,21 +74,21 @@ def _by_ratio(outward: Sequence[float]) -> list[float]:
     series = np.array([value for value in outward if value > 0], dtype=float)
     ratios = series[1:] / series[:-1]
     is_constant = np.allclose(ratios, ratios[0])
-    if not is_constant and (rungs := _next_rungs(series[-3:])):
-        return rungs
+    if not is_constant and (numbers := _next_round_numbers(series[-3:])):
+        return numbers
     proposals = series[-1] * ratios[-1] ** np.arange(1, _SUGGESTIONS + 1)
     return [float(f"{proposal:.{12 if is_constant else 2}g}") for proposal in proposals]
 
 
-def _next_rungs(series: np.ndarray) -> list[float]:
+def _next_round_numbers(series: np.ndarray) -> list[float]:
     """What follows, if the series is consecutive rungs of a customary ladder, going up or down."""
     decades = range(math.floor(math.log10(series.min())) - 2, math.ceil(math.log10(series.max())) + 2)
-    for digits in _LADDERS:
-        rungs = [float(f"{digit}e{decade}") for decade in decades for digit in digits]
-        rungs.sort(reverse=bool(series[0] > series[-1]))
-        for end in range(len(series), len(rungs)):
-            if np.allclose(rungs[end - len(series) : end], series, atol=0):
-                return rungs[end : end + _SUGGESTIONS]
+    for digits in _ROUND_SERIES:
+        numbers = [float(f"{digit}e{decade}") for decade in decades for digit in digits]
+        numbers.sort(reverse=bool(series[0] > series[-1]))
+        for end in range(len(series), len(numbers)):
+            if np.allclose(numbers[end - len(series) : end], series, atol=0):
+                return numbers[end : end + _SUGGESTIONS]
     return []
 
 

@@ -18,20 +18,20 @@ from foldwise import __version__
 from foldwise.cli.messages import UserError, say, show_library_warning
 from foldwise.cli.options import (
     DEFAULT_TRIALS,
+    DataOptions,
     DateOrder,
     DecimalMark,
-    Method,
-    Question,
-    Reading,
-    Resources,
-    Strategy,
-    Task,
+    FileOptions,
+    RunOptions,
+    SearchMethod,
+    SearchOptions,
+    TaskType,
 )
 
 # Help is plain text: importing what Typer's boxes need takes a third of the time of --help.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-_Options = TypeVar("_Options", Reading, Question, Strategy, Resources)
+_Options = TypeVar("_Options", FileOptions, DataOptions, SearchOptions, RunOptions)
 _DATA, _SEARCH, _RUN, _FILE = "The data", "The search", "The run", "Ambiguous files"
 
 
@@ -96,7 +96,7 @@ def _search(
     ] = None,
     target: Annotated[str | None, _option(_DATA, "The column to predict.", "COLUMN")] = None,
     demo: Annotated[bool, _flag(_DATA, "Tune an SVM on the bundled breast cancer data.", "--demo")] = False,
-    task: Annotated[Task | None, _option(_DATA, "classification or regression. Default: inferred.", "KIND")] = None,
+    task: Annotated[TaskType | None, _option(_DATA, "classification or regression. Default: inferred.", "KIND")] = None,
     groups: Annotated[str | None, _option(_DATA, "Keep rows with one value of it together.", "COLUMN")] = None,
     time: Annotated[str | None, _option(_DATA, "Train on earlier rows, test on later ones.", "COLUMN")] = None,
     drop: Annotated[Names, _option(_DATA, "Leave a column out. Repeatable.", "COLUMN")] = None,
@@ -104,7 +104,7 @@ def _search(
     category: Annotated[Names, _option(_DATA, "Read a column as categories.", "COLUMN")] = None,
     test_size: Annotated[
         float, _option(_DATA, "The share of rows to seal.", "SHARE", min=0, max=0.9)
-    ] = Question.test_size,
+    ] = DataOptions.test_size,
     model: Annotated[
         Names,
         _option(
@@ -117,9 +117,9 @@ def _search(
     scoring: Annotated[
         str | None, _option(_SEARCH, "Such as accuracy, f1 or mae. Default: AUC, balanced accuracy or RMSE.", "METRIC")
     ] = None,
-    cv: Annotated[int, _option(_SEARCH, "The number of folds.", "N", min=2, max=100)] = Question.cv,
+    cv: Annotated[int, _option(_SEARCH, "The number of folds.", "N", min=2, max=100)] = DataOptions.cv,
     method: Annotated[
-        Method | None,
+        SearchMethod | None,
         _option(_SEARCH, "grid, random, halving or bayes. Default: grid, or random for distributions.", "NAME"),
     ] = None,
     trials: Annotated[
@@ -132,7 +132,7 @@ def _search(
     seed: Annotated[int, _option(_SEARCH, "Seeds every random step.", "N", min=0, max=2**32 - 1)] = 0,
     out: Annotated[Path | None, _option(_RUN, "The run's folder. Default: FILE-TARGET-run.", "DIR")] = None,
     budget: Annotated[float | None, _option(_RUN, "Stop searching after this long.", "SECONDS")] = None,
-    jobs: Annotated[int, _option(_RUN, "How many cores to use.", "N", show_default="all")] = Resources.jobs,
+    jobs: Annotated[int, _option(_RUN, "How many cores to use.", "N", show_default="all")] = RunOptions.jobs,
     scheduler: Annotated[str | None, _option(_RUN, "Run on this Dask cluster.", "ADDRESS")] = None,
     as_json: AsJson = False,
     header: Header = None,
@@ -149,7 +149,12 @@ def _search(
         from foldwise.cli.commands import plan, tune
 
         chosen = plan if context.info_name == "plan" else tune
-        options = _pick(Question, given), _pick(Reading, given), _pick(Strategy, given), _pick(Resources, given)
+        options = (
+            _pick(DataOptions, given),
+            _pick(FileOptions, given),
+            _pick(SearchOptions, given),
+            _pick(RunOptions, given),
+        )
         _show(lambda: chosen.run(*options), as_json)
 
 
@@ -191,9 +196,9 @@ def predict(
     """Predict one value for each row of a file, in order."""
     given = dict(locals())
     with _plain_messages():
-        from foldwise.cli.commands.predict import Output, run
+        from foldwise.cli.commands.predict import OutputOptions, run
 
-        run(folder, file, _pick(Reading, given), Output(out, keep or (), probabilities), trust or ())
+        run(folder, file, _pick(FileOptions, given), OutputOptions(out, keep or (), probabilities), trust or ())
 
 
 def _pick(options: type[_Options], given: Mapping[str, Any]) -> _Options:

@@ -10,12 +10,12 @@ from foldwise.cli.messages import UserError
 DEFAULT_TRIALS = 40
 
 
-class Task(StrEnum):
+class TaskType(StrEnum):
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
 
 
-class Method(StrEnum):
+class SearchMethod(StrEnum):
     GRID = "grid"
     RANDOM = "random"
     HALVING = "halving"
@@ -33,7 +33,7 @@ class DateOrder(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileOptions:
     """The options that settle how an ambiguous file is read."""
 
     header: int | None = None
@@ -47,13 +47,13 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Question:
+class DataOptions:
     """What to predict from which columns, and which rows to seal."""
 
     file: Path | None = None
     target: str | None = None
     demo: bool = False
-    task: Task | None = None
+    task: TaskType | None = None
     groups: str | None = None
     time: str | None = None
     drop: Sequence[str] = ()
@@ -65,13 +65,13 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Strategy:
+class SearchOptions:
     """Which candidates to try, and how to judge them."""
 
     model: Sequence[str] = ()
     search: Path | None = None
     scoring: str | None = None
-    method: Method | None = None
+    method: SearchMethod | None = None
     trials: int | None = None
     race: bool = False
     widen: int = 0
@@ -79,7 +79,7 @@ class Strategy:
 
 
 @dataclass(frozen=True)
-class Resources:
+class RunOptions:
     """Where and for how long the search runs."""
 
     jobs: int = -1

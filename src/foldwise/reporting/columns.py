@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.axes import ABSENT, Axis
-from foldwise.analysis.judgement import Judgement
 from foldwise.analysis.metrics import Metric
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
@@ -22,7 +22,7 @@ _MOST_SPARSE_COLUMNS = 3
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     name: str
     title: str
     values: np.ndarray
@@ -44,29 +44,29 @@ class Column:
         return bool(value == ABSENT if self.axis else isinstance(value, float) and np.isnan(value))
 
 
-def make_columns(judgement: Judgement) -> list[Column]:
-    table = judgement.table
-    tied = np.isin(np.arange(len(table)), judgement.ties)
+def make_columns(analysis: Analysis) -> list[TableColumn]:
+    table = analysis.table
+    tied = np.isin(np.arange(len(table)), analysis.ties)
     leading = [
-        Column("rank", "rank", _ranks(table)),
+        TableColumn("rank", "rank", _ranks(table)),
         _scores(table.metric, table.means),
         *_rounds(table),
     ]
     trailing = [
-        Column("tied", "tied", tied, lambda is_tied: "yes" if is_tied else ""),
-        Column("status", "status", table.status, lambda status: "" if status == "complete" else status),
+        TableColumn("tied", "tied", tied, lambda is_tied: "yes" if is_tied else ""),
+        TableColumn("status", "status", table.status, lambda status: "" if status == "complete" else status),
         *_details(table),
     ]
     taken = {column.name for column in (*leading, *trailing)}
     return [*leading, *(_parameter(axis, taken) for axis in table.axes), *trailing]
 
 
-def with_content(columns: list[Column], rows: np.ndarray) -> list[Column]:
+def with_content(columns: list[TableColumn], rows: np.ndarray) -> list[TableColumn]:
     """The columns that have something to show for these candidates."""
     return [column for column in columns if any(map(column.text, rows))]
 
 
-def with_merged_settings(columns: list[Column], table: ScoreTable, rows: np.ndarray) -> list[Column]:
+def with_merged_settings(columns: list[TableColumn], table: ScoreTable, rows: np.ndarray) -> list[TableColumn]:
     """One column for the parameters that only some grids of a union have, if they would leave a table of gaps."""
     sparse = [column for column in columns if column.axis and any(map(column.is_missing, rows))]
     if len(sparse) <= _MOST_SPARSE_COLUMNS:
@@ -75,7 +75,7 @@ def with_merged_settings(columns: list[Column], table: ScoreTable, rows: np.ndar
     def write(row: int) -> str:
         return ", ".join(f"{column.title}={column.text(row)}" for column in sparse if not column.is_missing(row))
 
-    merged = Column("settings", "settings", np.arange(len(table), dtype=object), write)
+    merged = TableColumn("settings", "settings", np.arange(len(table), dtype=object), write)
     names = {column.name for column in sparse[:-1]}
     return [merged if column is sparse[-1] else column for column in columns if column.name not in names]
 
@@ -91,24 +91,24 @@ def _ranks(table: ScoreTable) -> np.ndarray:
     return ranks
 
 
-def _scores(metric: Metric, stored: np.ndarray) -> Column:
+def _scores(metric: Metric, stored: np.ndarray) -> TableColumn:
     shown = metric.shown(np.asarray(stored, dtype=float))
-    return Column(metric.name, metric.label, shown, lambda value: words.score(metric.shown(value), metric))
+    return TableColumn(metric.name, metric.label, shown, lambda value: words.score(metric.shown(value), metric))
 
 
-def _rounds(table: ScoreTable) -> list[Column]:
+def _rounds(table: ScoreTable) -> list[TableColumn]:
     if table.halving is None:
         return []
     resource, amounts = table.halving.resource, np.asarray(table.halving.amounts)
-    return [Column("round", "round", table.rounds), Column(resource, resource, amounts)]
+    return [TableColumn("round", "round", table.rounds), TableColumn(resource, resource, amounts)]
 
 
-def _parameter(axis: Axis, taken: set[str]) -> Column:
+def _parameter(axis: Axis, taken: set[str]) -> TableColumn:
     name = f"param_{axis.name}" if axis.name in taken else axis.name
-    return Column(name, axis.name, axis.codes, cache(lambda code: words.value(axis.values[code])), axis)
+    return TableColumn(name, axis.name, axis.codes, cache(lambda code: words.value(axis.values[code])), axis)
 
 
-def _details(table: ScoreTable) -> list[Column]:
+def _details(table: ScoreTable) -> list[TableColumn]:
     def unless_failed(values: np.ndarray) -> np.ndarray:
         return np.where(table.status == "failed", np.nan, values)
 
@@ -119,20 +119,20 @@ def _details(table: ScoreTable) -> list[Column]:
         columns.append(replace(train, name=f"train_{metric.name}", title=f"training {metric.label}"))
     if table.fit_seconds is not None:
         seconds = np.asarray(table.fit_seconds, dtype=float)
-        columns.append(Column("fit_seconds", "fit seconds", seconds, partial(words.amount, digits=2)))
+        columns.append(TableColumn("fit_seconds", "fit seconds", seconds, partial(words.amount, digits=2)))
     for fold, scores in enumerate(table.scores.T):
         columns.append(replace(_scores(metric, scores), name=f"fold_{fold}", title=f"fold {fold}"))
     return [replace(column, is_detail=True) for column in columns]
 
 
-def make_frame(columns: list[Column], ranking: np.ndarray) -> pd.DataFrame:
+def make_frame(columns: list[TableColumn], ranking: np.ndarray) -> pd.DataFrame:
     import pandas as pd
 
     frame = pd.DataFrame({column.name: _series(column) for column in columns})
     return frame.rename_axis("candidate").take(ranking)
 
 
-def _series(column: Column) -> Any:
+def _series(column: TableColumn) -> Any:
     """A parameter keeps its values' own types, and <NA> where a grid does not set it: None is a value."""
     import pandas as pd
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.axes import ABSENT, Axis, is_distribution
-from foldwise.analysis.judgement import Judgement
 from foldwise.analysis.scales import is_logarithmic
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
@@ -36,14 +36,14 @@ class Curve:
     """For a parameter with many values: the value and the mean score of every candidate."""
 
 
-def make_curves(judgement: Judgement) -> list[Curve]:
+def make_curves(analysis: Analysis) -> list[Curve]:
     """A curve for each choice between the grids of a union, and each parameter of the winner's grid."""
-    table = judgement.table
+    table = analysis.table
     if table.winner is None:
         return []
     family = table.relatives(table.winner, table.survey)
     pairs = [(axis, table.survey) for axis in table.branches if axis.varies(table.survey)]
-    pairs += [(axis, family) for axis in by_importance(judgement, family)]
+    pairs += [(axis, family) for axis in by_importance(analysis, family)]
     return [_curve(table, table.winner, axis, rows[axis.codes[rows] != ABSENT]) for axis, rows in pairs[:_MOST_CURVES]]
 
 

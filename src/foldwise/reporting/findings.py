@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.edges import Edge
-from foldwise.analysis.failures import Cause
-from foldwise.analysis.judgement import Judgement
+from foldwise.analysis.failures import FailureGroup
 from foldwise.analysis.ties import Lead
 from foldwise.reporting import words
 
-_MOST_CAUSES = 3
+_MOST_GROUPS = 3
 _LONGEST_MESSAGE = 240
 _SLIGHT = 0.1  # of a standard error
-_MILD_CAUTIONS = ("unseeded",)
+_MILD_SETUP_WARNINGS = ("unseeded",)
 _HOW_IT_FAILED = {"score": "failed in scoring", "crash": "crashed", "timeout": "ran out of time"}
-_CURES = {
+_ADVICE_BY_STAGE = {
     "score": "Check that the metric suits the model and every fold.",
     "crash": "Check the memory that they need, or take them out of the search.",
     "timeout": "Raise fit_timeout, or take them out of the search.",
@@ -40,20 +40,20 @@ class Finding:
 Sentences = Iterator[tuple[str, str]]
 
 
-def write_findings(judgement: Judgement) -> list[Finding]:
+def write_findings(analysis: Analysis) -> list[Finding]:
     """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
-    alarms = (_no_winner, _grave_cautions, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
+    alarms = (_no_winner, _setup_alarms, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
     reading = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
-    housekeeping = (_linear_scale, _flat, _unconverged_others, _mild_cautions)
+    housekeeping = (_linear_scale, _flat, _unconverged_others, _setup_notes)
     return [
         Finding(statement, advice, is_alarm=write in alarms)
         for write in (*alarms, *reading, *housekeeping)
-        for statement, advice in write(judgement)
+        for statement, advice in write(analysis)
     ]
 
 
-def _no_winner(judgement: Judgement) -> Sentences:
-    table = judgement.table
+def _no_winner(analysis: Analysis) -> Sentences:
+    table = analysis.table
     if table.winner is None:
         yield "No candidate has a score on every fold, so there is no winner.", "Rely on no score here yet."
     elif table.chosen not in (None, table.winner):
@@ -63,14 +63,14 @@ def _no_winner(judgement: Judgement) -> Sentences:
         )
 
 
-def _grave_cautions(judgement: Judgement) -> Sentences:
-    cautions = judgement.table.cautions
-    return (_first_sentence(text) for kind, text in cautions.items() if kind not in _MILD_CAUTIONS)
+def _setup_alarms(analysis: Analysis) -> Sentences:
+    cautions = analysis.table.cautions
+    return (_first_sentence(text) for kind, text in cautions.items() if kind not in _MILD_SETUP_WARNINGS)
 
 
-def _mild_cautions(judgement: Judgement) -> Sentences:
-    cautions = judgement.table.cautions
-    return (_first_sentence(text) for kind, text in cautions.items() if kind in _MILD_CAUTIONS)
+def _setup_notes(analysis: Analysis) -> Sentences:
+    cautions = analysis.table.cautions
+    return (_first_sentence(text) for kind, text in cautions.items() if kind in _MILD_SETUP_WARNINGS)
 
 
 def _first_sentence(text: str) -> tuple[str, str]:
@@ -78,8 +78,8 @@ def _first_sentence(text: str) -> tuple[str, str]:
     return first + stop.strip(), rest
 
 
-def _unfinished(judgement: Judgement) -> Sentences:
-    table = judgement.table
+def _unfinished(analysis: Analysis) -> Sentences:
+    table = analysis.table
     if number := int((table.status == "unfinished").sum()):
         yield (
             f"The search is incomplete, with {number:,} of {words.count(len(table), 'candidate')} unfinished.",
@@ -87,39 +87,39 @@ def _unfinished(judgement: Judgement) -> Sentences:
         )
 
 
-def _failures(judgement: Judgement) -> Sentences:
-    for cause in judgement.failures[:_MOST_CAUSES]:
-        how = _HOW_IT_FAILED.get(cause.stage, "failed" if cause.message else "failed or scored NaN")
-        where = f" in {words.value(cause.step)}" if cause.step and cause.stage == "fit" else ""
-        cure = _CURES.get(cause.stage, "Correct those values, or take them out of the search.")
-        if not cause.message:
-            cure = "Search again with error_score='raise' to see why."
-        yield f"{_who(cause, judgement)} {how}{where}.", f"{_quoted(cause)}{cure}"
-    if rest := judgement.failures[_MOST_CAUSES:]:
-        number = len({row for cause in rest for row in cause.candidates})
+def _failures(analysis: Analysis) -> Sentences:
+    for group in analysis.failures[:_MOST_GROUPS]:
+        how = _HOW_IT_FAILED.get(group.stage, "failed" if group.message else "failed or scored NaN")
+        where = f" in {words.value(group.step)}" if group.step and group.stage == "fit" else ""
+        advice = _ADVICE_BY_STAGE.get(group.stage, "Correct those values, or take them out of the search.")
+        if not group.message:
+            advice = "Search again with error_score='raise' to see why."
+        yield f"{_who(group, analysis)} {how}{where}.", f"{_quoted(group)}{advice}"
+    if rest := analysis.failures[_MOST_GROUPS:]:
+        number = len({row for group in rest for row in group.candidates})
         yield f"{words.count(number, 'candidate')} failed for other reasons.", "See search.failures_."
 
 
-def _other_metrics(judgement: Judgement) -> Sentences:
-    if cause := judgement.other_metric_failure:
-        labels = words.listing((metric.label for metric in judgement.table.other_failures), "or")
+def _other_metrics(analysis: Analysis) -> Sentences:
+    if group := analysis.other_metric_failure:
+        labels = words.listing((metric.label for metric in analysis.table.other_failures), "or")
         yield (
-            f"{_who(cause, judgement)} could not be scored by {labels}, which had no part in the choice.",
-            _quoted(cause) + _CURES["score"],
+            f"{_who(group, analysis)} could not be scored by {labels}, which had no part in the choice.",
+            _quoted(group) + _ADVICE_BY_STAGE["score"],
         )
 
 
-def _who(cause: Cause, judgement: Judgement) -> str:
-    who = f"{len(cause.candidates):,} of {words.count(len(judgement.table), 'candidate')}"
-    return f"{who} ({words.settings(cause.settings)})" if cause.settings else who
+def _who(group: FailureGroup, analysis: Analysis) -> str:
+    who = f"{len(group.candidates):,} of {words.count(len(analysis.table), 'candidate')}"
+    return f"{who} ({words.settings(group.settings)})" if group.settings else who
 
 
-def _quoted(cause: Cause) -> str:
-    return f'"{words.one_line(cause.message, _LONGEST_MESSAGE)}" ' if cause.message else ""
+def _quoted(group: FailureGroup) -> str:
+    return f'"{words.one_line(group.message, _LONGEST_MESSAGE)}" ' if group.message else ""
 
 
-def _no_skill(judgement: Judgement) -> Sentences:
-    table = judgement.table
+def _no_skill(analysis: Analysis) -> Sentences:
+    table = analysis.table
     if table.winner is None or table.baseline is None:
         return
     if table.means[table.winner] - table.standard_error <= table.baseline:
@@ -130,26 +130,26 @@ def _no_skill(judgement: Judgement) -> Sentences:
         )
 
 
-def _unconverged_winner(judgement: Judgement) -> Sentences:
-    causes = [cause for cause in judgement.convergence if judgement.table.winner in cause.candidates]
-    for cause in causes[:1]:
+def _unconverged_winner(analysis: Analysis) -> Sentences:
+    groups = [group for group in analysis.convergence if analysis.table.winner in group.candidates]
+    for group in groups[:1]:
         yield (
-            f"{_who(cause, judgement)} did not converge, the winner among them.",
-            f"{_quoted(cause)}Raise max_iter or scale the features, and search again.",
+            f"{_who(group, analysis)} did not converge, the winner among them.",
+            f"{_quoted(group)}Raise max_iter or scale the features, and search again.",
         )
 
 
-def _unconverged_others(judgement: Judgement) -> Sentences:
-    causes = [cause for cause in judgement.convergence if judgement.table.winner not in cause.candidates]
-    for cause in causes[:_MOST_CAUSES]:
+def _unconverged_others(analysis: Analysis) -> Sentences:
+    groups = [group for group in analysis.convergence if analysis.table.winner not in group.candidates]
+    for group in groups[:_MOST_GROUPS]:
         yield (
-            f"{_who(cause, judgement)} did not converge, and may be underrated.",
-            f"{_quoted(cause)}Raise max_iter or scale the features to give them a fair trial.",
+            f"{_who(group, analysis)} did not converge, and may be underrated.",
+            f"{_quoted(group)}Raise max_iter or scale the features to give them a fair trial.",
         )
 
 
-def _edges(judgement: Judgement) -> Sentences:
-    if edges := judgement.edges:
+def _edges(analysis: Analysis) -> Sentences:
+    if edges := analysis.edges:
         places = words.listing(f"the {edge.side} edge of {_setting(edge)}" for edge in edges)
         further = "; ".join(
             f"{words.value(edge.parameter)} {words.listing(map(words.value, edge.suggestion))}" for edge in edges
@@ -161,11 +161,11 @@ def _setting(edge: Edge) -> str:
     return f"{words.value(edge.parameter)} ({words.value(edge.value)})"
 
 
-def _odd_fold(judgement: Judgement) -> Sentences:
-    if judgement.odd_fold:
-        (fold, shortfall), metric = judgement.odd_fold, judgement.table.metric
+def _odd_fold(analysis: Analysis) -> Sentences:
+    if analysis.odd_fold:
+        (fold, shortfall), metric = analysis.odd_fold, analysis.table.metric
         suspects = "a batch that differs from the rest, outliers, or sorted rows that need shuffling"
-        if judgement.table.folds.kind == "time":
+        if analysis.table.folds.kind == "time":
             suspects = "a change over time, or too little history to train on"
         yield (
             f"Fold {fold} stands out: the winner's {metric.label} there is "
@@ -175,8 +175,8 @@ def _odd_fold(judgement: Judgement) -> Sentences:
         )
 
 
-def _optimism(judgement: Judgement) -> Sentences:
-    table, correction = judgement.table, judgement.correction
+def _optimism(analysis: Analysis) -> Sentences:
+    table, correction = analysis.table, analysis.correction
     if table.winner is None:
         return
     if correction.score is None:
@@ -195,9 +195,9 @@ def _optimism(judgement: Judgement) -> Sentences:
         yield statement, " ".join([advice, *correction.caveats])
 
 
-def _nested(judgement: Judgement) -> Sentences:
-    if nested := judgement.table.nested:
-        metric = judgement.table.metric
+def _nested(analysis: Analysis) -> Sentences:
+    if nested := analysis.table.nested:
+        metric = analysis.table.metric
         yield (
             f"Nested cross-validation gives {metric.label} {words.score(nested.mean, metric)}.",
             "That is the whole search, judged on rows that it never saw. Its inner searches, which had fewer "
@@ -205,9 +205,9 @@ def _nested(judgement: Judgement) -> Sentences:
         )
 
 
-def _train_gap(judgement: Judgement) -> Sentences:
-    if gap := judgement.train_gap:
-        metric = judgement.table.metric
+def _train_gap(analysis: Analysis) -> Sentences:
+    if gap := analysis.train_gap:
+        metric = analysis.table.metric
         yield (
             f"The winner has a wide gap between its training {metric.label} "
             f"({words.score(gap.expected, metric)}) and its validation one ({words.score(gap.score, metric)}).",
@@ -216,8 +216,8 @@ def _train_gap(judgement: Judgement) -> Sentences:
         )
 
 
-def _lead(judgement: Judgement) -> Sentences:
-    table, lead, others = judgement.table, judgement.lead, len(judgement.ties) - 1
+def _lead(analysis: Analysis) -> Sentences:
+    table, lead, others = analysis.table, analysis.lead, len(analysis.ties) - 1
     if lead is None:
         if others > 0:
             yield f"All {others + 1:,} candidates score the same.", "Try other parameters or wider ranges."
@@ -241,27 +241,27 @@ def _margin(lead: Lead) -> str:
     return f"The best{shared} leads the runner-up by {words.amount(lead.margin, 2)}"
 
 
-def _choice_by_rule(judgement: Judgement) -> Sentences:
-    table = judgement.table
+def _choice_by_rule(analysis: Analysis) -> Sentences:
+    table = analysis.table
     if table.chosen_by_rule and table.winner != table.leader:
         margin = words.amount(table.means[table.leader] - table.means[table.winner], 2)
-        if table.winner in judgement.ties:
+        if table.winner in analysis.ties:
             advice = "The two are not distinguishable, so keep the rule's choice."
         else:
             advice = "Check that the rule's reason is worth that much."
         yield f"The refit rule chose a winner that trails the best by {margin}.", advice
 
 
-def _spike(judgement: Judgement) -> Sentences:
-    if judgement.shape == "spike":
+def _spike(analysis: Analysis) -> Sentences:
+    if analysis.shape == "spike":
         yield (
             "The best is a spike: all its neighbours score clearly worse.",
             "Search a finer grid around it, to see whether it holds.",
         )
 
 
-def _linear_scale(judgement: Judgement) -> Sentences:
-    if names := judgement.linear:
+def _linear_scale(analysis: Analysis) -> Sentences:
+    if names := analysis.linear:
         yield (
             f"The search spaced {words.listing(map(words.value, names))} linearly, where the order of "
             "magnitude is what counts.",
@@ -269,10 +269,10 @@ def _linear_scale(judgement: Judgement) -> Sentences:
         )
 
 
-def _flat(judgement: Judgement) -> Sentences:
-    at_edge = {edge.parameter for edge in judgement.edges}
-    flat = [each.parameter for each in judgement.effects if each.is_flat and each.parameter not in at_edge]
-    if flat and judgement.lead is not None:
+def _flat(analysis: Analysis) -> Sentences:
+    at_edge = {edge.parameter for edge in analysis.edges}
+    flat = [each.parameter for each in analysis.effects if each.is_flat and each.parameter not in at_edge]
+    if flat and analysis.lead is not None:
         yield (
             f"The score hardly changes with {words.listing(map(words.value, flat), 'or')} over the values tried.",
             f"Drop {'it' if len(flat) == 1 else 'them'} from the search to save fits.",

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.axes import Axis, combine
-from foldwise.analysis.judgement import Judgement
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
 
@@ -43,7 +43,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Side:
+class MapAxis:
     """The rows or the columns of a map."""
 
     name: str
@@ -56,28 +56,28 @@ class Side:
 class Heatmap:
     title: str
     caption: str
-    rows: Side
-    columns: Side
+    rows: MapAxis
+    columns: MapAxis
     cells: list[list[Cell]]
 
 
-def make_heatmaps(judgement: Judgement) -> list[Heatmap]:
+def make_heatmaps(analysis: Analysis) -> list[Heatmap]:
     """A map for each grid of a union, best first, over its two most important parameters."""
-    table = judgement.table
+    table = analysis.table
     if not len(table.survey):
         return []
     first_round = np.flatnonzero(table.rounds == 0)
     families = list(dict.fromkeys(table.families[table.ranking].tolist()))
     groups = [first_round[table.families[first_round] == family] for family in families]
     mappable = [rows for rows in groups if any(axis.varies(rows) for axis in table.axes)] or [first_round]
-    maps = (_heatmap(judgement, rows) for rows in mappable[:_MOST_MAPS])
+    maps = (_heatmap(analysis, rows) for rows in mappable[:_MOST_MAPS])
     return [each for each in maps if each is not None]
 
 
-def by_importance(judgement: Judgement, rows: np.ndarray) -> list[Axis]:
+def by_importance(analysis: Analysis, rows: np.ndarray) -> list[Axis]:
     """The parameters that vary among these candidates, the most important first."""
-    shares = {effect.parameter: effect.share for effect in judgement.effects}
-    axes = [axis for axis in judgement.table.axes if axis.varies(rows)]
+    shares = {effect.parameter: effect.share for effect in analysis.effects}
+    axes = [axis for axis in analysis.table.axes if axis.varies(rows)]
     return sorted(axes, key=lambda axis: -shares.get(axis.name, 0.0))
 
 
@@ -89,30 +89,30 @@ def label(axis: Axis, codes: np.ndarray) -> str:
     return " to ".join(words.value(float(f"{end:.3g}") if isinstance(end, float) else end) for end in ends)
 
 
-def _heatmap(judgement: Judgement, rows: np.ndarray) -> Heatmap | None:
-    table = judgement.table
-    if not (axes := by_importance(judgement, rows)):
+def _heatmap(analysis: Analysis, rows: np.ndarray) -> Heatmap | None:
+    table = analysis.table
+    if not (axes := by_importance(analysis, rows)):
         return None
     # The side with fewer values goes across, to fit a narrow screen.
     down, *across = sorted(axes[:2], key=lambda axis: -len(np.unique(axis.codes[rows])))
     is_sampled = bool(across) and len(np.unique(down.codes[rows])) > max(len(rows) // 2, _BINS_FOR_SAMPLES)
     side = _side(down, rows, _BINS_FOR_SAMPLES if is_sampled else _MOST_ROWS)
-    top = Side("", [table.metric.label], np.zeros(len(rows), dtype=int))
+    top = MapAxis("", [table.metric.label], np.zeros(len(rows), dtype=int))
     if across:
         top = _side(across[0], rows, _BINS_FOR_SAMPLES if is_sampled else _MOST_COLUMNS)
     shared = {axis.name: axis.values[axis.codes[rows[0]]] for axis in table.branches if _is_fixed(axis, rows)}
     title = words.settings(shared) if shared else ""
-    return Heatmap(title, _caption(table, axes[2:]), side, top, _cells(judgement, rows, side, top))
+    return Heatmap(title, _caption(table, axes[2:]), side, top, _cells(analysis, rows, side, top))
 
 
 def _is_fixed(axis: Axis, rows: np.ndarray) -> bool:
     return bool(axis.codes[rows[0]] >= 0) and not axis.varies(rows)
 
 
-def _side(axis: Axis, rows: np.ndarray, most: int) -> Side:
+def _side(axis: Axis, rows: np.ndarray, most: int) -> MapAxis:
     bins, places = np.unique(axis.bins(rows, most), return_inverse=True)
     labels = [label(axis, axis.codes[rows][places == place]) for place in range(len(bins))]
-    return Side(words.value(axis.name), labels, places)
+    return MapAxis(words.value(axis.name), labels, places)
 
 
 def _caption(table: ScoreTable, hidden: list[Axis]) -> str:
@@ -124,12 +124,12 @@ def _caption(table: ScoreTable, hidden: list[Axis]) -> str:
     return " ".join(sentences)
 
 
-def _cells(judgement: Judgement, rows: np.ndarray, side: Side, top: Side) -> list[list[Cell]]:
-    table = judgement.table
+def _cells(analysis: Analysis, rows: np.ndarray, side: MapAxis, top: MapAxis) -> list[list[Cell]]:
+    table = analysis.table
     # A halving search's candidate has a row in each round, and is the same by its values.
     identity = combine([axis.codes for axis in table.axes], len(table))
     is_winner = np.isin(identity[rows], identity[[] if table.winner is None else [table.winner]])
-    is_tie = np.isin(identity[rows], identity[judgement.ties])
+    is_tie = np.isin(identity[rows], identity[analysis.ties])
     order = np.argsort(table.ranking)[rows]
     shades = _shades(table)
     cells = [[Cell() for _ in top.labels] for _ in side.labels]

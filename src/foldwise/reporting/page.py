@@ -8,58 +8,57 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.axes import Axis
-from foldwise.analysis.judgement import Judgement
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
 from foldwise.reporting.columns import make_columns, with_content, with_merged_settings
 from foldwise.reporting.findings import Finding
 from foldwise.reporting.heatmaps import make_heatmaps
-from foldwise.reporting.text import SHORT_TABLE, short_columns
-from foldwise.reporting.verdict import make_verdict
+from foldwise.reporting.text import SHORT_TABLE, make_headline, short_columns
 
 _MOST_ROWS = 1000
 _MOST_DETAILS = 16
 _MOST_VALUES = 30
 
 
-def write_page(judgement: Judgement, findings: list[Finding], title: str) -> str:
+def write_page(analysis: Analysis, findings: list[Finding], title: str) -> str:
     from foldwise.reporting import svg
 
-    rows = judgement.table.ranking[:_MOST_ROWS]
-    columns = with_merged_settings(with_content(make_columns(judgement), rows), judgement.table, rows)
+    rows = analysis.table.ranking[:_MOST_ROWS]
+    columns = with_merged_settings(with_content(make_columns(analysis), rows), analysis.table, rows)
     details = [column for column in columns if column.is_detail]
     return _render(
         "page.html",
-        judgement,
+        analysis,
         findings,
         title=title,
-        gauge=_gauge(judgement),
-        heatmaps=make_heatmaps(judgement),
-        curves=svg.curve_charts(judgement),
-        progress=svg.progress_chart(judgement),
+        gauge=_gauge(analysis),
+        heatmaps=make_heatmaps(analysis),
+        curves=svg.curve_charts(analysis),
+        progress=svg.progress_chart(analysis),
         columns=[column for column in columns if not column.is_detail] + details[:_MOST_DETAILS],
         rows=rows.tolist(),
-        record=_record(judgement.table),
+        record=_record(analysis.table),
     )
 
 
-def write_fragment(judgement: Judgement, findings: list[Finding]) -> str:
-    rows = judgement.table.ranking[:SHORT_TABLE].tolist()
-    return _render("notebook.html", judgement, findings, columns=short_columns(judgement), rows=rows)
+def write_fragment(analysis: Analysis, findings: list[Finding]) -> str:
+    rows = analysis.table.ranking[:SHORT_TABLE].tolist()
+    return _render("notebook.html", analysis, findings, columns=short_columns(analysis), rows=rows)
 
 
-def _render(template: str, judgement: Judgement, findings: list[Finding], **context: Any) -> str:
+def _render(template: str, analysis: Analysis, findings: list[Finding], **context: Any) -> str:
     return (
         _environment()
         .get_template(template)
         .render(
-            verdict=make_verdict(judgement),
+            headline=make_headline(analysis),
             findings=findings,
-            table=judgement.table,
-            effects=judgement.effects,
-            shape=judgement.shape,
-            n_ties=len(judgement.ties),
+            table=analysis.table,
+            effects=analysis.effects,
+            shape=analysis.shape,
+            n_ties=len(analysis.ties),
             **context,
         )
     )
@@ -85,9 +84,9 @@ def _breakable(name: str) -> Markup:
     return Markup("__<wbr>").join(name.split("__"))
 
 
-def _gauge(judgement: Judgement) -> dict[str, Any] | None:
+def _gauge(analysis: Analysis) -> dict[str, Any] | None:
     """The interval's ends as text, and the two scores' places between them, in percent."""
-    table, correction = judgement.table, judgement.correction
+    table, correction = analysis.table, analysis.correction
     if correction.interval is None or table.winner is None:
         return None
     low, high = sorted(map(table.metric.shown, correction.interval))

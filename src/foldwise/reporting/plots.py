@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from foldwise.analysis.judgement import Judgement
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
 from foldwise.reporting.curves import Curve, make_curves
@@ -26,7 +26,7 @@ _NARROWEST = 9  # characters to which a label is worth wrapping
 _PANELS_ACROSS = 3
 
 
-def make_figures(judgement: Judgement) -> list[Figure]:
+def make_figures(analysis: Analysis) -> list[Figure]:
     """Figures that pyplot knows, so that `plt.show()` and notebooks display them."""
     import matplotlib.pyplot as plt
 
@@ -35,12 +35,12 @@ def make_figures(judgement: Judgement) -> list[Figure]:
         figures[-1].set_label(label)
         return figures[-1]
 
-    table = judgement.table
+    table = analysis.table
     figures: list[Figure] = []
-    for heatmap in make_heatmaps(judgement):
+    for heatmap in make_heatmaps(analysis):
         size = max(2.5 + 0.8 * len(heatmap.columns.labels), 5.5), 1.6 + 0.4 * len(heatmap.rows.labels)
         draw_heatmap(new_figure("heatmap", *size).add_subplot(), heatmap, table)
-    if curves := make_curves(judgement):
+    if curves := make_curves(analysis):
         down, across = math.ceil(len(curves) / _PANELS_ACROSS), min(len(curves), _PANELS_ACROSS)
         figure = new_figure("curves", PANEL[0] * across, PANEL[1] * down)
         for place, curve in enumerate(curves, start=1):

@@ -8,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.edges import Edge
-from foldwise.analysis.judgement import judge
 from foldwise.analysis.reading import read_search
-from foldwise.analysis.shape import Shape
 from foldwise.analysis.table import ScoreTable
-from foldwise.analysis.ties import near_best
+from foldwise.analysis.ties import Shape, near_best
 from foldwise.reporting.columns import make_columns, make_frame
 from foldwise.reporting.findings import write_findings
 from foldwise.reporting.text import write_text
@@ -52,8 +51,8 @@ class Report:
                 "For a fitted search, use Report.from_search(search)."
             )
         self.scores = scores
-        self._judgement = judge(scores)
-        self._findings = [finding.rephrased(phrases or {}) for finding in write_findings(self._judgement)]
+        self._analysis = Analysis(scores)
+        self._findings = [finding.rephrased(phrases or {}) for finding in write_findings(self._analysis)]
 
     @classmethod
     def from_search(cls, search: Any, *, metric: str | None = None, n_samples: int | None = None) -> Self:
@@ -77,7 +76,7 @@ class Report:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each candidate, best first, with losses as positive errors."""
-        return make_frame(make_columns(self._judgement), self.scores.ranking)
+        return make_frame(make_columns(self._analysis), self.scores.ranking)
 
     @property
     def best_index(self) -> int | None:
@@ -101,42 +100,42 @@ class Report:
         It is the best score less the optimism of having picked the best, by a bootstrap of the
         folds. None where that is unsound: see `correction_reason`.
         """
-        return self._judgement.correction.score
+        return self._analysis.correction.score
 
     @property
     def interval(self) -> tuple[float, float] | None:
         """A 95% interval (low, high) for `corrected_score`, on its scale. It errs on the wide side."""
-        return self._judgement.correction.interval
+        return self._analysis.correction.interval
 
     @property
     def correction_reason(self) -> str | None:
         """Why `corrected_score` or `interval` is None, and what to do instead."""
-        return self._judgement.correction.reason
+        return self._analysis.correction.reason
 
     @property
     def edges(self) -> list[Edge]:
         """Where the winner is at the end of a range: `parameter`, `value`, `side` and `suggestion`."""
-        return list(self._judgement.edges)
+        return list(self._analysis.edges)
 
     @property
     def ties(self) -> list[int]:
         """The best and those not distinguishable from it by a corrected paired t test, best first."""
-        return list(self._judgement.ties)
+        return list(self._analysis.ties)
 
     @property
     def lead(self) -> float | None:
         """The best mean less that of the runner-up, the next candidate whose fold scores differ."""
-        return self._judgement.lead.margin if self._judgement.lead else None
+        return self._analysis.lead.margin if self._analysis.lead else None
 
     @property
     def shape(self) -> Shape:
         """Whether the best lies on a "plateau" or is a "spike", or else "unknown"."""
-        return self._judgement.shape
+        return self._analysis.shape
 
     @property
     def importance(self) -> dict[str, float]:
         """Each varied parameter's share of the score's variance. Interactions make up the rest."""
-        return {effect.parameter: effect.share for effect in self._judgement.effects}
+        return {effect.parameter: effect.share for effect in self._analysis.effects}
 
     @property
     def findings(self) -> list[str]:
@@ -172,7 +171,7 @@ class Report:
         """
         from foldwise.reporting.plots import make_figures
 
-        return make_figures(self._judgement)
+        return make_figures(self._analysis)
 
     def to_html(self, path: str | os.PathLike[str] | None = None, *, title: str = "Search report") -> str:
         """Make one page that needs no other file and no network.
@@ -189,15 +188,15 @@ class Report:
         """
         from foldwise.reporting.page import write_page
 
-        html = write_page(self._judgement, self._findings, title)
+        html = write_page(self._analysis, self._findings, title)
         if path is not None:
             Path(path).write_text(html, encoding="utf-8", errors="replace")
         return html
 
     def __repr__(self) -> str:
-        return write_text(self._judgement, self._findings)
+        return write_text(self._analysis, self._findings)
 
     def _repr_html_(self) -> str:
         from foldwise.reporting.page import write_fragment
 
-        return write_fragment(self._judgement, self._findings)
+        return write_fragment(self._analysis, self._findings)

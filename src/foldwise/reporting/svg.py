@@ -11,24 +11,24 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from foldwise.analysis.judgement import Judgement
+from foldwise.analysis.analysis import Analysis
 from foldwise.reporting.curves import make_curves
 from foldwise.reporting.plots import PANEL, draw_curve, draw_progress
 
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
-def curve_charts(judgement: Judgement) -> list[tuple[str, Markup]]:
+def curve_charts(analysis: Analysis) -> list[tuple[str, Markup]]:
     """Each parameter's name and chart."""
-    curves = make_curves(judgement)
+    curves = make_curves(analysis)
     return [
-        (curve.name, _svg(partial(draw_curve, curve=curve, all_curves=curves, table=judgement.table), f"c{n}"))
+        (curve.name, _svg(partial(draw_curve, curve=curve, all_curves=curves, table=analysis.table), f"c{n}"))
         for n, curve in enumerate(curves)
     ]
 
 
-def progress_chart(judgement: Judgement) -> Markup | None:
-    table = judgement.table
+def progress_chart(analysis: Analysis) -> Markup | None:
+    table = analysis.table
     return _svg(partial(draw_progress, table=table), "p") if table.winner is not None and len(table) > 1 else None
 
 

@@ -15,7 +15,7 @@ from itertools import takewhile
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from foldwise.store.surroundings import Note, version_of
+from foldwise.store.dependencies import Note, version_of
 from foldwise.utils.libraries import is_users
 
 CODE_TYPES = (type, FunctionType, ModuleType, CodeType, BuiltinFunctionType)

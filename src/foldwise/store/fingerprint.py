@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from foldwise.store.code_parts import CODE_TYPES, code_parts
 from foldwise.store.data_parts import PLAIN, data_parts
+from foldwise.store.dependencies import Dependencies, Note
 from foldwise.store.object_parts import added_state, object_parts
-from foldwise.store.surroundings import Note, Surroundings
 
 _MOST_NAMES = 100
 
 
 class Fingerprint(NamedTuple):
     content: str
-    surroundings: str
+    dependencies: str
     """Of the libraries, environment variables and files that the value uses."""
     unhashable: tuple[str, ...]
     """What neither digest covers. If there is any, equal digests prove nothing."""
@@ -30,7 +30,7 @@ def fingerprint(*values: Any) -> str:
 
 
 @dataclass
-class _Met:
+class _Found:
     """What was met on the way through a value."""
 
     notes: set[Note] = field(default_factory=set)
@@ -41,27 +41,27 @@ class Fingerprinter:
     """Remembers the digests of classes and functions, so use one only while no code changes."""
 
     def __init__(self) -> None:
-        self._definitions: dict[int, tuple[Any, bytes, _Met]] = {}
+        self._definitions: dict[int, tuple[Any, bytes, _Found]] = {}
         self._open: list[int] = []
         self._open_definitions = 0
-        self._met = _Met()
-        self._surroundings = Surroundings()
+        self._found = _Found()
+        self._dependencies = Dependencies()
 
     def __call__(self, *values: Any) -> str:
         """The digest of the content alone."""
-        self._met = _Met()
+        self._found = _Found()
         return self._digest(values).hex()[:32]
 
     def examine(self, *values: Any) -> Fingerprint:
-        content, met = self(*values), self._met
-        surroundings = hashlib.sha256(ascii(list(self._surroundings(met.notes, met.texts))).encode()).hexdigest()
-        unhashable = sorted(note.subject for note in met.notes if note.kind == "unhashable")
-        return Fingerprint(content, surroundings, tuple(unhashable))
+        content, found = self(*values), self._found
+        dependencies = hashlib.sha256(ascii(list(self._dependencies(found.notes, found.texts))).encode()).hexdigest()
+        unhashable = sorted(note.subject for note in found.notes if note.kind == "unhashable")
+        return Fingerprint(content, dependencies, tuple(unhashable))
 
     def _digest(self, value: Any) -> bytes:
         if type(value) in PLAIN:
             if type(value) is str:
-                self._met.texts.add(value)
+                self._found.texts.add(value)
             return ascii(value).encode()
         if id(value) in self._open:
             return b"cycle %d" % (len(self._open) - self._open.index(id(value)))
@@ -72,19 +72,19 @@ class Fingerprinter:
     def _definition_digest(self, definition: Any) -> bytes:
         if id(definition) not in self._definitions:
             known = self._definitions if self._open_definitions else dict(self._definitions)
-            outer, met = self._met, _Met()
-            self._met = met
+            outer, found = self._found, _Found()
+            self._found = found
             self._open_definitions += 1
             try:
                 digest = self._digest_parts(definition)
             finally:
                 self._open_definitions -= 1
                 # Inner digests can depend on where a cycle was entered, so they last only for the outermost one.
-                self._definitions, self._met = known, outer
-            self._definitions[id(definition)] = definition, digest, met
-        _, digest, met = self._definitions[id(definition)]
-        self._met.notes |= met.notes
-        self._met.texts |= met.texts
+                self._definitions, self._found = known, outer
+            self._definitions[id(definition)] = definition, digest, found
+        _, digest, found = self._definitions[id(definition)]
+        self._found.notes |= found.notes
+        self._found.texts |= found.texts
         return digest
 
     def _digest_parts(self, value: Any) -> bytes:
@@ -93,7 +93,7 @@ class Fingerprinter:
         try:
             for part in self._parts(value):
                 if type(part) is Note:
-                    self._met.notes.add(part)
+                    self._found.notes.add(part)
                     continue
                 content = part if isinstance(part, memoryview) else self._digest(part)
                 digest.update(b"%d:" % len(content))
@@ -110,8 +110,8 @@ class Fingerprinter:
         if isinstance(value, CODE_TYPES):
             return code_parts(value)
         if isinstance(value, PurePath):
-            self._met.texts.add(str(value))
+            self._found.texts.add(str(value))
         elif type(value) in (list, tuple) and len(value) <= _MOST_NAMES:
-            self._met.texts.update(item for item in value if type(item) is str)
+            self._found.texts.update(item for item in value if type(item) is str)
         parts = sorted(map(self._digest, value)) if isinstance(value, (set, frozenset)) else data_parts(value)
         return chain(object_parts(value) if parts is None else parts, added_state(value))

@@ -17,7 +17,7 @@ from sklearn.utils import check_random_state
 
 from foldwise.compat.estimators import clones_by_parameters
 from foldwise.store.code_parts import is_known_by_name, members_of
-from foldwise.store.surroundings import Note
+from foldwise.store.dependencies import Note
 
 _CALLBACK_STATE = ("_skl_callbacks", "_parent_callback_ctx", "_callback_fit_ctx")  # scikit-learn's, which only watch
 _WITHOUT_EFFECT = (logging.Logger, logging.Handler, type(threading.Lock()), type(threading.RLock()))

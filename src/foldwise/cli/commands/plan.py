@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from foldwise.cli.briefing import brief, describe_problem
-from foldwise.cli.design import draw_up
+from foldwise.cli.data.dataset import load_dataset
 from foldwise.cli.messages import explaining, show
-from foldwise.cli.options import Question, Reading, Resources, Strategy
-from foldwise.cli.problem import pose
+from foldwise.cli.models.search_spec import make_search_spec
+from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
+from foldwise.cli.runs.overview import describe_dataset, show_overview
 
 
 @dataclass(frozen=True)
-class Forecast:
+class PlanResult:
     facts: dict[str, Any]
     plan: Any
     n_searches: int
@@ -27,11 +27,13 @@ class Forecast:
         show(f"Estimated time: {_duration(seconds)}, judging by a few sample fits.", "bold")
 
 
-def run(question: Question, reading: Reading, strategy: Strategy, resources: Resources) -> Forecast:
-    problem = pose(question, reading)
-    design = draw_up(problem, strategy)
-    plan = brief(problem, design, design.search(resources))
-    return Forecast(describe_problem(problem, design), plan, design.n_splits if strategy.nested else 1)
+def run(
+    data_options: DataOptions, file_options: FileOptions, search_options: SearchOptions, run_options: RunOptions
+) -> PlanResult:
+    dataset = load_dataset(data_options, file_options)
+    spec = make_search_spec(dataset, search_options)
+    plan = show_overview(dataset, spec, spec.search(run_options))
+    return PlanResult(describe_dataset(dataset, spec), plan, spec.n_splits if search_options.nested else 1)
 
 
 def _duration(seconds: float) -> str:

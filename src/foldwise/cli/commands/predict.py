@@ -9,42 +9,42 @@ from pathlib import Path
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from foldwise.cli.design import Design
-from foldwise.cli.folder import RunFolder, replacing
+from foldwise.cli.data.target import Target
 from foldwise.cli.messages import UserError, counted, explaining, listed, nearest, quoted, say
-from foldwise.cli.options import Reading
-from foldwise.cli.saving import load_model
-from foldwise.cli.tables.columns import Column, ColumnReader
-from foldwise.cli.tables.layout import Table, read_table
+from foldwise.cli.models.search_spec import SearchSpec
+from foldwise.cli.options import FileOptions
+from foldwise.cli.runs.folder import RunFolder, replacing
+from foldwise.cli.runs.model_file import load_model
+from foldwise.cli.tables.columns import ColumnReader, ColumnSpec
+from foldwise.cli.tables.layout import TextTable, read_table
 from foldwise.cli.tables.writing import to_csv
-from foldwise.cli.target import Target
 
 _ROWS_PER_BATCH = 50_000
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".tsv", ".gz", ".zip")
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputOptions:
     path: Path | None
     keep: Sequence[str]
     probabilities: bool
 
 
-def run(path: Path, file: Path, reading: Reading, output: Output, trust: Sequence[str]) -> None:
+def run(path: Path, file: Path, file_options: FileOptions, output: OutputOptions, trust: Sequence[str]) -> None:
     folder = RunFolder(path)
     record = folder.read_record()
-    design = Design.from_json(record["design"])
+    spec = SearchSpec.from_json(record["design"])
     _check_destination(output.path, [file, *folder.files, *folder.earlier.glob("*/*")])
-    reading = _as_in_tuning(reading, record["reading"])
-    table = read_table(file, reading, expected=[column.name for column in design.columns])
+    file_options = _as_in_tuning(file_options, record["reading"])
+    table = read_table(file, file_options, expected=[column.name for column in spec.columns])
     if not table.has_header:
-        table = _named_by_position(table, record["reading"]["names"], design.target.name)
-    X = _features(table, design.columns, ColumnReader(table, reading, record["reading"].get("also_missing", ())))
+        table = _named_by_position(table, record["reading"]["names"], spec.target.name)
+    X = _features(table, spec.columns, ColumnReader(table, file_options, record["reading"].get("also_missing", ())))
     kept = table.cells[[table.find(name, "--keep") for name in output.keep]]
     model = load_model(folder, record, trust)
     batches = (X.iloc[start : start + _ROWS_PER_BATCH] for start in range(0, len(X), _ROWS_PER_BATCH))
     with explaining("The model cannot predict these rows"):
-        predictions = pd.concat(_predict(model, batch, design.target, output) for batch in batches)
+        predictions = pd.concat(_predict(model, batch, spec.target, output) for batch in batches)
     _write(pd.concat([kept, predictions], axis=1), output.path)
 
 
@@ -55,15 +55,15 @@ def _check_destination(path: Path | None, precious: Sequence[Path]) -> None:
         raise UserError(f"Predictions are written as CSV, not as {path.suffix}. Give --out {path.with_suffix('.csv')}.")
 
 
-def _as_in_tuning(reading: Reading, earlier: dict[str, list[str]]) -> Reading:
+def _as_in_tuning(file_options: FileOptions, earlier: dict[str, list[str]]) -> FileOptions:
     return replace(
-        reading,
-        missing=[*earlier["missing"], *reading.missing],
-        not_missing=[*earlier["not_missing"], *reading.not_missing],
+        file_options,
+        missing=[*earlier["missing"], *file_options.missing],
+        not_missing=[*earlier["not_missing"], *file_options.not_missing],
     )
 
 
-def _named_by_position(table: Table, names: Sequence[str], target: str) -> Table:
+def _named_by_position(table: TextTable, names: Sequence[str], target: str) -> TextTable:
     """Give a file without a header the names of the tuned file's columns, with or without its target."""
     for candidates in (names, [name for name in names if name != target]):
         if len(candidates) == table.cells.shape[1]:
@@ -75,7 +75,7 @@ def _named_by_position(table: Table, names: Sequence[str], target: str) -> Table
     )
 
 
-def _features(table: Table, columns: Sequence[Column], reader: ColumnReader) -> pd.DataFrame:
+def _features(table: TextTable, columns: Sequence[ColumnSpec], reader: ColumnReader) -> pd.DataFrame:
     found = {column.name: table.lookup(column.name) for column in columns}
     if missing := [name for name, match in found.items() if match is None]:
         similar = nearest(missing[0], [name for name in table.cells if name not in found.values()], cutoff=0.75)
@@ -86,7 +86,7 @@ def _features(table: Table, columns: Sequence[Column], reader: ColumnReader) -> 
     return pd.DataFrame({column.name: reader.read(replace(column, name=str(found[column.name]))) for column in columns})
 
 
-def _predict(model: Pipeline, X: pd.DataFrame, target: Target, output: Output) -> pd.DataFrame:
+def _predict(model: Pipeline, X: pd.DataFrame, target: Target, output: OutputOptions) -> pd.DataFrame:
     predictions = pd.DataFrame({"prediction": target.decode(model.predict(X))}, index=X.index)
     if output.probabilities:
         if not hasattr(model, "predict_proba"):

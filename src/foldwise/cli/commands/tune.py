@@ -11,96 +11,97 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 import foldwise
-from foldwise.cli.briefing import baseline_scores, brief, describe_problem
-from foldwise.cli.design import Design, draw_up
-from foldwise.cli.folder import RunFolder, read_rows, write_rows
+from foldwise.cli.data.dataset import Dataset, load_dataset
+from foldwise.cli.data.splits import LabelledRows
 from foldwise.cli.messages import UserError, explaining, say
-from foldwise.cli.options import Question, Reading, Resources, Strategy
-from foldwise.cli.problem import Problem, pose
-from foldwise.cli.recipes import plain
-from foldwise.cli.saving import library_versions, save_model
-from foldwise.cli.scores import read_scores, recipes_of, settings_of
-from foldwise.cli.sealing import Rows
-from foldwise.cli.standalone import standalone
-from foldwise.cli.summary import Summary
+from foldwise.cli.models.model_spec import to_plain
+from foldwise.cli.models.search_spec import SearchSpec, make_search_spec
+from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
+from foldwise.cli.runs.cleaning_steps import with_cleaning
+from foldwise.cli.runs.folder import RunFolder, read_rows, write_rows
+from foldwise.cli.runs.model_file import library_versions, save_model
+from foldwise.cli.runs.overview import baseline_scores, describe_dataset, show_overview
+from foldwise.cli.runs.summary import RunSummary, models_of, read_scores, settings_of
 from foldwise.cli.tables.columns import PANDAS_MISSING
 
 _CONNECTION_SECONDS = 10
-_OUTCOME = ("best_model", "best_params", "best_score", "n_candidates", "n_unfinished")
+_RESULT_KEYS = ("best_model", "best_params", "best_score", "n_candidates", "n_unfinished")
 
 
-def run(question: Question, reading: Reading, strategy: Strategy, resources: Resources) -> Summary:
-    problem = pose(question, reading)
-    folder = RunFolder(resources.out or _default_folder(problem.question))
-    earlier = folder.claim(problem.identity)
-    problem = _with_sealed_rows_of(folder, problem) if earlier else problem
-    design = draw_up(problem, strategy)
-    search = design.search(resources, folder.store)
-    brief(problem, design, search)
-    record = _first_record(problem, design, reading)
-    rows = problem.development
-    with _cluster(resources.scheduler), folder.reserved(), _resumable(folder), explaining("The search failed"):
-        _begin(folder, problem, record)
-        _fit(search, rows, design)
-        model = standalone(search.best_estimator_, design, reading, problem.headers, rows.X)
-        record |= {"winner": _winner(search, design), "search": search.record_}
-        summary = _publish(Summary(folder, design, record, read_scores(search, design)), model)
-        if strategy.nested:
-            nested = _nested_scores(search, rows, design)
+def run(
+    data_options: DataOptions, file_options: FileOptions, search_options: SearchOptions, run_options: RunOptions
+) -> RunSummary:
+    dataset = load_dataset(data_options, file_options)
+    folder = RunFolder(run_options.out or _default_folder(dataset.options))
+    earlier = folder.check_belongs_to(dataset.identity)
+    dataset = _with_sealed_rows_of(folder, dataset) if earlier else dataset
+    spec = make_search_spec(dataset, search_options)
+    search = spec.search(run_options, folder.store)
+    show_overview(dataset, spec, search)
+    record = _first_record(dataset, spec, file_options)
+    rows = dataset.development
+    with _cluster(run_options.scheduler), folder.reserved(), _resumable(folder), explaining("The search failed"):
+        _begin(folder, dataset, record)
+        _fit(search, rows, spec)
+        model = with_cleaning(search.best_estimator_, spec, file_options, dataset.headers, rows.X)
+        record |= {"winner": _winner(search, spec), "search": search.record_}
+        summary = _publish(RunSummary(folder, spec, record, read_scores(search, spec)), model)
+        if search_options.nested:
+            nested = _nested_scores(search, rows, spec)
             summary = _publish(replace(summary, record=record | {"nested": nested}), model)
     return summary
 
 
-def _default_folder(question: Question) -> Path:
-    source = "demo" if question.demo else Path(str(question.file)).name.partition(".")[0]
-    return Path("-".join(re.findall(r"\w+", f"{source} {question.target} run")))
+def _default_folder(data_options: DataOptions) -> Path:
+    source = "demo" if data_options.demo else Path(str(data_options.file)).name.partition(".")[0]
+    return Path("-".join(re.findall(r"\w+", f"{source} {data_options.target} run")))
 
 
-def _with_sealed_rows_of(folder: RunFolder, problem: Problem) -> Problem:
+def _with_sealed_rows_of(folder: RunFolder, dataset: Dataset) -> Dataset:
     """Keep the rows that were sealed the first time, whatever a newer library would draw."""
     if not (folder.development.exists() and folder.sealed.exists()):
-        return problem
+        return dataset
     development, sealed = (read_rows(path).y.index.to_numpy() for path in (folder.development, folder.sealed))
-    return replace(problem, split=(development, sealed))
+    return replace(dataset, split=(development, sealed))
 
 
-def _first_record(problem: Problem, design: Design, reading: Reading) -> dict[str, Any]:
+def _first_record(dataset: Dataset, spec: SearchSpec, file_options: FileOptions) -> dict[str, Any]:
     return {
-        "data": problem.identity,
-        "problem": describe_problem(problem, design),
+        "data": dataset.identity,
+        "problem": describe_dataset(dataset, spec),
         "reading": {
-            "names": list(problem.headers),
-            "missing": list(reading.missing),
-            "not_missing": list(reading.not_missing),
+            "names": list(dataset.headers),
+            "missing": list(file_options.missing),
+            "not_missing": list(file_options.not_missing),
             "also_missing": PANDAS_MISSING,
         },
-        "design": design.to_json(),
-        "baseline": baseline_scores(problem.development, design),
+        "design": spec.to_json(),
+        "baseline": baseline_scores(dataset.development, spec),
         "versions": library_versions(),
     }
 
 
-def _begin(folder: RunFolder, problem: Problem, record: dict[str, Any]) -> None:
+def _begin(folder: RunFolder, dataset: Dataset, record: dict[str, Any]) -> None:
     """Write what `report` needs. The same search's earlier results stay usable until they are replaced."""
     with folder.locked():
-        earlier = folder.claim(problem.identity)
-        if earlier and _question_of(earlier) == _question_of(record):
+        earlier = folder.check_belongs_to(dataset.identity)
+        if earlier and _search_of(earlier) == _search_of(record):
             say(f"Resuming the search in {folder.path}; finished fits are not repeated.")
         else:
             if earlier:
-                folder.set_aside()
+                folder.archive_results()
             folder.write_record(record | {"previous_search": folder.latest_search()})
-        write_rows(problem.development, folder.development)
-        write_rows(problem.sealed, folder.sealed)
+        write_rows(dataset.development, folder.development)
+        write_rows(dataset.sealed, folder.sealed)
 
 
-def _question_of(record: Mapping[str, Any]) -> tuple[Any, ...]:
+def _search_of(record: Mapping[str, Any]) -> tuple[Any, ...]:
     return record["design"], record["reading"]["missing"], record["reading"]["not_missing"]
 
 
-def _fit(search: Any, rows: Rows, design: Design) -> None:
+def _fit(search: Any, rows: LabelledRows, spec: SearchSpec) -> None:
     try:
-        search.fit(rows.X, design.target.encode(rows.y), **rows.fit_params)
+        search.fit(rows.X, spec.target.encode(rows.y), **rows.fit_params)
     except (ValueError, TypeError) as error:
         if hasattr(search, "best_params_"):
             raise UserError(f"The winner could not be fitted on all the unsealed rows: {error}") from error
@@ -115,21 +116,21 @@ def _fit(search: Any, rows: Rows, design: Design) -> None:
         raise
 
 
-def _winner(search: Any, design: Design) -> dict[str, Any]:
-    (recipe,) = recipes_of([search.best_params_], design)
-    return {"model": recipe.name, "settings": plain(settings_of(search.best_params_))}
+def _winner(search: Any, spec: SearchSpec) -> dict[str, Any]:
+    (model_spec,) = models_of([search.best_params_], spec)
+    return {"model": model_spec.name, "settings": to_plain(settings_of(search.best_params_))}
 
 
-def _publish(summary: Summary, model: Pipeline) -> Summary:
+def _publish(summary: RunSummary, model: Pipeline) -> RunSummary:
     """Write the results. Earlier ones are replaced only by their equals, whose nested score then still holds."""
     folder = summary.folder
     with folder.locked():
-        earlier, result = folder.read_record(), plain(summary.to_json())
+        earlier, result = folder.read_record(), to_plain(summary.to_json())
         nested = result["nested"] or earlier.get("nested")
         if "winner" in earlier:
-            is_equal = all(earlier["result"][name] == result[name] for name in _OUTCOME)
+            is_equal = all(earlier["result"][name] == result[name] for name in _RESULT_KEYS)
             if not is_equal or earlier.get("nested", nested) != nested:
-                folder.set_aside()
+                folder.archive_results()
                 folder.write_record({name: item for name, item in summary.record.items() if name != "winner"})
             elif nested:
                 summary = replace(summary, record={**summary.record, "nested": nested})
@@ -140,9 +141,9 @@ def _publish(summary: Summary, model: Pipeline) -> Summary:
     return summary
 
 
-def _nested_scores(search: Any, rows: Rows, design: Design) -> dict[str, float]:
+def _nested_scores(search: Any, rows: LabelledRows, spec: SearchSpec) -> dict[str, float]:
     say("Repeating the whole search inside each fold, to measure its optimism.")
-    nested = foldwise.nested_cv(search, rows.X, design.target.encode(rows.y), cv=design.splitter, groups=rows.groups)
+    nested = foldwise.nested_cv(search, rows.X, spec.target.encode(rows.y), cv=spec.splitter, groups=rows.groups)
     return {name: float(getattr(nested, name)) for name in ("mean", "tuning_score", "optimism")}
 
 

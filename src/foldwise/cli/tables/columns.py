@@ -11,10 +11,17 @@ import numpy as np
 import pandas as pd
 
 from foldwise.cli.messages import UserError, counted, listed, option, quoted, say
-from foldwise.cli.options import DateOrder, DecimalMark, Reading
-from foldwise.cli.tables.layout import Table
-from foldwise.cli.tables.notations import are_plain, read_dates, read_numbers
-from foldwise.cli.tables.spellings import UNSEEN, apply, category_steps, spelling_steps
+from foldwise.cli.options import DateOrder, DecimalMark, FileOptions
+from foldwise.cli.tables.layout import TextTable
+from foldwise.cli.tables.notations import (
+    UNSEEN,
+    apply,
+    are_plain,
+    category_steps,
+    read_dates,
+    read_numbers,
+    spelling_steps,
+)
 
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 # These can be categories, but among numbers or dates they stand for a gap.
@@ -32,7 +39,7 @@ _POINT_OR_THOUSANDS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 _QUANTITY = r"[<>~]? ?-?\d[\d.,]* ?[^\d\s]{0,8}"
 
 
-class Kind(StrEnum):
+class ColumnKind(StrEnum):
     NUMBER = "number"
     CATEGORY = "category"
     TEXT = "text"
@@ -40,11 +47,11 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnSpec:
     """What tuning learnt of a column, so that later files are read alike."""
 
     name: str
-    kind: Kind
+    kind: ColumnKind
     notation: str | None = None
     categories: Sequence[str] = ()
 
@@ -52,63 +59,63 @@ class Column:
 class ColumnReader:
     """Reads the columns of one table, whose notation of numbers and dates it works out."""
 
-    def __init__(self, table: Table, reading: Reading, also_missing: Sequence[str] = ()) -> None:
+    def __init__(self, table: TextTable, file_options: FileOptions, also_missing: Sequence[str] = ()) -> None:
         self._table = table
         self._also_missing = also_missing
-        self._reading = reading
+        self._options = file_options
 
     def filled(self, name: str) -> pd.Series:
         """Give the cells of a column that are not marked as missing."""
         cells = self._table.cells[name]
-        markers = {*MISSING, *(marker.strip().lower() for marker in self._reading.missing)}
+        markers = {*MISSING, *(marker.strip().lower() for marker in self._options.missing)}
         is_marked = cells.str.lower().isin(markers) | cells.isin(self._also_missing)
-        return cells[~is_marked | cells.isin(self._reading.not_missing)]
+        return cells[~is_marked | cells.isin(self._options.not_missing)]
 
     def valued(self, name: str) -> pd.Series:
         """Give the cells that hold a value, were the column one of numbers or dates."""
         cells = self.filled(name)
         return cells[~cells.str.lower().isin(NO_VALUE)]
 
-    def kind(self, name: str) -> Kind:
+    def kind(self, name: str) -> ColumnKind:
         """Type a column by what most of its cells are. `read` then objects to the others."""
         sample = _sample(self.valued(name))
         if are_plain(sample).sum() > _MOSTLY * len(sample) or _is_mostly(_as_numbers, sample):
-            return Kind.NUMBER
+            return ColumnKind.NUMBER
         if _is_mostly(_as_dates, sample):
-            return Kind.DATE
-        return Kind.TEXT if _is_text(self.filled(name)) else Kind.CATEGORY
+            return ColumnKind.DATE
+        return ColumnKind.TEXT if _is_text(self.filled(name)) else ColumnKind.CATEGORY
 
-    def infer(self, name: str) -> Column:
+    def infer(self, name: str) -> ColumnSpec:
         kind = self.kind(name)
-        if kind is Kind.NUMBER:
-            return Column(name, kind, self._decimal_mark(name))
-        if kind is Kind.DATE:
-            return Column(name, kind, self._date_order(name))
+        if kind is ColumnKind.NUMBER:
+            return ColumnSpec(name, kind, self._decimal_mark(name))
+        if kind is ColumnKind.DATE:
+            return ColumnSpec(name, kind, self._date_order(name))
         sample = _sample(self.valued(name))
         if _resembles_numbers(sample):
             say(f"{quoted(name)} is not read as numbers, since it holds {listed(_not_numbers(sample), 3)}.")
-        if kind is Kind.TEXT:
-            return Column(name, kind, PROSE if sample.str.count(r"\w\w\s+").mean() >= 5 else None)
+        if kind is ColumnKind.TEXT:
+            return ColumnSpec(name, kind, PROSE if sample.str.count(r"\w\w\s+").mean() >= 5 else None)
         return self.as_category(name)
 
-    def as_category(self, name: str) -> Column:
+    def as_category(self, name: str) -> ColumnSpec:
         """Take a column's values as categories, each in its commonest spelling."""
         spellings: dict[str, str] = {}
         values = [value for value, _ in Counter(self.filled(name).tolist()).most_common()]
         for value, key in zip(values, apply(spelling_steps(values), values), strict=True):
             if (usual := spellings.setdefault(key, value)) != value:
                 say(f"In {quoted(name)}, {quoted(value)} counts as {quoted(usual)}.")
-        return Column(name, Kind.CATEGORY, categories=sorted(spellings.values()))
+        return ColumnSpec(name, ColumnKind.CATEGORY, categories=sorted(spellings.values()))
 
-    def read(self, column: Column) -> pd.Series:
+    def read(self, column: ColumnSpec) -> pd.Series:
         """Read a column's cells as its type. A filled cell never becomes a missing value."""
         lines = self._table.cells.index
-        if column.kind is Kind.TEXT:
+        if column.kind is ColumnKind.TEXT:
             return self.filled(column.name).reindex(lines, fill_value="").astype(object)
-        if column.kind is Kind.CATEGORY:
+        if column.kind is ColumnKind.CATEGORY:
             return self._categories(column).reindex(lines, fill_value="").astype(object)
         cells = self.valued(column.name)
-        if column.kind is Kind.NUMBER:
+        if column.kind is ColumnKind.NUMBER:
             values = read_numbers(cells, self._decimal_mark(column.name, column.notation))
         else:
             values = read_dates(cells, self._date_order(column.name, column.notation))
@@ -116,7 +123,7 @@ class ColumnReader:
             raise _unreadable(column, cells[values.isna()])
         return values.reindex(lines)
 
-    def _categories(self, column: Column) -> pd.Series:
+    def _categories(self, column: ColumnSpec) -> pd.Series:
         cells = self.filled(column.name)
         values = list(cells.unique())
         usual = dict(zip(values, apply(category_steps(column.categories), values), strict=True))
@@ -125,8 +132,8 @@ class ColumnReader:
         return cells.map(usual).astype(object)
 
     def _decimal_mark(self, name: str, known: str | None = None) -> DecimalMark:
-        if self._reading.decimal:
-            return self._reading.decimal
+        if self._options.decimal:
+            return self._options.decimal
         if known == DecimalMark.POINT and self._table.delimiter == ",":
             return DecimalMark.POINT
         cells = self.valued(name)
@@ -146,17 +153,17 @@ class ColumnReader:
     def _usual_decimal_mark(self, cells: pd.Series) -> DecimalMark | None:
         """Settle cells such as 1.234, which can be read either way, by the rest of the file."""
         if not cells.str.contains(",").any() and self._table.delimiter != ";":
-            return None if self._proven_marks == {DecimalMark.COMMA} else DecimalMark.POINT
-        return next(iter(self._proven_marks)) if len(self._proven_marks) == 1 else None
+            return None if self._unambiguous_marks == {DecimalMark.COMMA} else DecimalMark.POINT
+        return next(iter(self._unambiguous_marks)) if len(self._unambiguous_marks) == 1 else None
 
     @cached_property
-    def _proven_marks(self) -> set[DecimalMark]:
+    def _unambiguous_marks(self) -> set[DecimalMark]:
         columns = (_as_numbers(_sample(self.valued(name))) for name in self._table.cells)
         return {mark for readings in columns if _share_read(readings) >= _MOSTLY and (mark := _best(readings))}
 
     def _date_order(self, name: str, known: str | None = None) -> Any:
-        if self._reading.dates:
-            return self._reading.dates
+        if self._options.dates:
+            return self._options.dates
         cells = self.valued(name).drop_duplicates()
         readings = _as_dates(cells[~cells.str.match(r"\d{4}")])
         if order := _best(readings) or known:
@@ -230,10 +237,10 @@ def _ambiguous(name: str, cells: pd.Series, line: int, flag: str, readings: Mapp
     return UserError(f"Line {line}: {quoted(cells[line])} in {quoted(name)} can be read two ways. Give {choices}.")
 
 
-def _unreadable(column: Column, cells: pd.Series) -> UserError:
+def _unreadable(column: ColumnSpec, cells: pd.Series) -> UserError:
     value = cells.iloc[0]
     others = f" (nor can {counted(len(cells) - 1, 'other cell')})" if len(cells) > 1 else ""
-    notation = "--decimal" if column.kind is Kind.NUMBER else "--dates"
+    notation = "--decimal" if column.kind is ColumnKind.NUMBER else "--dates"
     return UserError(
         f"Line {cells.index[0]}: {quoted(value)} in {quoted(column.name)} cannot be read as a {column.kind}"
         f"{others}. Correct it, set the notation with {notation}, or give {option('missing', value)} if it means "

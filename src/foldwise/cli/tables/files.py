@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from foldwise.cli.messages import UserError, listed, quoted, say, suggestion
-from foldwise.cli.options import Reading
+from foldwise.cli.options import FileOptions
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 50_000_000
@@ -29,7 +29,7 @@ _HEADER_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Cells:
+class FileCells:
     """A file's cells, indexed by line. A cell is null where its line ended early."""
 
     grid: pd.DataFrame
@@ -49,7 +49,7 @@ class Cells:
             return []
 
 
-def read_cells(path: Path, reading: Reading) -> Cells:
+def read_cells(path: Path, file_options: FileOptions) -> FileCells:
     """Read a delimited, Parquet or spreadsheet file, known by its content; ``-`` is standard input."""
     content = _read_bytes(path)
     if not content.strip():
@@ -57,8 +57,8 @@ def read_cells(path: Path, reading: Reading) -> Cells:
     if content.startswith(_PARQUET) and content.endswith(_PARQUET):
         return _parquet_cells(content)
     if content.startswith(_WORKBOOKS):
-        return _workbook_cells(content, reading.sheet)
-    return _delimited_cells(_decode(content, reading.encoding), reading.delimiter)
+        return _workbook_cells(content, file_options.sheet)
+    return _delimited_cells(_decode(content, file_options.encoding), file_options.delimiter)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -108,7 +108,7 @@ def _decode(content: bytes, encoding: str | None) -> str:
         ) from error
 
 
-def _delimited_cells(text: str, delimiter: str | None) -> Cells:
+def _delimited_cells(text: str, delimiter: str | None) -> FileCells:
     import clevercsv
 
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
@@ -120,7 +120,7 @@ def _delimited_cells(text: str, delimiter: str | None) -> Cells:
     # Tab-separated files often hold quotation marks as plain text.
     bare_quotes = delimiter == "\t" and '"' in sample and dialect is not None and dialect.quotechar != '"'
     grid = _grid(_records(text, delimiter, csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL))
-    return Cells(grid, delimiter, text=text[:_HEADER_CHARACTERS])
+    return FileCells(grid, delimiter, text=text[:_HEADER_CHARACTERS])
 
 
 def _records(text: str, delimiter: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:
@@ -151,7 +151,7 @@ def _grid(records: Iterable[tuple[int, list[str]]]) -> pd.DataFrame:
     return pd.concat(batches) if batches else pd.DataFrame()
 
 
-def _parquet_cells(content: bytes) -> Cells:
+def _parquet_cells(content: bytes) -> FileCells:
     import pyarrow
     import pyarrow.parquet
 
@@ -164,10 +164,10 @@ def _parquet_cells(content: bytes) -> Cells:
     frame = frame.loc[:, ~frame.columns.str.startswith("__index_level_")]  # pandas' own row labels
     names = list(frame.columns)
     grid = frame.astype(str).mask(frame.isna(), "").astype("string[pyarrow]")
-    return Cells(grid.set_axis(range(len(names)), axis=1).set_axis(range(1, len(grid) + 1)), names=names)
+    return FileCells(grid.set_axis(range(len(names)), axis=1).set_axis(range(1, len(grid) + 1)), names=names)
 
 
-def _workbook_cells(content: bytes, sheet_name: str | None) -> Cells:
+def _workbook_cells(content: bytes, sheet_name: str | None) -> FileCells:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -177,7 +177,7 @@ def _workbook_cells(content: bytes, sheet_name: str | None) -> Cells:
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise UserError(f"Cannot read the file as a workbook: {error}. Save it as xlsx or CSV.") from error
-    return Cells(_grid(enumerate(([_as_text(cell) for cell in row] for row in rows), start=1)))
+    return FileCells(_grid(enumerate(([_as_text(cell) for cell in row] for row in rows), start=1)))
 
 
 def _choose_sheet(workbook: Any, wanted: str | None) -> Any:

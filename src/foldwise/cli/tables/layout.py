@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.cli.messages import UserError, counted, listed, quoted, say, suggestion
-from foldwise.cli.options import Reading
+from foldwise.cli.options import FileOptions
 from foldwise.cli.tables.files import read_cells
 
 _TOP_LINES = 200
@@ -21,7 +21,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Named columns of trimmed text, indexed by the file's line numbers."""
 
     cells: pd.DataFrame
@@ -55,20 +55,20 @@ class Table:
             f"{names[0]} to {names[-1]}. Use one of those or 'last', or give the header's line with --header."
         )
 
-    def rows(self, chosen: pd.Series | np.ndarray) -> "Table":
+    def rows(self, chosen: pd.Series | np.ndarray) -> "TextTable":
         return replace(self, cells=self.cells[chosen])
 
-    def without_empty_rows(self) -> "Table":
+    def without_empty_rows(self) -> "TextTable":
         return self.rows(_filled(self.cells).any(axis=1))
 
 
-def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
+def read_table(path: Path, file_options: FileOptions, expected: Collection[str] = ()) -> TextTable:
     """Read the table in a file. Column names that are `expected` help to find its header."""
-    source = read_cells(path, reading)
+    source = read_cells(path, file_options)
     grid = _without_margins(source.grid.apply(_trimmed))
     names = headers = source.names
     if names is None:
-        line, grid = _split_header(grid, reading.header, expected)
+        line, grid = _split_header(grid, file_options.header, expected)
         if line:
             names, headers = list(_trimmed(source.grid.loc[line]).fillna("")), source.headers(line)
             grid = _without_total(_without_repeated_headers(grid, names))
@@ -80,7 +80,7 @@ def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> 
     cells = _named(grid.fillna(""), names)
     used = [bool(name) or filled for name, filled in zip(names or repeat(""), _filled(grid).any(), strict=False)]
     as_in_pandas = dict(zip(cells, headers or (), strict=False))
-    return Table(cells.loc[:, used], source.delimiter, names is not None, as_in_pandas)
+    return TextTable(cells.loc[:, used], source.delimiter, names is not None, as_in_pandas)
 
 
 def _trimmed(cells: pd.Series) -> pd.Series:

@@ -1,14 +1,25 @@
-"""The ways in which people write numbers and dates. Each reader gives null for a cell it cannot read."""
+"""The ways in which people write numbers, dates and categories.
 
+Dates and categories are cleaned by steps made of library functions alone, so that a saved model can hold them too.
+"""
+
+import operator
 import re
+import unicodedata
 import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from foldwise.cli.options import DateOrder, DecimalMark
-from foldwise.cli.tables.spellings import Step, substitute
 
+CleaningStep = Callable[[Any], Any]
+# Cells are trimmed, so no category can clash with this.
+UNSEEN = " unseen"
 _MARKS = {DecimalMark.POINT: (".", ","), DecimalMark.COMMA: (",", ".")}
 _TIME = r"(?:,?[ T]\d{1,2}:\d\d.*)?"
 _YEAR_FIRST = rf"\d{{4}}(?:[-/.]\d\d?[-/.]\d\d?{_TIME}|-(?:0[1-9]|1[0-2]))"
@@ -17,6 +28,65 @@ _MONTH_NAMED = rf"(?:\d\d?[- ]{_MONTH}[- ,]+(?:\d\d)?|{_MONTH}[- ](?:\d\d?,? )?\
 # A short year needs slashes or padding, or version numbers such as 1.2.10 would pass.
 _YEAR_LAST = rf"(?:\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d){_TIME}"
 _MONTH_FIRST = r"(?:0?[1-9]|1[0-2])/"
+
+
+def each(function: Callable[..., Any], *arguments: Any) -> CleaningStep:
+    return partial(map, partial(function, *arguments))
+
+
+def substitute(pattern: str, replacement: str) -> CleaningStep:
+    return each(re.sub, pattern, replacement)
+
+
+def apply(steps: Iterable[CleaningStep], cells: Iterable[str]) -> list[str]:
+    return list(map(str, reduce(lambda values, step: step(values), steps, cells)))
+
+
+# What pandas or a spreadsheet drops from a cell that it takes for a number or a date: +01.50 becomes 1.5.
+_AS_PARSED = (
+    substitute(r"^(?:\+|(-))?0*(\d+)(?:(\.\d*[1-9])0*|\.0*)?$", r"\1\2\3"),
+    substitute(r"^(-?)(\.\d*[1-9])0*$", r"\g<1>0\2"),
+    substitute(r"(?<=\d) 00:00:00$", ""),
+)
+
+
+def spelling_steps(values: Iterable[str]) -> list[CleaningStep]:
+    """Equate what differs only as typists and spreadsheets make it: TRUE and True, 1.0 and 1."""
+    letters = {letter for value in values if len(value) <= 2 for letter in value + value.upper()}
+    capital = "[A-Z" + "".join(sorted(filter(str.isupper, letters))) + "]"
+    return [
+        each(unicodedata.normalize, "NFKC"),
+        substitute(r"\s+", " "),
+        substitute(r"^(-?\d+)\.0$", r"\1"),
+        # In short codes, letter case can carry meaning, so the places of their capitals are noted.
+        substitute(rf"^(?!(?i:no)$)(?=.?{capital})(?:({capital})|.)(?:({capital})|.)?$", r"\g<0>\t\1\t\2"),
+        list,
+        partial(np.asarray, dtype=str),
+        np.strings.lower,
+        substitute(r"(?<=..)\.$", ""),
+        substitute("ß", "ss"),
+    ]
+
+
+def survive_parsing(categories: Sequence[str]) -> bool:
+    """Tell whether categories stay apart when read as numbers, as 01 and 1 do not."""
+    return len(set(apply(_AS_PARSED, map(_parsed, categories)))) == len(categories)
+
+
+def category_steps(categories: Sequence[str]) -> list[CleaningStep]:
+    """Turn each cell into the category that it spells, or into `UNSEEN`. An empty one stays so."""
+    steps = spelling_steps(categories)
+    spelt = {category: category for category in ("", *categories)}
+    if survive_parsing(categories):
+        steps += _AS_PARSED
+        truths = {"1" if name.lower() == "true" else "0": name for name in spelt if name.lower() in ("true", "false")}
+        spelt = truths | {_parsed(category): category for category in categories} | spelt
+    by_key = defaultdict(partial(str, UNSEEN), zip(apply(steps, spelt), spelt.values(), strict=True))
+    return [*steps, each(operator.getitem, by_key)]
+
+
+def _parsed(category: str) -> str:
+    return str(float(category)) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", category) else category
 
 
 def read_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
@@ -60,7 +130,7 @@ def read_dates(cells: pd.Series, order: DateOrder) -> pd.Series:
     return dates.dt.tz_localize(None).astype("datetime64[us]")
 
 
-def month_first_steps(order: str | None) -> list[Step]:
+def month_first_steps(order: str | None) -> list[CleaningStep]:
     """Rewrite dates for pandas as `read_dates` does, and spoil those at which it would guess, so that it raises."""
     year_last = f"|(?={_MONTH_FIRST}){_YEAR_LAST}" if order else ""
     return [

@@ -131,7 +131,7 @@ class Checkpoint:
                 "it are saved, but never reused. To resume, let your code use plain values in its place.",
                 stacklevel=2,
             )
-        return found.content + found.surroundings + (uuid4().hex if found.unhashable else "")
+        return found.content + found.dependencies + (uuid4().hex if found.unhashable else "")
 
     def _save(self, splits: Sequence[Split]) -> list[str]:
         positions = np.arange(count_rows(self._job.X))

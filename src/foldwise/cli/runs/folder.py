@@ -15,8 +15,8 @@ import pandas as pd
 import psutil
 from filelock import FileLock, Timeout
 
+from foldwise.cli.data.splits import LabelledRows
 from foldwise.cli.messages import UserError, listed, say
-from foldwise.cli.sealing import Rows
 from foldwise.store import Store, StoreError, fingerprint
 
 FORMAT = 1
@@ -118,7 +118,7 @@ class RunFolder:
             except StoreError:
                 return None
 
-    def claim(self, data: Mapping[str, Any]) -> dict[str, Any] | None:
+    def check_belongs_to(self, data: Mapping[str, Any]) -> dict[str, Any] | None:
         """Make sure that the folder is free or holds this very data. Give its record, if it has one."""
         if not self.record.exists():
             if foreign := [path.name for path in self.files if path.exists()]:
@@ -133,7 +133,7 @@ class RunFolder:
             )
         return record
 
-    def set_aside(self) -> None:
+    def archive_results(self) -> None:
         """Move a search's results, if it has any, out of the way of the next search on the same rows."""
         if "winner" not in self.read_record() and not any(path.exists() for path in self._outputs):
             return
@@ -151,13 +151,13 @@ class RunFolder:
         return self.report, self.results, self.model
 
 
-def write_rows(rows: Rows, path: Path) -> None:
+def write_rows(rows: LabelledRows, path: Path) -> None:
     groups = {} if rows.groups is None else {_GROUPS: rows.groups}
     with replacing(path) as temporary:
         pd.concat([rows.X, pd.DataFrame({_TARGET: rows.y, **groups})], axis=1).to_parquet(temporary, index=True)
 
 
-def read_rows(path: Path) -> Rows:
+def read_rows(path: Path) -> LabelledRows:
     try:
         frame = pd.read_parquet(path)
     except (OSError, ValueError) as error:
@@ -165,7 +165,7 @@ def read_rows(path: Path) -> Rows:
     frame = frame.astype({name: object for name in frame if pd.api.types.is_string_dtype(frame[name])})
     groups = frame.pop(_GROUPS).to_numpy() if _GROUPS in frame else None
     y = frame.pop(_TARGET)
-    return Rows(frame, y, groups)
+    return LabelledRows(frame, y, groups)
 
 
 @contextmanager

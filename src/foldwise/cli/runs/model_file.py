@@ -10,10 +10,10 @@ from zipfile import ZIP_DEFLATED
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
-from foldwise.cli.design import PREPARE, Design
-from foldwise.cli.folder import RunFolder, read_rows, replacing
 from foldwise.cli.messages import UserError, listed, option, warn
-from foldwise.cli.standalone import on_typed_columns
+from foldwise.cli.models.search_spec import PREPARE, SearchSpec
+from foldwise.cli.runs.cleaning_steps import on_typed_columns
+from foldwise.cli.runs.folder import RunFolder, read_rows, replacing
 
 _LIBRARIES = ("scikit-learn", "skrub", "skops", "numpy", "scipy", "pandas")
 # What fitted models hold beyond scikit-learn's estimators, which skops trusts by itself.
@@ -110,18 +110,18 @@ def _load(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) ->
 
 
 def _refit(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str], reason: str) -> Pipeline:
-    design, winner = trusted_design(folder, record, trust), record["winner"]
+    spec, winner = trusted_spec(folder, record, trust), record["winner"]
     _check_estimators(folder, winner["settings"], trust)
-    recipe = design.recipe_named(winner["model"])
+    model_spec = spec.model_named(winner["model"])
     warn(f"Cannot load {folder.model} ({reason}), so the model is fitted again from the record.")
     rows = read_rows(folder.development)
-    return design.pipeline(recipe, winner["settings"]).fit(rows.X, design.target.encode(rows.y))
+    return spec.pipeline(model_spec, winner["settings"]).fit(rows.X, spec.target.encode(rows.y))
 
 
-def trusted_design(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> Design:
+def trusted_spec(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> SearchSpec:
     """Give a record's design for building, which imports the classes that it names."""
     _check_estimators(folder, record["design"]["recipes"], trust)
-    return Design.from_json(record["design"])
+    return SearchSpec.from_json(record["design"])
 
 
 def _check_estimators(folder: RunFolder, described: Any, trust: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from foldwise.cli.tables.columns import PROSE, Column, Kind
+from foldwise.cli.tables.columns import PROSE, ColumnKind, ColumnSpec
 
 _MAX_INDICATORS = 50
 
@@ -24,24 +24,24 @@ class Preparation(StrEnum):
     """Numbers as they are and one code for each category: for trees."""
 
 
-def preparer(preparation: Preparation, columns: Sequence[Column], seed: int) -> ColumnTransformer:
+def make_preprocessor(preparation: Preparation, columns: Sequence[ColumnSpec], seed: int) -> ColumnTransformer:
     """Build the encoders. Types are settled beforehand, so that no fold guesses them anew."""
-    names = {kind: [column.name for column in columns if column.kind is kind] for kind in Kind}
+    names = {kind: [column.name for column in columns if column.kind is kind] for kind in ColumnKind}
     branches: list[tuple[str, Any, Any]] = [
-        ("numbers", _numbers(preparation), names[Kind.NUMBER]),
-        ("categories", _categories(preparation), names[Kind.CATEGORY]),
+        ("numbers", _numbers(preparation), names[ColumnKind.NUMBER]),
+        ("categories", _categories(preparation), names[ColumnKind.CATEGORY]),
     ]
     for position, column in enumerate(columns):
-        if column.kind is Kind.DATE:
+        if column.kind is ColumnKind.DATE:
             branches.append((f"date_{position}", _date(preparation), column.name))
-        elif column.kind is Kind.TEXT:
+        elif column.kind is ColumnKind.TEXT:
             branches.append((f"text_{position}", _text(preparation, column, seed), column.name))
-    keeps_words = preparation is Preparation.SPARSE and bool(names[Kind.TEXT])
+    keeps_words = preparation is Preparation.SPARSE and bool(names[ColumnKind.TEXT])
     return ColumnTransformer([branch for branch in branches if branch[2]], sparse_threshold=float(keeps_words))
 
 
 def _numbers(preparation: Preparation) -> Pipeline:
-    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    imputer = SimpleImputer(search_options="median", add_indicator=True, keep_empty_features=True)
     return make_pipeline(imputer) if preparation is Preparation.ORDINAL else make_pipeline(imputer, StandardScaler())
 
 
@@ -58,7 +58,7 @@ def _date(preparation: Preparation) -> Pipeline:
     return make_pipeline(DatetimeEncoder(add_weekday=True, periodic_encoding=periodic), _numbers(preparation))
 
 
-def _text(preparation: Preparation, column: Column, seed: int) -> Any:
+def _text(preparation: Preparation, column: ColumnSpec, seed: int) -> Any:
     from skrub import StringEncoder
 
     terms = {"analyzer": "word", "ngram_range": (1, 1)}

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise.cli.messages import UserError, counted, listed, quoted, say, suggestion
-from foldwise.cli.options import Task
-from foldwise.cli.tables.columns import Column, ColumnReader, Kind
+from foldwise.cli.options import TaskType
+from foldwise.cli.tables.columns import ColumnKind, ColumnReader, ColumnSpec
 
 MAX_CLASSES = 200
 _POSITIVE_LABELS = ("1", "yes", "y", "true", "positive")
@@ -29,7 +29,7 @@ class Target:
     """`labels` are the classes as the file spells them, and `classes` the same as the model knows them."""
 
     name: str
-    task: Task
+    task: TaskType
     labels: Sequence[str] = ()
     classes: Sequence[Any] = ()
 
@@ -45,12 +45,12 @@ class Target:
         return list(self.labels)
 
     def encode(self, values: pd.Series) -> np.ndarray:
-        if self.task is Task.REGRESSION:
+        if self.task is TaskType.REGRESSION:
             return values.to_numpy(float)
         return np.asarray(self.classes)[pd.Index(self.labels).get_indexer(values)]
 
     def decode(self, predictions: np.ndarray) -> np.ndarray:
-        if self.task is Task.REGRESSION:
+        if self.task is TaskType.REGRESSION:
             return predictions
         return np.asarray(self.labels, dtype=object)[pd.Index(self.classes).get_indexer(predictions)]
 
@@ -67,7 +67,7 @@ class Target:
 def has_target(reader: ColumnReader, cells: pd.Series) -> np.ndarray:
     """Mark the rows that have a target, and count the others aloud."""
     name = str(cells.name)
-    given = reader.valued(name) if reader.kind(name) is Kind.NUMBER else reader.filled(name)
+    given = reader.valued(name) if reader.kind(name) is ColumnKind.NUMBER else reader.filled(name)
     if given.empty:
         raise UserError(f"The target {quoted(name)} has no values.")
     lacking = cells.drop(given.index)
@@ -78,29 +78,29 @@ def has_target(reader: ColumnReader, cells: pd.Series) -> np.ndarray:
     return cells.index.isin(given.index)
 
 
-def read_target(reader: ColumnReader, name: str, task: Task | None) -> tuple[Target, pd.Series]:
+def read_target(reader: ColumnReader, name: str, task: TaskType | None) -> tuple[Target, pd.Series]:
     """Read the target's values, as numbers or as labels, and infer the task unless it is given."""
-    if (task or _infer_task(reader, name)) is Task.REGRESSION:
+    if (task or _infer_task(reader, name)) is TaskType.REGRESSION:
         if not reader.filled(name).str.contains(r"\d").any():
             examples = listed(reader.filled(name).unique(), 3)
             raise UserError(f"Regression needs numbers, and {quoted(name)} holds {examples}. Leave out --task.")
-        values = reader.read(Column(name, Kind.NUMBER))
+        values = reader.read(ColumnSpec(name, ColumnKind.NUMBER))
         if values.nunique() < 2:
             raise UserError(f"The target {quoted(name)} is {values.iloc[0]:g} in every row: nothing to predict.")
-        return Target(name, Task.REGRESSION), values
+        return Target(name, TaskType.REGRESSION), values
     column = reader.as_category(name)
     _check_class_count(name, column.categories)
     return _classes(name, list(column.categories)), reader.read(column)
 
 
-def _infer_task(reader: ColumnReader, name: str) -> Task:
+def _infer_task(reader: ColumnReader, name: str) -> TaskType:
     counts = reader.filled(name).value_counts()
-    if len(counts) <= 2 or reader.kind(name) is not Kind.NUMBER:
-        return Task.CLASSIFICATION
+    if len(counts) <= 2 or reader.kind(name) is not ColumnKind.NUMBER:
+        return TaskType.CLASSIFICATION
     is_whole = counts.index.str.fullmatch(r"[-+]?\d+([.,]0)?|\D.*|\d+\D+").all()
     # A scale of many steps with rare ends is better served as a number.
     is_few = len(counts) <= 5 or (len(counts) <= 10 and counts.min() >= 10)
-    return Task.CLASSIFICATION if is_whole and is_few else Task.REGRESSION
+    return TaskType.CLASSIFICATION if is_whole and is_few else TaskType.REGRESSION
 
 
 def _check_class_count(name: str, labels: Sequence[str]) -> None:
@@ -120,8 +120,8 @@ def _are_whole(labels: Sequence[str]) -> bool:
 def _classes(name: str, labels: list[str]) -> Target:
     if _are_whole(labels):
         labels.sort(key=float)
-        return Target(name, Task.CLASSIFICATION, labels, [int(float(label)) for label in labels])
-    target = Target(name, Task.CLASSIFICATION, labels, labels)
+        return Target(name, TaskType.CLASSIFICATION, labels, [int(float(label)) for label in labels])
+    target = Target(name, TaskType.CLASSIFICATION, labels, labels)
     # The saved model gives truth values and fractions by their position.
     return target if target.values == labels else replace(target, classes=list(range(len(labels))))
 
@@ -129,7 +129,7 @@ def _classes(name: str, labels: list[str]) -> Target:
 def choose_scoring(wanted: str | None, target: Target) -> str:
     """Give scikit-learn's name for the metric, checked against the task."""
     if wanted is None:
-        if target.task is Task.REGRESSION:
+        if target.task is TaskType.REGRESSION:
             return "neg_root_mean_squared_error"
         return "roc_auc" if len(target.labels) == 2 else "balanced_accuracy"
     names = _scorer_names()
@@ -154,7 +154,7 @@ def _scorer_names() -> dict[str, str]:
 
 def _check_suits(scoring: str, target: Target) -> None:
     measures_numbers = bool(re.search("error|deviance|variance|^r2$", scoring))
-    if measures_numbers != (target.task is Task.REGRESSION):
+    if measures_numbers != (target.task is TaskType.REGRESSION):
         raise UserError(f"The metric {scoring} does not measure {target.task}. Change --scoring, or set --task.")
     if len(target.labels) > 2 and scoring in ("roc_auc", "f1", "precision", "recall", "jaccard"):
         instead = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.cli.data.dataset import Dataset
 from foldwise.cli.messages import UserError, quoted, say, suggestion
-from foldwise.cli.options import Task
-from foldwise.cli.preparation import Preparation
-from foldwise.cli.problem import Problem
-from foldwise.cli.recipes import Recipe, Space, Span
-from foldwise.cli.tables.columns import Kind
+from foldwise.cli.models.model_spec import ModelSpec, NumericRange, Space
+from foldwise.cli.models.preprocessing import Preparation
+from foldwise.cli.options import TaskType
+from foldwise.cli.tables.columns import ColumnKind
 from foldwise.compat.releases import SINCE_1_10
 
-DEMO = Recipe(
+DEMO = ModelSpec(
     "svm",
     "sklearn.svm.SVC",
     Preparation.SCALED,
-    space={"C": Span(1e-2, 1e3, 6, log=True), "gamma": Span(1e-4, 1e1, 6, log=True)},
+    space={"C": NumericRange(1e-2, 1e3, 6, log=True), "gamma": NumericRange(1e-4, 1e1, 6, log=True)},
 )
 
 
 @dataclass(frozen=True)
-class Profile:
+class DataProfile:
     """What the choice of models and of their ranges depends on."""
 
     classifies: bool
@@ -36,19 +36,19 @@ class Profile:
     weighting: dict[str, Any]
 
     @classmethod
-    def of(cls, problem: Problem, scoring: str) -> "Profile":
-        y, question = problem.development.y, problem.question
-        classifies = problem.target.task is Task.CLASSIFICATION
+    def of(cls, dataset: Dataset, scoring: str) -> "DataProfile":
+        y, options = dataset.development.y, dataset.options
+        classifies = dataset.target.task is TaskType.CLASSIFICATION
         counts = y.value_counts()
         # Balanced accuracy rewards models that give rare classes their due.
         is_skewed = scoring == "balanced_accuracy" and counts.max() > 3 * counts.min()
-        is_uneven = problem.development.groups is not None
+        is_uneven = dataset.development.groups is not None
         return cls(
             classifies,
             n_rows=len(y),
-            n_columns=len(problem.columns),
-            smallest_training_set=len(y) // (2 * question.cv + 2 if is_uneven else 3),
-            has_text=any(column.kind is Kind.TEXT for column in problem.columns),
+            n_columns=len(dataset.columns),
+            smallest_training_set=len(y) // (2 * options.cv + 2 if is_uneven else 3),
+            has_text=any(column.kind is ColumnKind.TEXT for column in dataset.columns),
             needs_probabilities=any(part in scoring for part in ("log_loss", "brier", "roc_auc_ov")),
             target_scale=1.0 if classifies else float(f"{y.std():.0e}") or 1.0,
             weighting={"class_weight": "balanced"} if is_skewed else {},
@@ -61,53 +61,53 @@ class Profile:
         return [size for size in sizes if size <= self.smallest_training_set] or [1]
 
 
-def _linear(data: Profile) -> Recipe:
+def _linear(data: DataProfile) -> ModelSpec:
     preparation = Preparation.SPARSE if data.has_text else Preparation.SCALED
     if not data.classifies:
-        return Recipe(
-            "linear", "sklearn.linear_model.Ridge", preparation, space={"alpha": Span(1e-3, 1e4, 8, log=True)}
+        return ModelSpec(
+            "linear", "sklearn.linear_model.Ridge", preparation, space={"alpha": NumericRange(1e-3, 1e4, 8, log=True)}
         )
     fixed = {"max_iter": 2000, **data.weighting}
-    return Recipe(
+    return ModelSpec(
         "linear",
         "sklearn.linear_model.LogisticRegression",
         preparation,
         fixed,
-        {"alpha" if SINCE_1_10 else "C": Span(1e-3, 1e3, 7, log=True)},
+        {"alpha" if SINCE_1_10 else "C": NumericRange(1e-3, 1e3, 7, log=True)},
     )
 
 
-def _knn(data: Profile) -> Recipe:
+def _knn(data: DataProfile) -> ModelSpec:
     space: Space = {
         "n_neighbors": data.below_a_fold([1, 2, 4, 8, 16, 32, 64, 128]),
         "weights": ["uniform", "distance"],
     }
-    return Recipe("knn", data.estimator("neighbors.KNeighbors"), Preparation.SCALED, space=space)
+    return ModelSpec("knn", data.estimator("neighbors.KNeighbors"), Preparation.SCALED, space=space)
 
 
-def _svm(data: Profile) -> Recipe:
+def _svm(data: DataProfile) -> ModelSpec:
     # SVR's penalty and margin are in the target's units.
     unit = data.target_scale
-    space = {"C": Span(0.1 * unit, 100 * unit, 4, log=True), "gamma": Span(1e-4, 1.0, 5, log=True)}
+    space = {"C": NumericRange(0.1 * unit, 100 * unit, 4, log=True), "gamma": NumericRange(1e-4, 1.0, 5, log=True)}
     if data.classifies:
-        return Recipe("svm", "sklearn.svm.SVC", Preparation.SCALED, data.weighting, space)
-    return Recipe("svm", "sklearn.svm.SVR", Preparation.SCALED, {"epsilon": unit / 10}, space)
+        return ModelSpec("svm", "sklearn.svm.SVC", Preparation.SCALED, data.weighting, space)
+    return ModelSpec("svm", "sklearn.svm.SVR", Preparation.SCALED, {"epsilon": unit / 10}, space)
 
 
-def _tree(data: Profile) -> Recipe:
+def _tree(data: DataProfile) -> ModelSpec:
     space: Space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": data.below_a_fold([1, 4, 16, 64, 256])}
-    return Recipe("tree", data.estimator("tree.DecisionTree"), Preparation.ORDINAL, data.weighting, space)
+    return ModelSpec("tree", data.estimator("tree.DecisionTree"), Preparation.ORDINAL, data.weighting, space)
 
 
-def _forest(data: Profile) -> Recipe:
+def _forest(data: DataProfile) -> ModelSpec:
     # On long tables, leaves of single rows are slow to grow and make a model of gigabytes.
     leaves = [1, 3, 9, 27, 81] if data.n_rows <= 10_000 else [3, 9, 27, 81]
     space: Space = {"min_samples_leaf": data.below_a_fold(leaves), "max_features": ["sqrt", 0.5]}
     fixed = {"n_estimators": 100, **data.weighting}
-    return Recipe("forest", data.estimator("ensemble.RandomForest"), Preparation.ORDINAL, fixed, space)
+    return ModelSpec("forest", data.estimator("ensemble.RandomForest"), Preparation.ORDINAL, fixed, space)
 
 
-def _boosting(data: Profile) -> Recipe:
+def _boosting(data: DataProfile) -> ModelSpec:
     leaves = [2, 4, 16] if data.n_rows < 3_000 else [2, 4, 16, 64]
     fixed = {
         "early_stopping": False,
@@ -115,10 +115,10 @@ def _boosting(data: Profile) -> Recipe:
         **data.weighting,
     }
     space = {"max_iter": [25, 50, 100, 200, 400], "max_leaf_nodes": leaves}
-    return Recipe("boosting", data.estimator("ensemble.HistGradientBoosting"), Preparation.ORDINAL, fixed, space)
+    return ModelSpec("boosting", data.estimator("ensemble.HistGradientBoosting"), Preparation.ORDINAL, fixed, space)
 
 
-_MODELS: dict[str, tuple[Callable[[Profile], Recipe], Callable[[Profile], bool]]] = {
+_MODELS: dict[str, tuple[Callable[[DataProfile], ModelSpec], Callable[[DataProfile], bool]]] = {
     "linear": (_linear, lambda data: True),
     "knn": (_knn, lambda data: data.n_rows <= 10_000),
     "svm": (_svm, lambda data: data.n_rows <= 2_500 and not data.needs_probabilities),
@@ -131,7 +131,7 @@ _MODELS: dict[str, tuple[Callable[[Profile], Recipe], Callable[[Profile], bool]]
 }
 
 
-def built_in(names: Sequence[str], data: Profile) -> list[Recipe]:
+def built_in(names: Sequence[str], data: DataProfile) -> list[ModelSpec]:
     """Give the named models, each once."""
     for name in names:
         if name.lower() not in _MODELS:
@@ -139,7 +139,7 @@ def built_in(names: Sequence[str], data: Profile) -> list[Recipe]:
     return [_MODELS[name][0](data) for name in dict.fromkeys(name.lower() for name in names)]
 
 
-def suited_to(data: Profile) -> list[Recipe]:
+def suited_to(data: DataProfile) -> list[ModelSpec]:
     """Give the models that repay their time on a table of this size."""
     if skipped := [name for name, (_, suits) in _MODELS.items() if not suits(data)]:
         say(f"Not tried, as unsuited to this size or metric (--model overrules): {', '.join(skipped)}.")

@@ -18,9 +18,9 @@ from sklearn.model_selection import (
     train_test_split,
 )
 
+from foldwise.cli.data.target import Target
 from foldwise.cli.messages import UserError, counted, quoted
-from foldwise.cli.options import Question, Task
-from foldwise.cli.target import Target
+from foldwise.cli.options import DataOptions, TaskType
 
 
 class Folding(StrEnum):
@@ -29,12 +29,12 @@ class Folding(StrEnum):
     TIME = "time"
 
     @classmethod
-    def of(cls, question: Question) -> "Folding":
-        return cls.TIME if question.time else cls.GROUPS if question.groups else cls.ROWS
+    def of(cls, options: DataOptions) -> "Folding":
+        return cls.TIME if options.time else cls.GROUPS if options.groups else cls.ROWS
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     """Features and target, indexed by position in the table. `groups` holds each row's group, or its rank in time."""
 
     X: pd.DataFrame
@@ -48,9 +48,9 @@ class Rows:
     def fit_params(self) -> dict[str, np.ndarray]:
         return {} if self.groups is None else {"groups": self.groups}
 
-    def take(self, positions: np.ndarray) -> "Rows":
+    def take(self, positions: np.ndarray) -> "LabelledRows":
         groups = None if self.groups is None else self.groups[positions]
-        return Rows(self.X.iloc[positions], self.y.iloc[positions], groups)
+        return LabelledRows(self.X.iloc[positions], self.y.iloc[positions], groups)
 
 
 class ChronologicalSplit(TimeSeriesSplit):
@@ -62,27 +62,27 @@ class ChronologicalSplit(TimeSeriesSplit):
             yield np.flatnonzero(ranks <= past[-1]), np.flatnonzero(np.isin(ranks, future))
 
 
-def seal(rows: Rows, question: Question, target: Target) -> tuple[np.ndarray, np.ndarray]:
+def split_off_test_rows(rows: LabelledRows, options: DataOptions, target: Target) -> tuple[np.ndarray, np.ndarray]:
     """Give the positions of the development rows, in the order to fold them, and of the sealed rows."""
     positions = np.arange(len(rows))
-    _check_enough(rows, question, target)
-    if question.time:
-        return _seal_latest(np.asarray(rows.groups), question.test_size)
-    if question.test_size == 0:
+    _check_enough(rows, options, target)
+    if options.time:
+        return _seal_latest(np.asarray(rows.groups), options.test_size)
+    if options.test_size == 0:
         # The demo keeps its order, which reproduces the published scores.
-        order = positions if question.demo else np.random.default_rng(question.seed).permutation(positions)
+        order = positions if options.demo else np.random.default_rng(options.seed).permutation(positions)
         return order, positions[:0]
     try:
-        if question.groups:
-            splitter = GroupShuffleSplit(1, test_size=question.test_size, random_state=question.seed)
+        if options.groups:
+            splitter = GroupShuffleSplit(1, test_size=options.test_size, random_state=options.seed)
             return next(splitter.split(positions, groups=rows.groups))
         strata = target.encode(rows.y) if target.labels else None
         return tuple(
-            train_test_split(positions, test_size=question.test_size, random_state=question.seed, stratify=strata)
+            train_test_split(positions, test_size=options.test_size, random_state=options.seed, stratify=strata)
         )
     except ValueError as error:
         raise UserError(
-            f"--test-size {question.test_size:g} leaves too few of the {len(rows):,} rows on one side: "
+            f"--test-size {options.test_size:g} leaves too few of the {len(rows):,} rows on one side: "
             f"{str(error).rstrip('.')}. Change --test-size."
         ) from error
 
@@ -94,9 +94,9 @@ def _seal_latest(times: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarra
     return order[:cut], order[cut:]
 
 
-def splitter(folding: Folding, n_splits: int, target: Target) -> BaseCrossValidator:
+def make_splitter(folding: Folding, n_splits: int, target: Target) -> BaseCrossValidator:
     """Choose the folds. Plain ones need no shuffling, since sealing has shuffled the rows."""
-    has_classes = target.task is Task.CLASSIFICATION
+    has_classes = target.task is TaskType.CLASSIFICATION
     if folding is Folding.TIME:
         return ChronologicalSplit(n_splits)
     if folding is Folding.GROUPS:
@@ -104,35 +104,35 @@ def splitter(folding: Folding, n_splits: int, target: Target) -> BaseCrossValida
     return StratifiedKFold(n_splits) if has_classes else KFold(n_splits)
 
 
-def check_folds(development: Rows, question: Question, target: Target) -> None:
+def check_folds(development: LabelledRows, options: DataOptions, target: Target) -> None:
     """Stop before any fit if some fold could not be trained or scored."""
-    _check_enough(development, question, target, " once the test rows are sealed")
+    _check_enough(development, options, target, " once the test rows are sealed")
     if len(target.labels) < 2 or development.groups is None:
         return
     y = target.encode(development.y)
     for number, sides in enumerate(
-        splitter(Folding.of(question), question.cv, target).split(y, y, development.groups), start=1
+        make_splitter(Folding.of(options), options.cv, target).split(y, y, development.groups), start=1
     ):
         trained, tested = (len(np.unique(y[side])) for side in sides)
         if trained < 2 or (tested < 2 and len(target.labels) == 2):
             raise UserError(
-                f"Split by {quoted(question.groups or question.time)}, fold {number} has only one class to train "
+                f"Split by {quoted(options.groups or options.time)}, fold {number} has only one class to train "
                 "or to test on. Use fewer folds (--cv), or add rows of the rarer class."
             )
 
 
-def _check_enough(rows: Rows, question: Question, target: Target, when: str = "") -> None:
-    folds = f"too few for {question.cv} folds"
-    if target.labels and (counts := rows.y.value_counts().reindex(target.labels, fill_value=0)).min() < question.cv:
+def _check_enough(rows: LabelledRows, options: DataOptions, target: Target, when: str = "") -> None:
+    folds = f"too few for {options.cv} folds"
+    if target.labels and (counts := rows.y.value_counts().reindex(target.labels, fill_value=0)).min() < options.cv:
         numbers = ", or give --task regression" if isinstance(target.classes[0], int) and len(counts) > 2 else ""
         raise UserError(
             f"The class {quoted(counts.idxmin())} of {quoted(target.name)} has {counted(counts.min(), 'row')}{when}, "
             f"{folds}. Add rows, merge or remove the class, or lower --cv{numbers}."
         )
-    if len(rows) < 2 * question.cv:
+    if len(rows) < 2 * options.cv:
         raise UserError(f"The table has {counted(len(rows), 'row')}{when}, {folds}. Add rows, or lower --cv.")
-    if rows.groups is not None and (count := len(np.unique(rows.groups))) < question.cv + bool(question.time):
+    if rows.groups is not None and (count := len(np.unique(rows.groups))) < options.cv + bool(options.time):
         raise UserError(
-            f"{quoted(question.groups or question.time)} has {counted(count, 'different value')}{when}, {folds}. "
+            f"{quoted(options.groups or options.time)} has {counted(count, 'different value')}{when}, {folds}. "
             "Lower --cv."
         )

@@ -17,29 +17,39 @@ from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, LabelEncoder
 
-from foldwise.cli.design import MODEL, PREPARE, Design
-from foldwise.cli.options import DecimalMark, Reading
-from foldwise.cli.tables.columns import MISSING, NO_VALUE, PANDAS_MISSING, Column, Kind
-from foldwise.cli.tables.notations import month_first_steps
-from foldwise.cli.tables.spellings import Step, category_steps, each, substitute, survive_parsing
-from foldwise.cli.target import Target
+from foldwise.cli.data.target import Target
+from foldwise.cli.models.search_spec import MODEL, PREPARE, SearchSpec
+from foldwise.cli.options import DecimalMark, FileOptions
+from foldwise.cli.tables.columns import MISSING, NO_VALUE, PANDAS_MISSING, ColumnKind, ColumnSpec
+from foldwise.cli.tables.notations import (
+    CleaningStep,
+    category_steps,
+    each,
+    month_first_steps,
+    substitute,
+    survive_parsing,
+)
 
 _READ, _NAME, _LABEL = "read", "name", "label"
 _SHAPE = "newshape" if np.__version__.startswith("2.0.") else "shape"
 
 
-def standalone(
-    winner: Pipeline, design: Design, reading: Reading, headers: Mapping[str, str], X: pd.DataFrame
+def with_cleaning(
+    winner: Pipeline, spec: SearchSpec, file_options: FileOptions, headers: Mapping[str, str], X: pd.DataFrame
 ) -> Pipeline:
     """Put the cleaning around a fitted pipeline. `headers` gives each column's name as pandas reads it."""
-    numbers = [column.name for column in design.columns if column.kind is Kind.NUMBER]
+    numbers = [column.name for column in spec.columns if column.kind is ColumnKind.NUMBER]
     # Where the decimal mark is a comma, pandas takes 1.234 for a fraction.
-    commas = [column.name for column in design.columns if column.notation == DecimalMark.COMMA]
+    commas = [column.name for column in spec.columns if column.notation == DecimalMark.COMMA]
     whole = [name for name in commas if (X[name].dropna() % 1 == 0).all()]
     branches = [
-        (whole, _number_steps(reading, whole=True)),
-        ([name for name in numbers if name not in whole], _number_steps(reading, whole=False)),
-        *(([column.name], _text_steps(column, reading)) for column in design.columns if column.kind is not Kind.NUMBER),
+        (whole, _number_steps(file_options, whole=True)),
+        ([name for name in numbers if name not in whole], _number_steps(file_options, whole=False)),
+        *(
+            ([column.name], _text_steps(column, file_options))
+            for column in spec.columns
+            if column.kind is not ColumnKind.NUMBER
+        ),
     ]
     branches = [branch for branch in branches if branch[0]]
     read = ColumnTransformer(
@@ -54,7 +64,7 @@ def standalone(
     for branch, encoder in winner[PREPARE].named_transformers_.items():
         if branch.startswith("date_") and _READ not in encoder.named_steps:
             encoder.steps.insert(0, (_READ, FunctionTransformer(partial(pd.to_datetime, format="mixed", utc=True))))
-    return Pipeline([(_READ, read), (_NAME, name), winner.steps[0], _labelled(winner, design.target, X)])
+    return Pipeline([(_READ, read), (_NAME, name), winner.steps[0], _labelled(winner, spec.target, X)])
 
 
 def on_typed_columns(saved: Pipeline) -> Pipeline:
@@ -63,35 +73,35 @@ def on_typed_columns(saved: Pipeline) -> Pipeline:
     return Pipeline([(PREPARE, saved[PREPARE]), (MODEL, model)])
 
 
-def _on_cells(steps: Sequence[Step], n_columns: int) -> Pipeline:
+def _on_cells(steps: Sequence[CleaningStep], n_columns: int) -> Pipeline:
     as_array = partial(np.asarray, dtype=object)
     by_row = [list, as_array, partial(np.reshape, **{_SHAPE: (-1, n_columns)})]
     every_step = [as_array, np.ravel, *steps, *by_row]
     return Pipeline([(f"step_{number}", FunctionTransformer(step)) for number, step in enumerate(every_step)])
 
 
-def _number_steps(reading: Reading, whole: bool) -> list[Step]:
+def _number_steps(file_options: FileOptions, whole: bool) -> list[CleaningStep]:
     refuse_fractions = [substitute(r".*\.\d*[1-9].*", r"\g<0> (the point separates thousands)")] if whole else []
-    return [each(str), _blank(reading, [*MISSING, *NO_VALUE], "nan"), *refuse_fractions, each(float)]
+    return [each(str), _blank(file_options, [*MISSING, *NO_VALUE], "nan"), *refuse_fractions, each(float)]
 
 
-def _text_steps(column: Column, reading: Reading) -> list[Step]:
+def _text_steps(column: ColumnSpec, file_options: FileOptions) -> list[CleaningStep]:
     # Where pandas' reading loses a difference, `normalize` is left to raise on every cell that is not text.
-    is_lossy = set(reading.not_missing) & set(PANDAS_MISSING) or not survive_parsing(column.categories)
-    steps = [] if is_lossy and column.kind is not Kind.DATE else [each(str)]
+    is_lossy = set(file_options.not_missing) & set(PANDAS_MISSING) or not survive_parsing(column.categories)
+    steps = [] if is_lossy and column.kind is not ColumnKind.DATE else [each(str)]
     steps += [each(unicodedata.normalize, "NFC"), substitute(r'(?s)^ +"(.*)"$', r"\1"), substitute(r"^\s+|\s+$", "")]
-    if column.kind is Kind.DATE:
-        return [*steps, _blank(reading, [*MISSING, *NO_VALUE], ""), *month_first_steps(column.notation)]
-    steps.append(_blank(reading, MISSING, ""))
-    return steps + category_steps(column.categories) if column.kind is Kind.CATEGORY else steps
+    if column.kind is ColumnKind.DATE:
+        return [*steps, _blank(file_options, [*MISSING, *NO_VALUE], ""), *month_first_steps(column.notation)]
+    steps.append(_blank(file_options, MISSING, ""))
+    return steps + category_steps(column.categories) if column.kind is ColumnKind.CATEGORY else steps
 
 
-def _blank(reading: Reading, markers: Sequence[str], replacement: str) -> Step:
+def _blank(file_options: FileOptions, markers: Sequence[str], replacement: str) -> CleaningStep:
     """Replace the marks of a missing value, also those that pandas has read as numbers."""
-    own = [marker.strip() for marker in reading.missing]
+    own = [marker.strip() for marker in file_options.missing]
     own += [f"{float(marker)}" for marker in own if re.fullmatch(r"[-+]?\d*\.?\d+", marker)]
     own += [marker.removesuffix(".0") for marker in own]
-    kept = "".join(rf"(?!\s*{re.escape(text)}\s*$)" for text in reading.not_missing)
+    kept = "".join(rf"(?!\s*{re.escape(text)}\s*$)" for text in file_options.not_missing)
     return substitute(rf"^{kept}\s*(?:(?i:{_any_of([*markers, *own])})|{_any_of(PANDAS_MISSING)})\s*\Z", replacement)
 
 

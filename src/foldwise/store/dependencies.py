@@ -20,7 +20,7 @@ class Note:
     subject: str = ""
 
 
-class Surroundings:
+class Dependencies:
     """Reads each file once, so use one only while nothing changes."""
 
     def __init__(self) -> None:

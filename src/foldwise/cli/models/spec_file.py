@@ -10,24 +10,24 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from foldwise.cli.messages import UserError, quoted, suggestion
-from foldwise.cli.options import Task
-from foldwise.cli.preparation import Preparation
-from foldwise.cli.recipes import Recipe, Span, build, estimator_class
+from foldwise.cli.models.model_spec import ModelSpec, NumericRange, build_estimator, estimator_class
+from foldwise.cli.models.preprocessing import Preparation
+from foldwise.cli.options import TaskType
 
 MAX_COUNT = 10_000
 _KEYS = ("estimator", "name", "preparation", "fixed", "search")
-_SPAN_KEYS = ("low", "high", "count", "scale", "distribution")
+_RANGE_KEYS = ("low", "high", "count", "scale", "distribution")
 _DISTRIBUTIONS = ("uniform", "loguniform", "randint")
 
 
-def read_spec(path: Path, task: Task) -> list[Recipe]:
+def read_spec_file(path: Path, task: TaskType) -> list[ModelSpec]:
     """Read one recipe from the top of the file, or one from each ``[[model]]`` table."""
     try:
-        spec = tomllib.loads(path.read_text("utf-8-sig"))
-        _check_keys(spec, ["model"] if "model" in spec else [*_KEYS, "model"], "")
-        tables = spec.get("model", spec)
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        _check_keys(document, ["model"] if "model" in document else [*_KEYS, "model"], "")
+        tables = document.get("model", document)
         return [
-            _recipe(_table(table, "model"), task)
+            _model_spec(_table(table, "model"), task)
             for table in (tables if isinstance(tables, list) and tables else [tables])
         ]
     except OSError as error:
@@ -38,7 +38,7 @@ def read_spec(path: Path, task: Task) -> list[Recipe]:
         raise UserError(f"{path}: {error}") from error
 
 
-def _recipe(table: Mapping[str, Any], task: Task) -> Recipe:
+def _model_spec(table: Mapping[str, Any], task: TaskType) -> ModelSpec:
     _check_keys(table, _KEYS, "")
     if not isinstance(estimator := table.get("estimator"), str):
         raise UserError("The key 'estimator' must name a class, as in: estimator = \"sklearn.svm.SVC\"")
@@ -49,10 +49,10 @@ def _recipe(table: Mapping[str, Any], task: Task) -> Recipe:
     name = str(table.get("name", estimator.rpartition(".")[2]))
     if "__" in name or name in ("", "model", "dummy"):
         raise UserError(f"'name' cannot be {quoted(name)}. Choose another, without a double underscore.")
-    return Recipe(name, estimator, preparation, fixed, space)
+    return ModelSpec(name, estimator, preparation, fixed, space)
 
 
-def _check_parameters(estimator: str, fixed: Mapping[str, Any], search: Mapping[str, Any], task: Task) -> None:
+def _check_parameters(estimator: str, fixed: Mapping[str, Any], search: Mapping[str, Any], task: TaskType) -> None:
     signature = inspect.signature(estimator_class(estimator)).parameters
     required = [
         name for name, slot in signature.items() if slot.default is slot.empty and slot.kind != slot.VAR_KEYWORD
@@ -62,17 +62,17 @@ def _check_parameters(estimator: str, fixed: Mapping[str, Any], search: Mapping[
         for name, value in fixed.items()
         if name in required or (name in signature and isinstance(value, dict))
     }
-    valid = list(build(estimator, parts, seed=0).get_params())
+    valid = list(build_estimator(estimator, parts, seed=0).get_params())
     _check_keys(fixed, valid, "fixed.")
     _check_keys(search, valid, "search.")
     if both := sorted(fixed.keys() & search.keys()):
         raise UserError(f"{quoted(both[0])} is under both [fixed] and [search]. Keep one.")
-    suits = is_classifier if task is Task.CLASSIFICATION else is_regressor
-    if not suits(build(estimator, fixed, seed=0)):
+    suits = is_classifier if task is TaskType.CLASSIFICATION else is_regressor
+    if not suits(build_estimator(estimator, fixed, seed=0)):
         raise UserError(f"{estimator} is not a model for {task}. Name another estimator, or set --task.")
 
 
-def _axis(key: str, value: Any) -> list[Any] | Span:
+def _axis(key: str, value: Any) -> list[Any] | NumericRange:
     if isinstance(value, list) and value:
         return value
     if not isinstance(value, dict):
@@ -80,29 +80,29 @@ def _axis(key: str, value: Any) -> list[Any] | Span:
             f"{quoted(key)} must be a list of values, a range or a distribution, not {value!r}. "
             "A single value belongs under [fixed]."
         )
-    _check_keys(value, _SPAN_KEYS, f"{key}.")
-    span = _distribution(key, value) if "distribution" in value else _range(key, value)
-    if span.low >= span.high or (span.log and span.low <= 0):
-        raise UserError(f"{quoted(key)} needs {'0 < ' * span.log}low < high, not {span.low} and {span.high}.")
-    return span
+    _check_keys(value, _RANGE_KEYS, f"{key}.")
+    numbers = _distribution(key, value) if "distribution" in value else _range(key, value)
+    if numbers.low >= numbers.high or (numbers.log and numbers.low <= 0):
+        raise UserError(f"{quoted(key)} needs {'0 < ' * numbers.log}low < high, not {numbers.low} and {numbers.high}.")
+    return numbers
 
 
-def _range(key: str, table: Mapping[str, Any]) -> Span:
+def _range(key: str, table: Mapping[str, Any]) -> NumericRange:
     low, high = _ends(key, table)
     count = table.get("count")
     if type(count) is not int or not 2 <= count <= MAX_COUNT:
         raise UserError(f"'{key}.count' must be a whole number from 2 to {MAX_COUNT:,}, or give a 'distribution'.")
     log = _choice(table.get("scale", "linear"), ("linear", "log"), f"{key}.scale") == "log"
-    return Span(low, high, count, log, whole=isinstance(low, int) and isinstance(high, int))
+    return NumericRange(low, high, count, log, whole=isinstance(low, int) and isinstance(high, int))
 
 
-def _distribution(key: str, table: Mapping[str, Any]) -> Span:
+def _distribution(key: str, table: Mapping[str, Any]) -> NumericRange:
     _check_keys(table, ("distribution", "low", "high"), f"{key}.")
     name = _choice(table["distribution"], _DISTRIBUTIONS, f"{key}.distribution")
     low, high = _ends(key, table)
     if name == "randint" and not (isinstance(low, int) and isinstance(high, int)):
         raise UserError(f"{quoted(key)} draws whole numbers, so 'low' and 'high' must be whole.")
-    return Span(low, high, log=name == "loguniform", whole=name == "randint")
+    return NumericRange(low, high, log=name == "loguniform", whole=name == "randint")
 
 
 def _ends(key: str, table: Mapping[str, Any]) -> tuple[float, float]:

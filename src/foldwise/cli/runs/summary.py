@@ -1,31 +1,35 @@
 """What a search found: on the terminal, as JSON, and as the report and table in the run's folder."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
-from foldwise.cli.design import MODEL, Design
-from foldwise.cli.folder import RunFolder, replacing
-from foldwise.cli.messages import show, show_facts, show_table
-from foldwise.cli.options import Method
+from foldwise.analysis.reading import read_search
+from foldwise.cli.messages import UserError, show, show_facts, show_table
+from foldwise.cli.models.model_spec import ModelSpec, to_plain
+from foldwise.cli.models.search_spec import MODEL, PREPARE, SearchSpec
+from foldwise.cli.options import SearchMethod
 from foldwise.cli.phrases import AFTER_NESTING, PHRASES
-from foldwise.cli.recipes import plain
+from foldwise.cli.runs.folder import RunFolder, replacing
 from foldwise.cli.tables.writing import to_csv
 from foldwise.reporting import Nested, Report, ScoreTable, words
-from foldwise.reporting.verdict import qualified_score
+from foldwise.reporting.text import qualified_score
+from foldwise.search.results.record import plain as as_stored
 
 DUMMY = "dummy"
 _PYTHON_ONLY = ("estimator", "choice", "refit", "scoring", "train_scores")
+_PREFIX = f"{MODEL}__"
 
 
 @dataclass(frozen=True)
-class Summary:
+class RunSummary:
     folder: RunFolder
-    design: Design
+    spec: SearchSpec
     record: Mapping[str, Any]
     scores: ScoreTable
 
@@ -40,10 +44,10 @@ class Summary:
     def write(self) -> None:
         with replacing(self.folder.results) as path:
             path.write_bytes(to_csv(self._results()))
-        recipes = self.design.recipes
-        how = f" with {recipes[0].name}" if len(recipes) == 1 else ""
+        models = self.spec.models
+        how = f" with {models[0].name}" if len(models) == 1 else ""
         with replacing(self.folder.report) as path:
-            self.report.to_html(path, title=f"Predicting {self.design.target.name}{how}")
+            self.report.to_html(path, title=f"Predicting {self.spec.target.name}{how}")
 
     def to_json(self) -> dict[str, Any]:
         report = self.report
@@ -70,7 +74,7 @@ class Summary:
             for index in self._leaders
         ]
         show_table(
-            ("model", self.design.metric.label, "best settings"), [*rows, (DUMMY, self._score(self._baseline), "")]
+            ("model", self.spec.metric.label, "best settings"), [*rows, (DUMMY, self._score(self._baseline), "")]
         )
         show_facts(self._facts())
         for finding in self.report.findings:
@@ -80,7 +84,7 @@ class Summary:
         show_facts(self._next_steps())
 
     def _facts(self) -> dict[str, str]:
-        report, metric = self.report, self.design.metric
+        report, metric = self.report, self.spec.metric
         if report.best_index is None:
             return {}
         best = self._entry(report.best_index)
@@ -99,8 +103,8 @@ class Summary:
         steps = {"Report": str(self.folder.report)}
         if self.scores.unfinished:
             steps["Resume"] = "run the same `foldwise tune` again, unless it is still running"
-        elif self.report.edges and self.design.method is Method.GRID:
-            steps["Widen"] = f"add --widen {self.design.widen + 2} to search past the edge"
+        elif self.report.edges and self.spec.method is SearchMethod.GRID:
+            steps["Widen"] = f"add --widen {self.spec.widen + 2} to search past the edge"
         if "winner" in self.record:
             # A look at the sealed rows is wasted on a winner that may yet change.
             if self.record["problem"]["sealed_rows"] and not self.scores.unfinished:
@@ -113,8 +117,8 @@ class Summary:
         warnings = self.record["problem"]["warnings"]
         cautions = [{"kind": f"data_{number}", "message": message} for number, message in enumerate(warnings)]
         return searched | {
-            "space": {recipe.name: str(recipe) for recipe in self.design.recipes},
-            "seed": self.design.seed,
+            "space": {model_spec.name: str(model_spec) for model_spec in self.spec.models},
+            "seed": self.spec.seed,
             "cautions": [*cautions, *searched.get("cautions", ())],
             **{name: self.record["problem"][name] for name in ("columns", "identifiers", "sealed_rows")},
         }
@@ -129,18 +133,18 @@ class Summary:
         return self.scores.best_of_each(np.array([self._model_of(index) for index in range(len(self.scores))]))
 
     def _model_of(self, index: int) -> str:
-        return self.design.recipes[0].name if len(self.design.recipes) == 1 else self.scores.params[index][MODEL]
+        return self.spec.models[0].name if len(self.spec.models) == 1 else self.scores.params[index][MODEL]
 
     def _entry(self, index: int) -> dict[str, Any]:
         model, params = self._model_of(index), dict(self.scores.params[index])
-        if len(self.design.recipes) > 1:
+        if len(self.spec.models) > 1:
             params = {name.removeprefix(f"{model}__"): value for name, value in params.items() if name != MODEL}
         score, is_complete = float(self.scores.means[index]), index in self.scores.finalists
-        return {"model": model, "score": score, "params": plain(params), "complete": is_complete}
+        return {"model": model, "score": score, "params": to_plain(params), "complete": is_complete}
 
     def _results(self) -> pd.DataFrame:
-        table, metric = self.report.table.copy(), self.design.metric
-        table.insert(1, MODEL, table.pop(MODEL) if MODEL in table else self.design.recipes[0].name)
+        table, metric = self.report.table.copy(), self.spec.metric
+        table.insert(1, MODEL, table.pop(MODEL) if MODEL in table else self.spec.models[0].name)
         folds = {f"fold_{fold}": metric.shown(score) for fold, score in enumerate(self.record["baseline"])}
         dummy = {MODEL: DUMMY, metric.name: metric.shown(self._baseline), "status": "baseline", **folds}
         rows = [*(dict(zip(table, row, strict=True)) for row in table.to_numpy(object)), dummy]
@@ -150,8 +154,65 @@ class Summary:
         )
 
     def _score(self, score: float) -> str:
-        return words.score(score, self.design.metric)
+        return words.score(score, self.spec.metric)
 
 
 def _settings(params: Mapping[str, Any]) -> str:
     return words.settings(params) if params else ""
+
+
+def read_scores(search: Any, spec: SearchSpec) -> ScoreTable:
+    """Read a fitted or a stored search. Among several models, `model__C` becomes `svm__C`."""
+    table = read_search(search)
+    models = models_of(table.params, spec)
+    steps = [(model_spec.name, spec.pipeline(model_spec, {})[MODEL]) for model_spec in spec.models]
+    is_alone = len(steps) == 1
+
+    def rename(model_spec: ModelSpec, params: Mapping[str, Any], label: Any) -> dict[str, Any]:
+        settings = settings_of(params)
+        if is_alone:
+            return settings
+        return {MODEL: label} | {f"{model_spec.name}__{name}": value for name, value in settings.items()}
+
+    return replace(
+        table,
+        params=[
+            rename(model_spec, params, model_spec.name) for model_spec, params in zip(models, table.params, strict=True)
+        ],
+        spaces=[rename(model_spec, spec.space(model_spec), [model_spec.name]) for model_spec in spec.models],
+        # The report looks up each parameter's valid range by its path, so the models hang from one root.
+        estimator=steps[0][1] if is_alone else Pipeline(steps),
+        n_features={},
+    )
+
+
+def settings_of(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a candidate's searched values, by the names that its recipe uses."""
+    return {name.removeprefix(_PREFIX): value for name, value in params.items() if name.startswith(_PREFIX)}
+
+
+def models_of(candidates: Sequence[Mapping[str, Any]], spec: SearchSpec) -> list[ModelSpec]:
+    """Give the recipe that each candidate came from."""
+    if len(spec.models) == 1:
+        return list(spec.models) * len(candidates)
+    known = {
+        _signature(spec.pipeline(model_spec, {}).named_steps, model_spec.space): model_spec
+        for model_spec in spec.models
+    }
+    found: dict[Hashable, ModelSpec | None] = {}
+    for params in candidates:
+        if (key := _identity(params)) not in found:
+            found[key] = known.get(_signature(params, settings_of(params)))
+    if None in found.values():
+        raise UserError("The store's latest search is not the one in the record. Run `foldwise tune` again.")
+    return [model_spec for params in candidates if (model_spec := found[_identity(params)])]
+
+
+def _identity(params: Mapping[str, Any]) -> Hashable:
+    """A cheap key, since writing out an estimator for each of many candidates is slow."""
+    steps = (params.get(name) for name in (PREPARE, MODEL))
+    return (*(step if isinstance(step, str) else id(step) for step in steps), *params)
+
+
+def _signature(steps: Mapping[str, Any], searched: Iterable[str]) -> Hashable:
+    return as_stored(steps.get(PREPARE)), as_stored(steps.get(MODEL)), frozenset(searched)

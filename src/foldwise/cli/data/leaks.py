@@ -1,12 +1,13 @@
-"""Find the columns that would flatter a model: identifiers, and those that give the target away."""
+"""Find what would make the scores too good: ID columns, leaks of the target, and rows that repeat."""
 
 import re
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from foldwise.cli.messages import UserError, counted, listed, option, quoted
-from foldwise.cli.options import Task
+from foldwise.cli.options import TaskType
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "identifier"}
 _ENTITIES = {"subject", "patient", "participant", "respondent", "person", "user", "customer", "client"}
@@ -14,7 +15,14 @@ _ENTITIES |= {"student", "employee", "member", "account", "household", "subj"}
 _NUMBERING_WORDS = {"no", "nr", "nbr", "num", "number", "code", "key", "name", "index", "idx", "row", "unnamed"}
 _TIME_WORDS = {"year", "date", "timestamp"}
 _SCREENED_ROWS = 4_000
-_GIVES_AWAY = {Task.CLASSIFICATION: 0.98, Task.REGRESSION: 0.9}
+_GIVES_AWAY = {TaskType.CLASSIFICATION: 0.98, TaskType.REGRESSION: 0.9}
+_MOSTLY_COPIES = 0.5
+_FEWEST_SUBJECTS = 20
+_FEWEST_ROWS_EACH = 2
+_REPEATING = 0.8  # of the values: a quantity has a tail of values that occur once
+_ALIKE = 0.3  # the least share of the target's variance that a subject's rows have in common
+_ORDERED = 0.35  # a correlation between neighbouring values' targets that marks a quantity
+_CHANCE = 1e-6  # small, since every column is tested
 
 
 def is_identifier(name: str, cells: pd.Series) -> bool:
@@ -91,14 +99,14 @@ def time_order(X: pd.DataFrame) -> str | None:
     return None
 
 
-def giveaways(X: pd.DataFrame, y: np.ndarray, task: Task) -> list[str]:
+def target_leaks(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
     """Warn of each column from which a small tree predicts the target of other rows almost perfectly."""
     rows = np.random.default_rng(0).permutation(len(y))[:_SCREENED_ROWS]
     scores = {name: _score_alone(X[name].iloc[rows], y[rows], task) for name in X} if len(rows) >= 40 else {}
     suspects = sorted((name for name in scores if scores[name] >= _GIVES_AWAY[task]), key=lambda name: -scores[name])
     if not suspects:
         return []
-    worst, measure = suspects[0], "balanced accuracy" if task is Task.CLASSIFICATION else "R2"
+    worst, measure = suspects[0], "balanced accuracy" if task is TaskType.CLASSIFICATION else "R2"
     others = f" Check {listed(suspects[1:])} too." if suspects[1:] else ""
     return [
         f"{quoted(worst)} may give away the target: alone it predicts it with {measure} {scores[worst]:.2f}. "
@@ -107,13 +115,66 @@ def giveaways(X: pd.DataFrame, y: np.ndarray, task: Task) -> list[str]:
     ]
 
 
-def _score_alone(column: pd.Series, y: np.ndarray, task: Task) -> float:
+def _score_alone(column: pd.Series, y: np.ndarray, task: TaskType) -> float:
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     # Ranks serve numbers, dates and categories alike. Being missing can be the giveaway, so it stays so.
     ranks = np.where(column.isna(), np.nan, pd.factorize(column, sort=True)[0]).reshape(-1, 1)
-    tree = DecisionTreeClassifier if task is Task.CLASSIFICATION else DecisionTreeRegressor
+    tree = DecisionTreeClassifier if task is TaskType.CLASSIFICATION else DecisionTreeRegressor
     model = tree(max_leaf_nodes=256, min_samples_leaf=2, random_state=0).fit(ranks[::2], y[::2])
-    if task is Task.REGRESSION:
+    if task is TaskType.REGRESSION:
         return float(model.score(ranks[1::2], y[1::2]))
     return float(pd.Series(model.predict(ranks[1::2]) == y[1::2]).groupby(y[1::2]).mean().mean())
+
+
+def copied_rows(X: pd.DataFrame) -> list[str]:
+    """Warn if most rows have a copy. Columns of few values make copies by chance, so those are discounted."""
+    share = X.duplicated(keep=False).mean()
+    if share < _MOSTLY_COPIES:
+        return []
+    rng = np.random.default_rng(0)
+    shuffled = pd.DataFrame({name: rng.permutation(X[name].to_numpy()) for name in X})
+    if share - shuffled.duplicated(keep=False).mean() < _MOSTLY_COPIES:
+        return []
+    return [
+        f"{share:.0%} of the rows have an exact copy. If they are repeats of one record, models are tested on rows "
+        "that they were trained on, and the scores are too good: remove the copies, or give --groups."
+    ]
+
+
+def hidden_groups(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
+    """Warn of whole numbers that behave as a repeating ID, whatever their column is called."""
+    is_class = task is TaskType.CLASSIFICATION
+    outcome = (y == pd.Series(y).mode()[0]).astype(float) if is_class else stats.rankdata(y)
+    suspects = [name for name in X.select_dtypes("number") if _acts_as_label(X[name], outcome)]
+    if not suspects:
+        return []
+    name = max(suspects, key=lambda name: X[name].nunique())
+    others = [other for other in suspects if other != name]
+    return [
+        f"{quoted(name)} may be an ID that repeats: rows that share one of its {counted(X[name].nunique(), 'value')} "
+        "have like targets, and neighbouring values do not. If you will predict for new ones, the scores are too "
+        f"good; give {option('groups', name)}. If the same ones will come again, give {option('category', name)}."
+        + (f" Check {listed(others)} too." if others else "")
+    ]
+
+
+def _acts_as_label(column: pd.Series, outcome: np.ndarray) -> bool:
+    """A quantity's effect changes gradually from value to value. A label's jumps about."""
+    values = column.dropna()
+    if not _FEWEST_SUBJECTS <= values.nunique() <= len(values) / _FEWEST_ROWS_EACH or (values % 1).any():
+        return False
+    groups = pd.Series(outcome, column.index).groupby(column).agg(["size", "mean", "var"]).query("size > 1")
+    if len(groups) < _REPEATING * values.nunique():
+        return False
+    return _are_alike_within(groups) and groups["mean"].autocorr() < _ORDERED
+
+
+def _are_alike_within(groups: pd.DataFrame) -> bool:
+    """One-way analysis of variance: whether the intraclass correlation is both large and beyond chance."""
+    sizes, means = groups["size"], groups["mean"]
+    freedom = len(groups) - 1, sizes.sum() - len(groups)
+    between = (sizes * (means - np.average(means, weights=sizes)) ** 2).sum() / freedom[0]
+    within = ((sizes - 1) * groups["var"]).sum() / freedom[1]
+    shared = (between - within) / sizes.mean()
+    return bool(shared > _ALIKE * (shared + within) and between > stats.f.isf(_CHANCE, *freedom) * within)

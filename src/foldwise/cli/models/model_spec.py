@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import all_estimators
 
 from foldwise.cli.messages import UserError, nearest, quoted
-from foldwise.cli.preparation import Preparation
+from foldwise.cli.models.preprocessing import Preparation
 
 
 @dataclass(frozen=True)
-class Span:
+class NumericRange:
     """The numbers from `low` to `high`: `count` of them in a grid, any of them when sampling."""
 
     low: float
@@ -39,11 +39,11 @@ class Span:
         return stats.loguniform(self.low, self.high) if self.log else stats.uniform(self.low, self.high - self.low)
 
 
-Space = Mapping[str, Sequence[Any] | Span]
+Space = Mapping[str, Sequence[Any] | NumericRange]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
     name: str
     estimator: str
     preparation: Preparation
@@ -51,8 +51,10 @@ class Recipe:
     space: Space = field(default_factory=dict)
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Recipe":
-        space = {name: Span(**axis) if isinstance(axis, dict) else axis for name, axis in saved["space"].items()}
+    def from_json(cls, saved: Mapping[str, Any]) -> "ModelSpec":
+        space = {
+            name: NumericRange(**axis) if isinstance(axis, dict) else axis for name, axis in saved["space"].items()
+        }
         return cls(saved["name"], saved["estimator"], Preparation(saved["preparation"]), saved["fixed"], space)
 
     def __str__(self) -> str:
@@ -62,12 +64,12 @@ class Recipe:
     @property
     def sampled(self) -> list[str]:
         """The parameters that have no list of values, and so rule out a grid."""
-        return [name for name, axis in self.space.items() if isinstance(axis, Span) and axis.count is None]
+        return [name for name, axis in self.space.items() if isinstance(axis, NumericRange) and axis.count is None]
 
 
-def build(estimator: str, settings: Mapping[str, Any], seed: int) -> BaseEstimator:
+def build_estimator(estimator: str, settings: Mapping[str, Any], seed: int) -> BaseEstimator:
     """Make an estimator from its class's name and plain values, with every part of it seeded."""
-    values = {name: revive(value, seed) for name, value in settings.items()}
+    values = {name: from_plain(value, seed) for name, value in settings.items()}
     try:
         model = estimator_class(estimator)(**{name: value for name, value in values.items() if "__" not in name})
         model.set_params(**{name: value for name, value in values.items() if "__" in name})
@@ -77,27 +79,27 @@ def build(estimator: str, settings: Mapping[str, Any], seed: int) -> BaseEstimat
     return model.set_params(**dict.fromkeys(unseeded, seed))
 
 
-def revive(value: Any, seed: int) -> Any:
+def from_plain(value: Any, seed: int) -> Any:
     """Turn a TOML or JSON value into a parameter's, for what those formats cannot spell."""
     if isinstance(value, Mapping) and "estimator" in value:
-        return build(value["estimator"], value.get("fixed", {}), seed)
+        return build_estimator(value["estimator"], value.get("fixed", {}), seed)
     if isinstance(value, Mapping):
-        return {int(key) if str(key).isdecimal() else key: revive(item, seed) for key, item in value.items()}
+        return {int(key) if str(key).isdecimal() else key: from_plain(item, seed) for key, item in value.items()}
     if isinstance(value, list):
-        items = [revive(item, seed) for item in value]
+        items = [from_plain(item, seed) for item in value]
         # Named steps must be a list; sizes and ranges must be tuples.
         return items if any(isinstance(item, tuple) for item in items) else tuple(items)
     return None if value == "None" else value
 
 
-def plain(value: Any) -> Any:
+def to_plain(value: Any) -> Any:
     """Turn a parameter's value into JSON's: the inverse of `revive`."""
     if isinstance(value, BaseEstimator):
-        return {"estimator": class_name(type(value)), "fixed": plain(value.get_params(deep=False))}
+        return {"estimator": class_name(type(value)), "fixed": to_plain(value.get_params(deep=False))}
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return [plain(item) for item in value]
+        return [to_plain(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float | None) else repr(value)
 

@@ -1,0 +1,1 @@
+"""From a table to features, a target, folds and sealed test rows."""

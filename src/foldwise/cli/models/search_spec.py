@@ -1,0 +1,169 @@
+"""A design is a search written as plain data: enough to build it again from a run's record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+import foldwise
+from foldwise.analysis.metrics import Metric
+from foldwise.cli.data.dataset import Dataset
+from foldwise.cli.data.splits import Folding, make_splitter
+from foldwise.cli.data.target import Target, choose_scoring, needs_positive_class
+from foldwise.cli.messages import UserError, quoted
+from foldwise.cli.models.built_in import DEMO, DataProfile, built_in, suited_to
+from foldwise.cli.models.model_spec import ModelSpec, NumericRange, build_estimator, from_plain, to_plain
+from foldwise.cli.models.preprocessing import make_preprocessor
+from foldwise.cli.models.spec_file import read_spec_file
+from foldwise.cli.options import DEFAULT_TRIALS, RunOptions, SearchMethod, SearchOptions, TaskType
+from foldwise.cli.tables.columns import ColumnKind, ColumnSpec
+
+PREPARE, MODEL = "prepare", "model"
+_FIRST_ROUND_ROWS = 200
+
+
+@dataclass(frozen=True)
+class SearchSpec:
+    target: Target
+    columns: Sequence[ColumnSpec]
+    models: Sequence[ModelSpec]
+    scoring: str
+    folding: Folding
+    n_rows: int
+    n_splits: int
+    seed: int
+    method: SearchMethod
+    trials: int
+    race: bool
+    widen: int
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "SearchSpec":
+        typed: dict[str, Any] = {
+            "target": Target(**saved["target"] | {"task": TaskType(saved["target"]["task"])}),
+            "columns": [ColumnSpec(**column | {"kind": ColumnKind(column["kind"])}) for column in saved["columns"]],
+            "models": [ModelSpec.from_json(model) for model in saved["recipes"]],
+            "folding": Folding(saved["folding"]),
+            "method": SearchMethod(saved["method"]),
+        }
+        return cls(**{key: value for key, value in saved.items() if key != "recipes"} | typed)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"recipes" if key == "models" else key: to_plain(value) for key, value in asdict(self).items()}
+
+    @property
+    def metric(self) -> Metric:
+        return Metric.named(self.scoring)
+
+    @property
+    def splitter(self) -> Any:
+        return make_splitter(self.folding, self.n_splits, self.target)
+
+    def model_named(self, name: str) -> ModelSpec:
+        return next(model_spec for model_spec in self.models if model_spec.name == name)
+
+    def pipeline(self, model_spec: ModelSpec, settings: Mapping[str, Any]) -> Pipeline:
+        """Build one recipe's model, preparation included."""
+        model = build_estimator(model_spec.estimator, {**model_spec.fixed, **settings}, self.seed)
+        return Pipeline([(PREPARE, make_preprocessor(model_spec.preparation, self.columns, self.seed)), (MODEL, model)])
+
+    def search(self, run_options: RunOptions, store: Path | None = None) -> Any:
+        """Build one search over all the recipes, so that they meet on the same folds."""
+        pipelines = [self.pipeline(model_spec, {}) for model_spec in self.models]
+        spaces = [self.space(model_spec) for model_spec in self.models]
+        if len(spaces) > 1:
+            for space, pipeline in zip(spaces, pipelines, strict=True):
+                space.update({name: [step] for name, step in pipeline.steps})
+        class_name, own_options = self._class_and_options()
+        return getattr(foldwise, class_name)(
+            pipelines[0],
+            spaces,
+            scoring=self.scoring,
+            cv=self.splitter,
+            n_jobs=run_options.jobs,
+            store=store,
+            time_budget=run_options.budget,
+            **own_options,
+        )
+
+    def space(self, model_spec: ModelSpec) -> dict[str, Any]:
+        return {f"{MODEL}__{name}": self._values(axis) for name, axis in model_spec.space.items()}
+
+    def _values(self, axis: Sequence[Any] | NumericRange) -> Any:
+        if not isinstance(axis, NumericRange):
+            return [from_plain(value, self.seed) for value in axis]
+        return axis.distribution() if self._samples else axis.values()
+
+    @property
+    def _samples(self) -> bool:
+        return self.method in (SearchMethod.RANDOM, SearchMethod.BAYES) or any(
+            model_spec.sampled for model_spec in self.models
+        )
+
+    def _class_and_options(self) -> tuple[str, dict[str, Any]]:
+        seeded = {"random_state": self.seed}
+        if self.method is SearchMethod.GRID:
+            return "GridSearchCV", {"race": self.race, "widen": self.widen}
+        if self.method is SearchMethod.RANDOM:
+            return "RandomizedSearchCV", {"n_iter": self.trials, "race": self.race, **seeded}
+        if self.method is SearchMethod.BAYES:
+            return "BayesSearchCV", {"n_iter": self.trials, **seeded}
+        # Left to itself, halving would drop most candidates on the evidence of a few dozen rows.
+        n_cuts = int(np.clip(np.log(self.n_rows / _FIRST_ROUND_ROWS) // np.log(3), 1, 3))
+        halving = {"min_resources": self.n_rows // 3**n_cuts, "return_train_score": False, **seeded}
+        if self._samples:
+            return "HalvingRandomSearchCV", {"n_candidates": self.trials, **halving}
+        return "HalvingGridSearchCV", halving
+
+
+def make_search_spec(dataset: Dataset, search_options: SearchOptions) -> SearchSpec:
+    """Settle the metric, the models and the method."""
+    options, target = dataset.options, dataset.target
+    scoring = choose_scoring(search_options.scoring or ("accuracy" if options.demo and target.labels else None), target)
+    models = _models(dataset, search_options, scoring)
+    # XGBoost takes no classes but 0, 1, 2 and so on.
+    if target.labels and (needs_positive_class(scoring) or any(r.estimator.startswith("xgboost") for r in models)):
+        target = target.numbered(dataset.development.y)
+    return SearchSpec(
+        target,
+        dataset.columns,
+        models,
+        scoring,
+        Folding.of(options),
+        len(dataset.development),
+        options.cv,
+        options.seed,
+        _method(search_options, models),
+        search_options.trials or DEFAULT_TRIALS,
+        search_options.race,
+        search_options.widen,
+    )
+
+
+def _models(dataset: Dataset, search_options: SearchOptions, scoring: str) -> list[ModelSpec]:
+    profile = DataProfile.of(dataset, scoring)
+    models = built_in(search_options.model, profile)
+    if search_options.search:
+        models += read_spec_file(search_options.search, dataset.target.task)
+    if len({model_spec.name for model_spec in models}) < len(models):
+        raise UserError(f"Two models have the same name. Give each a 'name' of its own in {search_options.search}.")
+    return models or ([DEMO] if dataset.options.demo and profile.classifies else suited_to(profile))
+
+
+def _method(search_options: SearchOptions, models: Sequence[ModelSpec]) -> SearchMethod:
+    sampled = [name for model_spec in models for name in model_spec.sampled]
+    method = search_options.method or (SearchMethod.RANDOM if sampled else SearchMethod.GRID)
+    if sampled and method is SearchMethod.GRID:
+        raise UserError(
+            f"A grid cannot list the distribution of {quoted(sampled[0])}. Use --method random, or a range."
+        )
+    if search_options.trials and not sampled and method in (SearchMethod.GRID, SearchMethod.HALVING):
+        raise UserError(f"--trials does nothing here, since {method} tries every combination. Use --method random.")
+    if search_options.widen and method is not SearchMethod.GRID:
+        raise UserError(f"--widen extends a grid, so it does not go with the {method} method.")
+    if search_options.race and method not in (SearchMethod.GRID, SearchMethod.RANDOM):
+        raise UserError(f"--race goes with the grid and random methods, not with {method}.")
+    return method

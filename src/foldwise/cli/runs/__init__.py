@@ -1,0 +1,1 @@
+"""A run: what is printed before and after it, and the files in its folder."""

@@ -1,0 +1,80 @@
+"""What is said, and recorded, before the first fit: the task, the data, the folds and the plan."""
+
+import warnings
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.model_selection import cross_val_score
+
+from foldwise.cli.data.dataset import Dataset
+from foldwise.cli.data.splits import LabelledRows
+from foldwise.cli.messages import counted, explaining, listed, quoted, show, show_facts, warn
+from foldwise.cli.models.search_spec import SearchSpec
+
+
+def show_overview(dataset: Dataset, spec: SearchSpec, search: Any) -> Any:
+    """Say what is about to happen, and give the search's plan."""
+    rows, target = dataset.development, spec.target
+    classes = f" ({listed(dataset.target.labels, 6)})" if target.labels else ""
+    kinds = Counter(column.kind for column in spec.columns)
+    direction = "lower" if spec.metric.is_loss else "higher"
+    facts = {
+        "Task": f"{target.task} of {quoted(target.name)}{classes}",
+        "Metric": f"{spec.metric.label}; {direction} is better",
+        "Columns": ", ".join(f"{kind} x {count}" for kind, count in kinds.most_common()),
+        "LabelledRows": _rows(dataset),
+        "Models": f"{', '.join(model_spec.name for model_spec in spec.models)}; by {spec.method} search",
+    }
+    show_facts(facts)
+    with explaining("Cannot plan this search"):
+        plan = search.plan(rows.X, target.encode(rows.y), **rows.fit_params)
+    for line in f"{plan}\n".split("\n"):
+        bullet = "  - " if line.startswith("  - ") else ""
+        show(line.removeprefix(bullet), "dim", label=bullet)
+    for warning in dataset.warnings:
+        warn(warning)
+    return plan
+
+
+def _rows(dataset: Dataset) -> str:
+    options = dataset.options
+    how = "stratified" if dataset.target.labels else "at random"
+    if options.time or options.groups:
+        how = f"{'in order of' if options.time else 'grouped by'} {quoted(options.time or options.groups)}"
+    return (
+        f"{len(dataset.rows):,}: {len(dataset.sealed):,} sealed and "
+        f"{len(dataset.development):,} in {counted(options.cv, 'fold')}, {how}"
+    )
+
+
+def describe_dataset(dataset: Dataset, spec: SearchSpec) -> dict[str, Any]:
+    return {
+        "rows": len(dataset.rows),
+        "sealed_rows": len(dataset.sealed),
+        "columns": {column.name: column.kind for column in spec.columns},
+        "identifiers": dataset.identifiers,
+        "target": spec.target.name,
+        "task": spec.target.task,
+        "scoring": spec.scoring,
+        "method": spec.method,
+        "warnings": dataset.warnings,
+    }
+
+
+def dummy(spec: SearchSpec) -> DummyClassifier | DummyRegressor:
+    """A model that ignores the columns."""
+    if spec.target.labels:
+        return DummyClassifier()
+    return DummyRegressor(search_options="median" if "absolute" in spec.scoring else "mean")
+
+
+def baseline_scores(rows: LabelledRows, spec: SearchSpec) -> list[float]:
+    """Score the dummy on the search's folds. It stays out of the search, whose statistics it would distort."""
+    X, y = np.zeros((len(rows), 1)), spec.target.encode(rows.y)
+    with warnings.catch_warnings(action="ignore"), explaining(f"Cannot measure {spec.metric.label} here"):
+        scores = cross_val_score(
+            dummy(spec), X, y, groups=rows.groups, scoring=spec.scoring, cv=spec.splitter, error_score="raise"
+        )
+    return scores.tolist()
