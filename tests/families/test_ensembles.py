@@ -19,16 +19,19 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise import GridSearchCV
-from foldwise.families.ensemble import adaboost, bagging, builders
+from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.tree import Limits
+from foldwise.families.ensemble import adaboost, bagging, common
 from foldwise.families.ensemble import gradient_boosting as gradient
-from foldwise.families.ensemble.hist_gradient_boosting import grower as histogram_grower
+from foldwise.families.ensemble.builders import PresortedBuilder, RoundBuilder
 from foldwise.families.ensemble.hist_gradient_boosting import rule as histogram
-from foldwise.rules.probes import passes
+from foldwise.families.ensemble.self_check import splits
+from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.testing import check_rule
 
-runs, fresh_probes = boosting_checks.runs, boosting_checks.fresh_probes
-compiled, uncompiled = boosting_checks.compiled, boosting_checks.uncompiled
+runs, compiled, uncompiled = boosting_checks.runs, boosting_checks.compiled, boosting_checks.uncompiled
 
+PRESORTED, HISTOGRAMS = "the presorted tree kernel", "the histogram boosting kernel"
 ROUNDS, ITERATIONS = {"n_estimators": [3, 10]}, {"max_iter": [2, 6]}
 
 
@@ -49,11 +52,10 @@ def check(estimator, grid, *data, **options):
         (AdaBoostClassifier(DecisionTreeClassifier(max_depth=3, max_features=3), learning_rate=2.5), 4, weights()),
     ],
 )
-def test_trees_on_presorted_columns(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
-    columns = calls(monkeypatch, builders.Presorted, "of")
-    assert all_shared(check(estimator, ROUNDS, *table(n_classes), fit_params))
-    assert len(runs) == 2
-    assert columns[-1].agrees
+def test_trees_on_presorted_columns(compiled, runs, estimator, n_classes, fit_params):
+    work = check(estimator, ROUNDS, *table(n_classes), fit_params)
+    assert all_shared(work) and len(runs) == 2
+    assert work.shortcuts[PRESORTED] == 2 and not work.skipped
 
 
 @pytest.mark.parametrize(
@@ -86,12 +88,14 @@ def test_one_fit_serves_all_sizes(uncompiled, runs, estimator, n_classes, contai
         (HistGradientBoostingClassifier(early_stopping=True, n_iter_no_change=1, scoring="accuracy"), 2, {}),
     ],
 )
-def test_compiled_histogram_trees(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
+def test_compiled_histogram_trees(compiled, runs, estimator, n_classes, fit_params):
     X, y = table(n_classes)
-    trees = calls(monkeypatch, histogram_grower.Grower, "__call__")
-    assert all_shared(check(estimator.set_params(min_samples_leaf=2), ITERATIONS, with_gaps(X), y, fit_params))
-    assert len(runs) == 2
-    assert type(trees[-1]).__module__ == histogram_grower.__name__
+    work = check(estimator.set_params(min_samples_leaf=2), ITERATIONS, with_gaps(X), y, fit_params)
+    assert all_shared(work) and len(runs) == 2
+    if SINCE_1_10:  # the one known loss, which users must be told of
+        assert f"{HISTOGRAMS}: it was verified on sklearn 1.9, and" in "".join(work.skipped)
+    else:
+        assert work.shortcuts[HISTOGRAMS] == 2 and not work.skipped
 
 
 @pytest.mark.parametrize(
@@ -100,7 +104,22 @@ def test_compiled_histogram_trees(compiled, monkeypatch, runs, estimator, n_clas
 def test_histogram_settings_beyond_the_kernel(compiled, params):
     X, y = table()
     model = HistGradientBoostingRegressor(min_samples_leaf=5, **params)
-    assert all_shared(check(model, ITERATIONS, pd.DataFrame(X, columns=list("abcdef")), y))
+    work = check(model, ITERATIONS, pd.DataFrame(X, columns=list("abcdef")), y)
+    assert all_shared(work) and "does not cover" in "".join(work.skipped)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (GradientBoostingClassifier(), ROUNDS),
+        (AdaBoostClassifier(), ROUNDS),
+        (HistGradientBoostingClassifier(min_samples_leaf=2), ITERATIONS),
+    ],
+)
+def test_without_memory_the_library_grows_the_trees(compiled, monkeypatch, estimator, grid):
+    monkeypatch.setenv("FOLDWISE_MEMORY", "1000")
+    work = check(estimator, grid, *table(2))
+    assert all_shared(work) and work.skipped.total() == 2
 
 
 def test_candidates_share_bins(uncompiled, monkeypatch):
@@ -137,7 +156,7 @@ def test_depths_never_reached_share_a_fit(uncompiled, runs, estimator):
         (HistGradientBoostingRegressor(max_leaf_nodes=4), {"max_depth": [1, 4, 9, None]}, 2),
     ],
 )
-def test_idle_settings_merge(estimator, grid, n_distinct):
+def test_unused_settings_merge(estimator, grid, n_distinct):
     assert GridSearchCV(estimator, grid).plan(*table()).n_distinct == n_distinct
 
 
@@ -172,25 +191,28 @@ def test_custom_members_get_ordinary_fits():
 
 
 @pytest.mark.parametrize(
-    ("module", "probe", "estimator", "grid"),
+    ("shortcut", "estimator", "grid", "still_shares"),
     [
-        (gradient, "_scores_match", GradientBoostingClassifier(), ROUNDS),
-        (gradient, "_lean_fit_matches", GradientBoostingClassifier(), ROUNDS),
-        (builders, "_kernel_matches", GradientBoostingClassifier(), ROUNDS),
-        (adaboost, "_lean_fit_matches", AdaBoostClassifier(), ROUNDS),
-        (histogram, "_shared_fit_matches", HistGradientBoostingClassifier(), ITERATIONS),
-        (histogram_grower, "_grower_matches", HistGradientBoostingClassifier(), ITERATIONS),
+        (gradient.LEAN_FIT, GradientBoostingClassifier(), ROUNDS, False),
+        (common.KERNEL, GradientBoostingClassifier(), ROUNDS, True),
+        (common.KERNEL, AdaBoostClassifier(), ROUNDS, True),
+        (adaboost.LEAN_FIT, AdaBoostClassifier(), ROUNDS, True),
+        (histogram.SHARED_BINS, HistGradientBoostingClassifier(), ITERATIONS, False),
+        (histogram.KERNEL, HistGradientBoostingClassifier(), ITERATIONS, True),
     ],
 )
-def test_a_failed_probe_leaves_trees_to_the_library(
-    compiled, fresh_probes, monkeypatch, module, probe, estimator, grid
-):
-    assert getattr(module, probe)()
-    monkeypatch.setattr(module, probe, lambda *_: False)
-    columns = calls(monkeypatch, builders.Presorted, "of")
-    histogram_trees = calls(monkeypatch, histogram_grower.Grower, "__call__")
-    check(estimator, grid, *table(2))
-    assert not any(columns) and not histogram_trees
+def test_a_failed_self_check_is_reported(compiled, monkeypatch, shortcut, estimator, grid, still_shares):
+    for case in shortcut.cases:
+        monkeypatch.setitem(shortcut.verdicts, case, shortcut.mismatch("in its self-check"))
+    work = check(estimator, grid, *table(2))
+    assert shortcut.name not in work.shortcuts and shortcut.name in "".join(work.skipped + work.declined)
+    assert all_shared(work) is still_shares
+
+
+def test_a_crash_in_the_rule_fails_the_contract_test(monkeypatch):
+    monkeypatch.setattr(gradient.GradientBoostingRule, "fit_staged", lambda *_: undefined)  # noqa: F821
+    with pytest.raises(AssertionError, match=r"A rule crashed.*NameError"):
+        check(GradientBoostingClassifier(), ROUNDS, *table(2))
 
 
 @pytest.mark.parametrize("kernels", ["always", "never"])
@@ -220,38 +242,32 @@ def test_a_first_member_that_differs_leaves_bagging_to_the_library(monkeypatch):
 
 
 def test_a_first_tree_that_differs_stops_the_kernel(compiled, monkeypatch):
-    assert passes(builders._kernel_matches) and passes(gradient._kernel_fit_matches)
-    monkeypatch.setattr(builders, "_same_splits", lambda *_: False)
-    grown = calls(monkeypatch, builders.RoundBuilder, "_by_kernel")
-    assert all_shared(check(GradientBoostingClassifier(), ROUNDS, *table(2)))
-    assert len(grown) == 2
+    assert check(GradientBoostingClassifier(), ROUNDS, *table(2)).shortcuts[PRESORTED]
+    build = PresortedBuilder.build
+    monkeypatch.setattr(PresortedBuilder, "build", lambda self, y, *rest: build(self, np.roll(y, 1), *rest))
+    work = check(GradientBoostingClassifier(), ROUNDS, *table(2))
+    assert not work.shared and "does not match the installed library on this data" in "".join(work.declined)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_presorted_trees_equal_the_librarys_where_rounding_decides(seed):
-    from foldwise.families.ensemble import kernels as boosting_trees
-
     random = np.random.default_rng(seed)
     n_classes = seed % 2 * 3
     X, y = table(n_classes, n_rows=200, seed=seed)
     X, y = X.astype(np.float32), y.round(1)
     row_weights = [np.full(200, 0.1), 10 ** random.uniform(-18, 0, 200), random.integers(3, size=200) / 3][seed % 3]
-    limits = builders.Limits(20, 2, 1, int(random.integers(2, 7)), 0.0, 0.0, None, 0.0)
-    presorted = builders.Presorted(boosting_trees, X)
-    presorted.agrees = True
-    criterion = "gini" if n_classes else "squared_error"
-    ours, theirs = (
-        builders.RoundBuilder(X, limits, criterion, columns, n_classes=n_classes).build(y, row_weights, seed)
-        for columns in (presorted, None)
-    )
-    assert builders._same_splits(ours, theirs)
+    limits = Limits(20, 2, 1, int(random.integers(2, 7)), 0.0, 0.0, None, 0.0)
+    library = RoundBuilder(X, limits, "gini" if n_classes else "squared_error", n_classes)
+    presorted = PresortedBuilder(library, fold_of(X, y), None, exact_leaves=not n_classes)
+    ours, theirs = (builder.build(y, row_weights, seed) for builder in (presorted, library))
+    assert are_identical(splits(ours), splits(theirs))
     answers = [tree.predict(X).argmax(axis=1) if n_classes else tree.predict(X) for tree in (ours, theirs)]
     assert np.array_equal(*answers)
 
 
 @pytest.mark.parametrize("length", [0, 7, 8, 128, 129, 1000, 20_001])
 def test_pairwise_sum_rounds_as_numpy(length):
-    from foldwise.families.boosting.kernels.sums import pairwise_sum
+    from foldwise.jit.sums import pairwise_sum
 
     values = np.random.default_rng(length).normal(size=length)
     assert pairwise_sum(values) == values.sum()

@@ -21,8 +21,6 @@ from xgboost import XGBClassifier
 
 from foldwise import GridSearchCV
 from foldwise.compat.scorers import recipe_of
-from foldwise.families.ensemble import builders
-from foldwise.families.ensemble import gradient_boosting as gradient
 from foldwise.families.linear_model.log_loss import LogLoss
 from foldwise.rules import probes, registry, rule_for
 from foldwise.testing import assert_same_results, check_rule
@@ -61,8 +59,6 @@ def refuse_probes(monkeypatch):
     [
         (FOREST, TREES),
         (sklearn.tree.DecisionTreeRegressor(random_state=0), {"max_depth": [1, 3]}),
-        (BOOSTER, TREES),
-        (ensemble.HistGradientBoostingRegressor(), {"max_iter": [2, 3]}),
         *((cls(), {"C": [1, 2]}) for cls in (svm.SVC, svm.SVR, svm.NuSVR)),
         (svm.NuSVC(), {"nu": [0.2, 0.4]}),
         (linear_model.LogisticRegression(), {"tol": [0.01, 0.1]}),
@@ -87,7 +83,7 @@ def test_failed_probes_lead_to_ordinary_fits(refuse_probes, estimator, grid):
 
 @pytest.mark.parametrize(
     "estimator",
-    [ensemble.AdaBoostClassifier(random_state=0), XGBClassifier(n_jobs=1)],
+    [XGBClassifier(n_jobs=1)],
     ids=class_name,
 )
 def test_failed_probes_leave_one_long_fit_to_the_library(refuse_probes, monkeypatch, estimator):
@@ -96,14 +92,6 @@ def test_failed_probes_leave_one_long_fit_to_the_library(refuse_probes, monkeypa
     GridSearchCV(estimator, TREES, cv=2, refit=False).fit(X, BINARY)
     assert asked and len(fits) == 2
     check(estimator, TREES)
-
-
-def test_a_boosting_fit_that_fails_its_probe_does_without_the_kernel(compiled, fresh_probes, monkeypatch):
-    assert probes.passes(builders._kernel_matches)
-    monkeypatch.setattr(gradient, "_kernel_fit_matches", lambda: False)
-    grown = boosting_checks.calls(monkeypatch, builders.RoundBuilder, "_by_kernel")
-    assert check(BOOSTER, TREES).shared
-    assert not grown
 
 
 def test_a_log_loss_that_is_off_in_its_last_bit_is_noticed(fresh_probes, monkeypatch):

@@ -1,4 +1,4 @@
-"""The joints at which scikit-learn's boosters and baggers can be taken apart.
+"""The private parts of scikit-learn's boosters and baggers.
 
 A model is always fitted by its own `fit`, so validation, subsampling and early stopping stay the library's.
 """
@@ -19,32 +19,20 @@ from sklearn.ensemble._hist_gradient_boosting._gradient_boosting import _update_
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-from sklearn.tree._tree import NODE_DTYPE
 from sklearn.utils.validation import validate_data
 
 from foldwise.compat.rebinding import rebound
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.compat.threads import openmp_threads
-from foldwise.compat.tree import empty_tree
 
-TREE_NODE = NODE_DTYPE
 SEED_LIMIT = 2**31 - 1
 """A tree's splitter, and an ensemble for each member, draws one seed below this."""
 
 _NO_CATEGORIES = np.zeros((0, 8), dtype=np.uint32)
-_PREDICTOR_FIELDS = [
-    "value",
-    "feature_idx",
-    "num_threshold",
-    "bin_threshold",
-    "missing_go_to_left",
-    "left",
-    "right",
-    "depth",
-    "is_leaf",
-]
 
-
+FitArguments = tuple[Any, Any, Mapping[str, Any]]
+Build = Callable[[np.ndarray, np.ndarray | None, int], Any]
+"""Builds a `tree_` from targets, weights and the splitter's seed."""
 Stages = tuple[np.ndarray, Callable[[np.ndarray, slice], None]]
 """A booster's raw scores on some rows before any round, and a function that adds a slice of the rounds."""
 
@@ -59,22 +47,14 @@ def gradient_stages(model: Any, X: Any) -> Stages:
     return model._raw_predict_init(X), add
 
 
-def assemble_tree(n_features: int, nodes: np.ndarray, values: np.ndarray, depth: int) -> Any:
-    """A single-output `tree_` that holds copies of the arrays."""
-    tree = empty_tree(n_features, np.array(values.shape[2:], dtype=np.intp))
-    tree.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
-    return tree
-
-
 class _StageTree:
     """What gradient boosting uses of a DecisionTreeRegressor."""
 
-    def __init__(self, build: Callable[..., Any], random_state: np.random.RandomState, **_: Any) -> None:
-        self._build = build
-        self._seed = random_state.randint(0, SEED_LIMIT)
+    def __init__(self, builder: Callable[[Any], Build], random_state: np.random.RandomState, **_: Any) -> None:
+        self._builder, self._seed = builder, random_state.randint(0, SEED_LIMIT)
 
     def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray, check_input: bool) -> None:
-        self.tree_ = self._build(X, y, sample_weight, self._seed)
+        self.tree_ = self._builder(X)(y, sample_weight, self._seed)
 
     def _validate_X_predict(self, X: Any, check_input: bool) -> Any:
         return checked_indices(X)  # the booster has checked all else
@@ -87,18 +67,14 @@ def checked_indices(X: Any) -> Any:
 
 
 def fit_gradient_booster(
-    model: Any,
-    data: tuple[Any, Any, Mapping[str, Any]],
-    build: Callable[..., Any],
-    newton_steps: Callable[..., None] | None,
+    model: Any, data: FitArguments, new_builder: Callable[[Any], Build], newton_steps: Callable[..., None] | None
 ) -> None:
-    """Fit with trees from `build(X, y, weights, seed)`, and with `newton_steps` for the leaves of log loss."""
+    """Fit with `newton_steps` for the leaves of log loss. `new_builder` gets the validated rows that trees see."""
     X, y, fit_params = data
     # From 1.10 on the library's own steps are quick, and are summed in another order.
     update = partial(_update_leaves, newton_steps) if newton_steps and not SINCE_1_10 else _update_terminal_regions
-    stage = rebound(
-        type(model)._fit_stage, DecisionTreeRegressor=partial(_StageTree, build), _update_terminal_regions=update
-    )
+    tree = partial(_StageTree, _once(new_builder))
+    stage = rebound(type(model)._fit_stage, DecisionTreeRegressor=tree, _update_terminal_regions=update)
     methods = {"_fit_stage": partial(stage, model)}
     # Some weights make the losses fail, and the fit with them.
     if model.n_iter_no_change is None and not model.verbose and "sample_weight" not in fit_params:
@@ -119,18 +95,18 @@ def _fit_stages_unscored(model: Any, X: Any, y: Any, raw_scores: Any, weights: A
 
 
 def _update_leaves(newton_steps: Callable[..., None], *arguments: Any, learning_rate: float, k: int) -> None:
-    loss, tree, X, y, slopes, raw_scores, weights, in_bag = arguments
+    loss, tree, X, y, neg_gradient, raw_scores, weights, in_bag = arguments
     if type(loss) not in (HalfBinomialLoss, HalfMultinomialLoss) or weights.dtype != np.float64:
         _update_terminal_regions(*arguments, learning_rate=learning_rate, k=k)
         return
-    leaves, steps, probabilities = tree.apply(X), tree.value.ravel(), y - slopes
-    terms = np.array([weights, slopes, probabilities * (1 - probabilities)])
+    leaves, values, proba = tree.apply(X), tree.value.ravel(), y - neg_gradient
+    terms = np.array([weights, neg_gradient * weights, proba * (1 - proba) * weights])
     factor = (loss.n_classes - 1) / loss.n_classes if loss.is_multiclass else 1.0
-    newton_steps(leaves, in_bag, terms, factor, steps)
-    raw_scores[:, k] += learning_rate * steps.take(leaves)
+    newton_steps(leaves, in_bag, terms, factor, values)
+    raw_scores[:, k] += learning_rate * values.take(leaves)
 
 
-def fit_with_members(model: Any, data: tuple[Any, Any, Mapping[str, Any]], make_member: Callable[[int], Any]) -> None:
+def fit_with_members(model: Any, data: FitArguments, make_member: Callable[[int], Any]) -> None:
     """Fit AdaBoost with members from `make_member(seed)` in place of seeded clones of its estimator."""
     X, y, fit_params = data
 
@@ -164,14 +140,14 @@ def histogram_trees(model: Any, rounds: int) -> list[Any]:
 
 
 def fit_histogram_booster(
-    model: Any, data: tuple[Any, Any, Mapping[str, Any]], keep_bins: Callable[..., Any], grower: Any
+    model: Any, data: FitArguments, keep_bins: Callable[..., Any], new_grower: Callable[[Mapping[str, Any]], Any]
 ) -> None:
     """Fit on the bins that `keep_bins(make)` hands out.
 
-    Unless it is None, `grower(TreeGrower, **arguments)` is called in place of `TreeGrower(**arguments)`.
+    `new_grower` gets the first tree's TreeGrower arguments. It gives None, or what to call in place of TreeGrower.
     """
     X, y, fit_params = data
-    bin_data = model._bin_data
+    bin_data, grower = model._bin_data, _once(lambda arguments: new_grower(arguments) or TreeGrower)
 
     def shared_bins(X: np.ndarray, weights: Any, is_training_data: bool) -> Any:
         if not is_training_data:
@@ -179,24 +155,25 @@ def fit_histogram_booster(
         binned, model._bin_mapper = keep_bins(lambda: (bin_data(X, weights, True), model._bin_mapper))
         return binned
 
-    fit = type(model).fit
-    if grower is not None:
-        fit = rebound(fit, TreeGrower=partial(grower, TreeGrower), _update_raw_predictions=_add_tree)
+    def new_tree(**arguments: Any) -> Any:
+        return grower(arguments)(**arguments)
+
+    fit = rebound(type(model).fit, TreeGrower=new_tree, _update_raw_predictions=_add_tree)
     with _exchanged(model, _bin_data=shared_bins):
         fit(model, X, y, **fit_params)
 
 
-def _add_tree(raw_scores: np.ndarray, tree: Any, n_threads: int) -> None:
-    if isinstance(tree, TreeGrower):
-        _update_raw_predictions(raw_scores, tree, n_threads)
+def _add_tree(raw_scores: np.ndarray, grower: Any, n_threads: int) -> None:
+    if isinstance(grower, TreeGrower):
+        _update_raw_predictions(raw_scores, grower, n_threads)
     else:
-        tree.add_to(raw_scores)
+        grower.update_raw_predictions(raw_scores)
 
 
-def histogram_predictor(nodes: np.ndarray) -> Any:
-    """scikit-learn's predictor for a tree without categorical splits, from records with its field names."""
+def histogram_predictor(nodes: np.ndarray, fields: list[str]) -> Any:
+    """scikit-learn's predictor for a tree without categorical splits, from these fields of the records."""
     records = np.zeros(len(nodes), dtype=PREDICTOR_RECORD_DTYPE)
-    records[_PREDICTOR_FIELDS] = nodes[_PREDICTOR_FIELDS]
+    records[fields] = nodes[fields]
     return TreePredictor(records, _NO_CATEGORIES, _NO_CATEGORIES)
 
 
@@ -218,6 +195,18 @@ def first_members(model: Any, members: list[Any], count: int) -> Any:
     for name in vars(model).keys() & {"estimator_weights_", "estimators_features_"}:
         setattr(shorter, name, getattr(model, name)[:count])
     return shorter
+
+
+def _once(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Gives the result of the first call again, whatever the later arguments."""
+    results: list[Any] = []
+
+    def first_result(argument: Any) -> Any:
+        if not results:
+            results.append(function(argument))
+        return results[0]
+
+    return first_result
 
 
 @contextmanager

@@ -77,8 +77,6 @@ MODULES = {
     "svm": "foldwise.families.svm.kernels",
     "trees.counted": "foldwise.families.tree.kernels.histogram_builder",
     "trees.ordered": "foldwise.families.tree.kernels.sort_builder",
-    "boosting_trees": "foldwise.families.ensemble.kernels",
-    "boosting_histograms": "foldwise.families.ensemble.hist_gradient_boosting.kernel",
     "boosting_lightgbm": "foldwise.families.lightgbm.kernel",
     "boosting_xgboost": "foldwise.families.xgboost.kernel",
 }

@@ -1,6 +1,7 @@
 """What the rules for scikit-learn's ensembles have in common."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
 from threading import local
 from typing import Any
@@ -9,14 +10,23 @@ import numpy as np
 from sklearn import config_context, get_config
 from sklearn.utils import check_array
 
-from foldwise.compat.ensemble import SEED_LIMIT, Stages, respond_from_scores
-from foldwise.families.boosting import RoundsRule, RunningScores
+from foldwise.compat.ensemble import SEED_LIMIT, Build, Stages, first_members, respond_from_scores
+from foldwise.families.boosting import RoundsRule, RunningScores, StagedFit
+from foldwise.families.ensemble.builders import KERNEL_MODULE, PresortedBuilder, RoundBuilder
+from foldwise.families.ensemble.self_check import kernel_matches, splits
+from foldwise.families.self_checks import are_identical
 from foldwise.families.validation import declining_bad_data
+from foldwise.rules.allowance import modest_memory
 from foldwise.rules.fold import Fold
+from foldwise.rules.memory import Reservation
 from foldwise.rules.refusals import Decline
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import holds_user_code
 
+KERNEL = Shortcut("the presorted tree kernel", kernel_matches, (("gini",), ("squared_error",)), kernel=KERNEL_MODULE)
+
+_RESPONSE_METHODS = frozenset({"predict", "predict_proba", "predict_log_proba", "decision_function"})
 _thread = local()
 
 
@@ -40,28 +50,83 @@ def refuse_user_code(blueprint: Blueprint) -> None:
 
 
 def require_finite(fold: Fold) -> None:
-    """Our trees rely on the estimator's check for gaps and infinities, which `assume_finite` turns off."""
+    """Our trees rely on the estimator's check for missing and infinite values, which `assume_finite` turns off."""
     if get_config()["assume_finite"]:
         with config_context(assume_finite=False), declining_bad_data():
             for X in (fold.X, *fold.queries):
                 check_array(X, accept_sparse="csr", dtype=np.float32)
 
 
-def defaults(blueprint: Blueprint, names: Iterable[str]) -> dict[str, Any]:
-    return {name: _default_parameters(blueprint.cls)[name] for name in names}
+def allows_kernel(blueprint: Blueprint, fold: Fold, criterion: str) -> bool:
+    seconds_saved = blueprint["n_estimators"] * (3e-4 + 3e-8 * math.prod(getattr(fold.X, "shape", ())))
+    return fold.workspace.allows(KERNEL, criterion, seconds_saved=seconds_saved, key=blueprint.key)
 
 
-@cache
-def _default_parameters(cls: type) -> dict[str, Any]:
-    return dict(cls().get_params(deep=False))
+def presorted_if_possible(library: RoundBuilder, fold: Fold, key: Hashable = None, exact_leaves: bool = False) -> Build:
+    """Call it after `allows_kernel`. The kernel's first tree in a search is compared with the library's."""
+    try:
+        presorted = PresortedBuilder(library, fold, key, exact_leaves)
+    except Decline as decline:
+        fold.workspace.skip(KERNEL, decline)
+        return library.build
+
+    def build(*arguments: Any) -> Any:
+        tree = presorted.build(*arguments)
+        fold.workspace.require_match(
+            KERNEL, library.criterion, lambda: are_identical(splits(tree), splits(library.build(*arguments)))
+        )
+        return tree
+
+    return build
 
 
-def incremental_responder(
-    model: Any, fold: Fold, stages_of: Callable[[Any, Any], Stages]
-) -> Callable[[int, str, int], Any]:
+def staged_by_scores(
+    model: Any, fold: Fold, stages_of: Callable[[Any, Any], Stages], tree_sizes: Callable[[int], Any] | None
+) -> StagedFit:
+    """A fitted gradient booster, whose raw scores add up round by round."""
     scores = cache(lambda query: RunningScores(*stages_of(model, fold.queries[query])))
 
     def respond(rounds: int, method: str, query: int) -> Any:
         return respond_from_scores(model, scores(query).after(rounds), method, fold.queries[query])
 
-    return respond
+    return StagedFit(respond, getattr(model, "classes_", None), tree_sizes)
+
+
+def refuse_unshareable_members(blueprint: Blueprint) -> None:
+    refuse_user_code(blueprint)
+    if blueprint.may_write:
+        raise Decline("members that work in place change the data for each other")
+
+
+def staged_by_members(model: Any, fold: Fold) -> StagedFit:
+    """A fitted AdaBoost or Bagging model. A smaller ensemble is its first members, each of which predicts once."""
+    reservation, most_bytes = fold.workspace.account.reserve(0), modest_memory(fold.X, fold.workspace.memory)
+    cached = cache(lambda query: [_CachedMember(member, reservation, most_bytes) for member in model.estimators_])
+
+    def respond(rounds: int, method: str, query: int) -> Any:
+        # What members predict in other processes would not come back to their caches.
+        members = cached(query) if getattr(model, "n_jobs", None) in (None, 1) else model.estimators_
+        return getattr(first_members(model, members, rounds), method)(fold.queries[query])
+
+    return StagedFit(respond, getattr(model, "classes_", None))
+
+
+class _CachedMember:
+    """A member of an ensemble that is only ever asked about one set of rows."""
+
+    def __init__(self, member: Any, reservation: Reservation, most_bytes: int) -> None:
+        self._member, self._reservation, self._most_bytes = member, reservation, most_bytes
+        self._responses: dict[str, np.ndarray] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(object.__getattribute__(self, "_member"), name)
+        return (lambda X: self._respond(name, attribute, X)) if name in _RESPONSE_METHODS else attribute
+
+    def _respond(self, name: str, method: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
+        if name in self._responses:
+            return self._responses[name]
+        response = method(X)
+        if self._reservation.n_bytes + response.nbytes <= self._most_bytes:
+            self._reservation.n_bytes += response.nbytes
+            self._responses[name] = response
+        return response

@@ -5,99 +5,69 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
-from foldwise.compat.ensemble import fit_gradient_booster, gradient_stages
+from foldwise.compat.ensemble import Build, fit_gradient_booster, gradient_stages
 from foldwise.compat.tree import Limits
-from foldwise.families.boosting import StagedFit, self_check_fold, with_arrays
-from foldwise.families.ensemble.builders import KERNEL, Presorted, RoundBuilder, tree_kernel
-from foldwise.families.ensemble.common import (
-    EnsembleRule,
-    defaults,
-    incremental_responder,
-    refuse_user_code,
-    require_finite,
-)
+from foldwise.families.boosting import StagedFit, with_arrays
+from foldwise.families.ensemble import common
+from foldwise.families.ensemble.builders import KERNEL_MODULE, RoundBuilder
+from foldwise.families.ensemble.self_check import matches_shorter_fit
 from foldwise.families.self_checks import small_fold
-from foldwise.jit.loading import MODULES
+from foldwise.families.validation import at_defaults
 from foldwise.rules.base import Needs
 from foldwise.rules.fold import Fold
-from foldwise.rules.probes import passes, require
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 
 
-class GradientBoostingRule(EnsembleRule):
+def _self_check() -> bool:
+    model = GradientBoostingClassifier(n_estimators=2, subsample=0.9, max_features=3)
+    return all(matches_shorter_fit(_fit_staged, model, small_fold(n_classes)) for n_classes in (2, 3))
+
+
+LEAN_FIT = Shortcut("gradient boosting without validating each tree", _self_check)
+
+
+class GradientBoostingRule(common.EnsembleRule):
     estimators = (GradientBoostingClassifier, GradientBoostingRegressor)
     shares = "one fit for all n_estimators and for depths never reached; sorted columns across candidates"
     limits = ("max_depth",)
+    shortcuts = (LEAN_FIT, common.KERNEL)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
-        idle = ["warm_start"]
+        unused = ["warm_start"]
         if blueprint["n_iter_no_change"] is None:
-            idle += ["tol", "validation_fraction"]
+            unused += ["tol", "validation_fraction"]
         if blueprint["loss"] in ("squared_error", "absolute_error"):
-            idle.append("alpha")
-        return defaults(blueprint, idle)
+            unused.append("alpha")
+        return at_defaults(blueprint, unused)
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        refuse_user_code(blueprint)
-        require_finite(fold)
-        require(_scores_match, "adding up trees round by round")
+        common.refuse_user_code(blueprint)
+        common.require_finite(fold)
+        fold.workspace.require(LEAN_FIT)
         if blueprint["init"] is None:
             fold = with_arrays(fold)
-        kernel = tree_kernel(fold, blueprint, _kernel_fit_matches)
-        if kernel or passes(_lean_fit_matches):
-            model = _fit_leanly(blueprint, fold, kernel)
-        else:
-            model = fold.fit(blueprint).estimator
-        # A pruned tree no longer shows how deep it grew.
-        extents = None if blueprint["ccp_alpha"] else partial(_extents, model)
-        return StagedFit(incremental_responder(model, fold, gradient_stages), getattr(model, "classes_", None), extents)
+        return _fit_staged(blueprint, fold, common.allows_kernel(blueprint, fold, "squared_error"))
 
 
-def _fit_leanly(blueprint: Blueprint, fold: Fold, kernel: Any) -> Any:
-    builders: list[RoundBuilder] = []
+def _fit_staged(blueprint: Blueprint, fold: Fold, uses_kernel: bool = False) -> StagedFit:
+    def new_builder(X: Any) -> Build:
+        library = RoundBuilder(X, Limits.of(blueprint.params, X.shape), "squared_error")
+        if not uses_kernel:
+            return library.build
+        held_out = [blueprint["random_state"], blueprint["validation_fraction"]]  # decide which rows stop it early
+        key = blueprint.cls, blueprint["n_iter_no_change"] and value_key(held_out)
+        return common.presorted_if_possible(library, fold, key, exact_leaves=blueprint["loss"] == "squared_error")
 
-    def build(X: Any, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
-        if not builders:  # only now is `X` validated, and short of the rows for early stopping
-            builders.append(_builder(blueprint, X, fold, kernel))
-        return builders[0].build(y, weights, seed)
-
-    model = blueprint.build()
-    fit_gradient_booster(model, fold.fit_arguments(), build, kernel and kernel.newton_steps)
-    return model
-
-
-def _builder(blueprint: Blueprint, X: Any, fold: Fold, kernel: Any) -> RoundBuilder:
-    limits = Limits.of(blueprint.params, X.shape)
-    held_out = blueprint["n_iter_no_change"] and value_key(
-        [blueprint["random_state"], blueprint["validation_fraction"]]
-    )
-    presorted = Presorted.of(kernel, X, limits, fold, (blueprint.cls, held_out))
-    return RoundBuilder(X, limits, "squared_error", presorted, needs_means=blueprint["loss"] == "squared_error")
+    model, newton_steps = blueprint.build(), import_module(KERNEL_MODULE).newton_steps if uses_kernel else None
+    fit_gradient_booster(model, fold.fit_arguments(), new_builder, newton_steps)
+    # A pruned tree no longer shows how deep it grew.
+    tree_sizes = None if blueprint["ccp_alpha"] else partial(_tree_sizes, model)
+    return common.staged_by_scores(model, fold, gradient_stages, tree_sizes)
 
 
-def _lean_fit_matches(kernel: Any = None) -> bool:
-    blueprint = Blueprint.of(GradientBoostingClassifier(n_estimators=2, subsample=0.9, random_state=0))
-    for fold in map(self_check_fold, (2, 3)):
-        ours = _fit_leanly(blueprint, fold, kernel).decision_function(fold.queries[0])
-        if not np.array_equal(ours, fold.fit(blueprint).respond("decision_function", 0)):
-            return False
-    return True
-
-
-def _kernel_fit_matches() -> bool:
-    return _lean_fit_matches(import_module(MODULES[KERNEL]))
-
-
-def _extents(model: Any, rounds: int) -> dict[str, float]:
+def _tree_sizes(model: Any, rounds: int) -> dict[str, float]:
     return {"max_depth": max(tree.tree_.max_depth for tree in model.estimators_[:rounds].flat)}
-
-
-def _scores_match() -> bool:
-    fold = small_fold(n_classes=2)
-    short, long = (fold.fit(Blueprint.of(GradientBoostingClassifier(n_estimators=n, random_state=0))) for n in (1, 2))
-    respond = incremental_responder(long.estimator, fold, gradient_stages)
-    return np.array_equal(respond(1, "predict_proba", 0), short.respond("predict_proba", 0))

@@ -1,5 +1,6 @@
 """Grow the tree that scikit-learn's histogram boosters would, best split first.
 
+Follows grower.py, histogram.pyx and splitting.pyx in sklearn/ensemble/_hist_gradient_boosting (1.9).
 Every sum is formed in the library's order: rows ascending within a bin, bins in turn within a feature,
 and the larger child as its parent less its sibling. A histogram has a row for each bin of each feature,
 and the columns gradient, hessian and count. Where all hessians are 1, the last two are one column.
@@ -9,103 +10,92 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.families.boosting.kernels.bins import add_pair, clear, falls_short, partition, signed, subtract
-from foldwise.families.boosting.kernels.sums import pairwise_sum
+from foldwise.families.boosting.kernels.bins import add_pair, clear, falls_short, subtract
 from foldwise.families.tree.kernels.impurity import goes_left
 from foldwise.jit.decorators import jit, step
-from foldwise.jit.intrinsics import unsigned
+from foldwise.jit.heap import heap_pop, heap_push
+from foldwise.jit.intrinsics import signed, unsigned
+from foldwise.jit.partition import partition
+from foldwise.jit.sums import pairwise_sum
 
-_LEAST_HESSIAN = 1e-3
+_MIN_HESSIAN_TO_SPLIT = 1e-3
 _NEVER_ZERO = 1e-15
 _WELL_BELOW = 1 - 1e-10  # a margin far wider than rounding and _NEVER_ZERO
 
+_PREDICTOR_FLOATS = ["value", "num_threshold", "gain"]
+_PREDICTOR_INTS = ["feature_idx", "bin_threshold", "missing_go_to_left", "left", "right", "depth", "is_leaf"]
+PREDICTOR_FIELDS = _PREDICTOR_FLOATS + _PREDICTOR_INTS
 NODE = np.dtype(
-    [
-        *[(name, "f8") for name in ("value", "num_threshold", "gain", "gradient", "hessian")],
-        *[(name, "f8") for name in ("left_gradient", "left_hessian")],
-        *[(name, "i8") for name in ("feature_idx", "bin_threshold", "left", "right", "depth")],
-        *[(name, "i8") for name in ("start", "stop", "histogram", "is_leaf", "missing_go_to_left")],
-    ]
+    [(name, "f8") for name in (*_PREDICTOR_FLOATS, "sum_gradients", "sum_hessians", "gradient_left", "hessian_left")]
+    + [(name, "i8") for name in (*_PREDICTOR_INTS, "start", "stop", "histogram")]
 )
 
 
-class Bins(NamedTuple):
-    codes: np.ndarray
-    """The bin of each row and feature. A feature's last bin is for missing values."""
-    starts: np.ndarray
-    """Where each feature's bins begin in a histogram."""
-    has_missing: np.ndarray
-    padded_length: int
-    """The bins that scikit-learn keeps for each feature, used or not."""
+class BinnedFeatures(NamedTuple):
+    codes: np.ndarray  # [row, feature] -> bin. A feature's last bin is for missing values
+    starts: np.ndarray  # where each feature's bins begin in a histogram
+    has_missing_values: np.ndarray
+    n_bins: int  # that scikit-learn keeps for each feature, used or not
 
 
-class Limits(NamedTuple):
-    leaves: int
-    depth: int
-    leaf_rows: int
-    l2: float
-
-
-def grow(
-    bins: Bins, limits: Limits, gradients: np.ndarray, hessians: np.ndarray, pool: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes, and the rows in an order in which each node owns `start:stop`.
-
-    `pool` has room for `limits.leaves` histograms.
-    """
-    nodes = np.zeros(2 * limits.leaves - 1, NODE)
-    rows = np.arange(len(bins.codes), dtype=np.uint32)
-    return nodes[: _grow(bins, limits, gradients, hessians, pool, nodes, rows)], rows
+class GrowerParams(NamedTuple):
+    max_depth: int
+    min_samples_leaf: int
+    l2_regularization: float
 
 
 @jit
-def _grow(bins: Bins, limits: Limits, gradients: Any, hessians: Any, pool: Any, nodes: Any, rows: np.ndarray) -> int:
-    heap, spare_rows = np.empty(limits.leaves, np.int64), np.empty(len(rows), np.uint32)
-    _fill(pool[0], bins, rows, gradients, hessians)
-    _start_root(nodes[0], pool[0], bins)
-    n_nodes, n_open, n_searched = 1, signed(0), 0
+def grow(
+    bins: BinnedFeatures, params: GrowerParams, gradients: Any, hessians: Any, histograms: Any, nodes: Any, rows: Any
+) -> int:
+    """Fill in zeroed `nodes`, and count them. Each owns `rows[start:stop]`. There is a histogram for each leaf."""
+    splittable, spare_rows = np.empty(len(histograms), np.int64), np.empty(len(rows), np.uint32)
+    _build_histogram(histograms[0], bins, rows, gradients, hessians)
+    _initialize_root(nodes[0], histograms[0], bins)
+    n_nodes, n_splittable, n_searched, gains = 1, signed(0), 0, np.empty(len(nodes))
     while n_nodes < len(nodes):
         for index in range(n_searched, n_nodes):
-            if _may_split(nodes[index], limits) and _search(nodes[index], pool, bins, limits):
-                _rise(heap, nodes, n_open, index)
-                n_open += 1
-        if not n_open:
+            if _may_split(nodes[index], params) and _find_node_split(nodes[index], histograms, bins, params):
+                gains[index] = nodes[index].gain
+                n_splittable = heap_push(splittable, n_splittable, gains, index)
+        if not n_splittable:
             break
-        parent, left, right = nodes[_pop(heap, nodes, n_open)], nodes[n_nodes], nodes[n_nodes + 1]
+        index, n_splittable = heap_pop(splittable, n_splittable, gains)
+        parent, left, right = nodes[index], nodes[n_nodes], nodes[n_nodes + 1]
         parent.left, parent.right, parent.is_leaf = n_nodes, n_nodes + 1, False
-        n_open, n_searched, n_nodes = n_open - 1, n_nodes, n_nodes + 2
-        _divide(parent, left, right, bins, rows, spare_rows, limits.l2)
-        if n_nodes < len(nodes) and (_may_split(left, limits) or _may_split(right, limits)):
-            small, large = (left, right) if _size(left) < _size(right) else (right, left)
+        n_searched, n_nodes = n_nodes, n_nodes + 2
+        _split_next(parent, left, right, bins, rows, spare_rows, params.l2_regularization)
+        if n_nodes < len(nodes) and (_may_split(left, params) or _may_split(right, params)):
+            small, large = (left, right) if _n_samples(left) < _n_samples(right) else (right, left)
             small.histogram, large.histogram = n_nodes // 2, parent.histogram
-            _fill(pool[small.histogram], bins, rows[small.start : small.stop], gradients, hessians)
-            subtract(pool[large.histogram], pool[small.histogram])
+            _build_histogram(histograms[small.histogram], bins, rows[small.start : small.stop], gradients, hessians)
+            subtract(histograms[large.histogram], histograms[small.histogram])
     return n_nodes
 
 
 @jit
-def _start_root(root: Any, histogram: np.ndarray, bins: Bins) -> None:
+def _initialize_root(root: Any, histogram: np.ndarray, bins: BinnedFeatures) -> None:
     root.stop, root.is_leaf = len(bins.codes), True
-    padded, missing = np.empty((2, bins.padded_length)), signed(bins.starts[1]) - 1
+    padded, missing = np.empty((2, bins.n_bins)), signed(bins.starts[1]) - 1
     for column in range(2):
-        for code in range(bins.padded_length):
+        for code in range(bins.n_bins):
             padded[column, code] = histogram[code, column] if code < missing else 0.0
         padded[column, -1] = histogram[missing, column]
-    root.gradient, root.hessian = pairwise_sum(padded[0]), pairwise_sum(padded[1])
+    root.sum_gradients, root.sum_hessians = pairwise_sum(padded[0]), pairwise_sum(padded[1])
 
 
 @step
-def _size(node: Any) -> int:
+def _n_samples(node: Any) -> int:
     return node.stop - node.start
 
 
 @step
-def _may_split(node: Any, limits: Limits) -> bool:
-    return node.depth < limits.depth and _size(node) >= 2 * limits.leaf_rows
+def _may_split(node: Any, params: GrowerParams) -> bool:
+    return node.depth < params.max_depth and _n_samples(node) >= 2 * params.min_samples_leaf
 
 
 @step
-def _fill(histogram: np.ndarray, bins: Bins, rows: np.ndarray, gradients: Any, hessians: Any) -> None:
+def _build_histogram(histogram: np.ndarray, bins: BinnedFeatures, rows: Any, gradients: Any, hessians: Any) -> None:
     codes, starts, cells = bins.codes, bins.starts, histogram.reshape(-1)
     clear(histogram)
     for row in rows:
@@ -122,104 +112,72 @@ def _fill(histogram: np.ndarray, bins: Bins, rows: np.ndarray, gradients: Any, h
 
 
 @step
-def _search(node: Any, pool: np.ndarray, bins: Bins, limits: Limits) -> bool:
+def _find_node_split(node: Any, histograms: np.ndarray, bins: BinnedFeatures, params: GrowerParams) -> bool:
     """Note the node's best split in it, if it has one. Of equals, the first found wins."""
-    histogram, starts = pool[node.histogram], bins.starts
-    for feature in range(len(bins.has_missing)):
+    histogram, starts, has_missing = histograms[node.histogram], bins.starts, bins.has_missing_values
+    for feature in range(len(has_missing)):
         first, last = signed(starts[feature]), signed(starts[feature + 1]) - 2
-        for missing_go_left in range(1 + bins.has_missing[feature]):
-            origin = last if missing_go_left else first
-            length = last - first + bins.has_missing[feature] - missing_go_left
-            found = _scan(node, histogram, origin, length, missing_go_left, limits)
+        for missing_go_to_left in range(1 + has_missing[feature]):
+            origin = last if missing_go_to_left else first
+            length = last - first + has_missing[feature] - missing_go_to_left
+            found = _find_best_bin(node, histogram, origin, length, missing_go_to_left, params)
             if found >= 0:
-                node.feature_idx, node.missing_go_to_left = feature, missing_go_left
-                node.bin_threshold = found - first - missing_go_left
+                node.feature_idx, node.missing_go_to_left = feature, missing_go_to_left
+                node.bin_threshold = found - first - missing_go_to_left
     return node.gain > 0
 
 
 @step
-def _scan(node: Any, histogram: np.ndarray, origin: int, length: int, backwards: int, limits: Limits) -> int:
+def _find_best_bin(node: Any, histogram: Any, origin: int, length: int, backwards: int, params: GrowerParams) -> int:
     """Gather bins from one end, so that missing values stay at the other. The bin of a new best, or -1."""
-    total_gradient, total_hessian, loss = node.gradient, node.hessian, node.gradient * node.value
-    least_rows, most_rows = float(limits.leaf_rows), float(_size(node) - limits.leaf_rows)
+    sum_gradients, sum_hessians, l2 = node.sum_gradients, node.sum_hessians, params.l2_regularization
+    min_count, max_count = float(params.min_samples_leaf), float(_n_samples(node) - params.min_samples_leaf)
     gradient = hessian = count = 0.0
-    found, bar, count_column = -1, (node.gain - loss) * _WELL_BELOW, unsigned(histogram.shape[1] - 1)
+    loss, count_column = sum_gradients * node.value, unsigned(histogram.shape[1] - 1)
+    found, bound = -1, (node.gain - loss) * _WELL_BELOW
     for offset in range(length):
-        slot = unsigned(origin - offset if backwards else origin + offset)
-        gradient += histogram[slot, 0]
-        hessian += histogram[slot, 1]
-        count += histogram[slot, count_column]
-        other_gradient, other_hessian = total_gradient - gradient, total_hessian - hessian
-        if count < least_rows:
+        bin_idx = unsigned(origin - offset if backwards else origin + offset)
+        gradient += histogram[bin_idx, 0]
+        hessian += histogram[bin_idx, 1]
+        count += histogram[bin_idx, count_column]
+        near, far = (gradient, hessian), (sum_gradients - gradient, sum_hessians - hessian)
+        if count < min_count:
             continue
-        if count > most_rows:
+        if count > max_count:
             break
-        if hessian < _LEAST_HESSIAN:
+        if hessian < _MIN_HESSIAN_TO_SPLIT:
             continue
-        if other_hessian < _LEAST_HESSIAN:
+        if far[1] < _MIN_HESSIAN_TO_SPLIT:
             break
-        if falls_short((gradient, hessian + limits.l2), (other_gradient, other_hessian + limits.l2), bar):
+        if falls_short((gradient, hessian + l2), (far[0], far[1] + l2), bound):
             continue
-        if _offer(node, gradient, hessian, backwards, limits.l2):
-            found, bar = signed(slot), (node.gain - loss) * _WELL_BELOW
+        left, right = (far, near) if backwards else (near, far)
+        gain = loss - left[0] * _node_value(left[0], left[1], l2) - right[0] * _node_value(right[0], right[1], l2)
+        if gain > node.gain:
+            node.gain, node.gradient_left, node.hessian_left = gain, left[0], left[1]
+            found, bound = signed(bin_idx), (gain - loss) * _WELL_BELOW
     return found
 
 
 @step
-def _offer(node: Any, gradient: float, hessian: float, is_right: int, l2: float) -> bool:
-    """Take the split that has these sums on one side, if it beats the node's best."""
-    near, far = (gradient, hessian), (node.gradient - gradient, node.hessian - hessian)
-    left, right = (far, near) if is_right else (near, far)
-    gain = node.gradient * node.value
-    gain -= left[0] * _newton_step(left[0], left[1], l2)
-    gain -= right[0] * _newton_step(right[0], right[1], l2)
-    if not gain > node.gain:
-        return False
-    node.gain, node.left_gradient, node.left_hessian = gain, left[0], left[1]
-    return True
+def _node_value(sum_gradients: float, sum_hessians: float, l2: float) -> float:
+    return -sum_gradients / (sum_hessians + l2 + _NEVER_ZERO)
 
 
 @step
-def _newton_step(gradient: float, hessian: float, l2: float) -> float:
-    return -gradient / (hessian + l2 + _NEVER_ZERO)
-
-
-@step
-def _divide(parent: Any, left: Any, right: Any, bins: Bins, rows: Any, spare_rows: Any, l2: float) -> None:
-    feature = parent.feature_idx
+def _split_next(parent: Any, left: Any, right: Any, bins: BinnedFeatures, rows: Any, spare: Any, l2: float) -> None:
+    feature, own = parent.feature_idx, rows[parent.start : parent.stop]
     missing = signed(bins.starts[feature + 1]) - signed(bins.starts[feature]) - 1
     extra_left = missing if parent.missing_go_to_left else -1
-    own = rows[parent.start : parent.stop]
-    middle = parent.start + partition(own, spare_rows, bins.codes[:, feature], parent.bin_threshold, extra_left)
+    middle = parent.start + partition(own, spare, bins.codes[:, feature], parent.bin_threshold, extra_left)
     left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop
-    left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
-    left.hessian, right.hessian = parent.left_hessian, parent.hessian - parent.left_hessian
+    left.sum_gradients, right.sum_gradients = parent.gradient_left, parent.sum_gradients - parent.gradient_left
+    left.sum_hessians, right.sum_hessians = parent.hessian_left, parent.sum_hessians - parent.hessian_left
     for child in (left, right):
         child.depth, child.is_leaf = parent.depth + 1, True
-        child.value = _newton_step(child.gradient, child.hessian, l2)
-    if not bins.has_missing[feature]:
-        parent.missing_go_to_left = _size(left) > _size(right)
-
-
-@step
-def _rise(heap: np.ndarray, nodes: Any, hole: int, index: int) -> None:
-    """`_rise` and `_pop` move items as Python's heapq does, which decides between equal gains."""
-    while hole and nodes[index].gain > nodes[heap[(hole - 1) // 2]].gain:
-        heap[hole] = heap[(hole - 1) // 2]
-        hole = (hole - 1) // 2
-    heap[hole] = index
-
-
-@step
-def _pop(heap: np.ndarray, nodes: Any, size: int) -> int:
-    best, last, hole = heap[0], size - 1, signed(0)
-    while 2 * hole + 1 < last:
-        child = 2 * hole + 1
-        if child + 1 < last and not nodes[heap[child]].gain > nodes[heap[child + 1]].gain:
-            child += 1
-        heap[hole], hole = heap[child], child
-    _rise(heap, nodes, hole, heap[last])
-    return best
+        child.value = _node_value(child.sum_gradients, child.sum_hessians, l2)
+    if not bins.has_missing_values[feature]:
+        parent.missing_go_to_left = _n_samples(left) > _n_samples(right)
 
 
 @jit
@@ -241,8 +199,8 @@ def predict(nodes: Any, X: np.ndarray) -> np.ndarray:
 
 
 @jit
-def add_leaf_values(nodes: Any, rows: np.ndarray, raw_scores: np.ndarray) -> None:
+def update_raw_predictions(nodes: Any, rows: np.ndarray, raw_predictions: np.ndarray) -> None:
     for node in nodes:
         if node.is_leaf:
             for row in rows[node.start : node.stop]:
-                raw_scores[row] += node.value
+                raw_predictions[row] += node.value

@@ -1,37 +1,33 @@
-"""The values that gradient boosting gives to the leaves of a classifier's tree."""
+"""The leaves' values for log loss. Follows `_update_terminal_regions` in sklearn/ensemble/_gb.py (1.9)."""
 
 import numpy as np
 
-from foldwise.families.boosting.kernels.sums import pairwise_sum
 from foldwise.jit.decorators import jit
+from foldwise.jit.sums import pairwise_sum
 
-_LEAST_CURVATURE = 1e-150
+_LEAST_DENOMINATOR = 1e-150
 
 
 @jit
-def newton_steps(leaves: np.ndarray, in_bag: np.ndarray, terms: np.ndarray, factor: float, steps: np.ndarray) -> None:
-    """For each leaf, `factor` times the mean slope over the mean curvature, rounded as by `np.average`.
+def newton_steps(leaves: np.ndarray, in_bag: np.ndarray, terms: np.ndarray, factor: float, values: np.ndarray) -> None:
+    """For each leaf, `factor` times the mean negative gradient over the mean hessian, rounded as by `np.average`.
 
-    `leaves` holds each row's leaf. `terms` holds each row's weight, slope and curvature.
+    `leaves` holds each sample's leaf. `terms` holds the samples' weights, and their two weighted derivatives.
     """
-    weights, slopes, curvatures = terms[0], terms[1], terms[2]
-    ends = np.empty(len(steps) + 1, np.int64)
-    for node in range(len(ends)):
-        ends[node] = 0
-    for row in range(len(leaves)):
-        ends[leaves[row] + 1] += in_bag[row]
-    for node in range(len(steps)):
+    ends, by_leaf = np.zeros(len(values) + 1, np.int64), np.empty(terms.shape)
+    for i in range(len(leaves)):
+        ends[leaves[i] + 1] += in_bag[i]
+    for node in range(len(values)):
         ends[node + 1] += ends[node]
-    by_leaf = np.empty((3, len(leaves)))
-    for row in range(len(leaves)):
-        if in_bag[row]:
-            i, weight = ends[leaves[row]], weights[row]
-            by_leaf[0, i], by_leaf[1, i], by_leaf[2, i] = weight, slopes[row] * weight, curvatures[row] * weight
-            ends[leaves[row]] += 1
-    for node in range(len(steps)):
-        start, stop = ends[node - 1] if node else 0, ends[node]
-        if start < stop:
-            weight = pairwise_sum(by_leaf[0, start:stop])
-            slope = pairwise_sum(by_leaf[1, start:stop]) / weight * factor
-            curvature = pairwise_sum(by_leaf[2, start:stop]) / weight
-            steps[node] = 0.0 if abs(curvature) < _LEAST_CURVATURE else slope / curvature
+    for i in range(len(leaves)):
+        if in_bag[i]:
+            p = ends[leaves[i]]
+            by_leaf[0, p], by_leaf[1, p], by_leaf[2, p] = terms[0, i], terms[1, i], terms[2, i]
+            ends[leaves[i]] += 1
+    for node in range(len(values)):
+        start, end = ends[node - 1] if node else 0, ends[node]
+        if start < end:
+            weight = pairwise_sum(by_leaf[0, start:end])
+            numerator = pairwise_sum(by_leaf[1, start:end]) / weight * factor
+            denominator = pairwise_sum(by_leaf[2, start:end]) / weight
+            values[node] = 0.0 if abs(denominator) < _LEAST_DENOMINATOR else numerator / denominator
