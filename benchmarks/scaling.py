@@ -37,7 +37,8 @@ from foldwise import GridSearchCV
 from foldwise.execution import Batch, Split, Task
 from foldwise.execution import scheduler as schedule
 from foldwise.execution.executors import pool
-from foldwise.execution.runner import Collector, Runner
+from foldwise.execution.runner import Runner
+from foldwise.execution.task import Collector
 from foldwise.planning import make_plan
 from foldwise.search.config import read_inputs
 
@@ -127,7 +128,7 @@ def estimate(scale):
     job = read_inputs(GridSearchCV(FOREST, LARGE_SPACE), X, y, {}).job
     plan = make_plan(job, list(ParameterGrid(LARGE_SPACE)))
     batch, runner = Batch(plan, [Split(*rows) for rows in KFold().split(X)], seed=0), Runner(job, 2**30)
-    ladders = plan.ladders()
+    ladders = plan.submodel_groups()
 
     def fold_in_units_of(length):
         for first in range(0, len(ladders), length):
@@ -149,7 +150,7 @@ def estimate(scale):
 
 def replay(plan, times, n_workers, slower):
     """When the last worker ends. A unit costs what its ladders cost apart, less what units of its length share."""
-    ladders = plan.ladders()
+    ladders = plan.submodel_groups()
     alone = {index: slower * seconds for ladder, seconds in zip(ladders, times[1], strict=True) for index in ladder}
     firsts = {ladder[0] for ladder in ladders}
     discounts = [sum(seconds) / sum(times[1]) for seconds in times.values()]

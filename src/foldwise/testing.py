@@ -13,7 +13,7 @@ from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, make_scorer
 
-from foldwise.compat.scorers import recipe_of
+from foldwise.compat.scorers import scorer_spec
 from foldwise.rules.fit_counts import FitCounts
 from foldwise.search.grid import GridSearchCV
 from foldwise.search.splits.drawing import keeping_global_generator
@@ -105,20 +105,20 @@ def _fit(
 def _can_add_fingerprints(estimator: Any, param_grid: Any, y: Any, options: Mapping[str, Any]) -> bool:
     """With several metrics, scikit-learn raises for a missing method, where with one it gives NaN."""
     scoring = options.get("scoring")
-    recipe = recipe_of(get_scorer(scoring) if isinstance(scoring, str) else scoring)
-    if y is None or options["refit"] or (scoring is not None and recipe is None):
+    spec = scorer_spec(get_scorer(scoring) if isinstance(scoring, str) else scoring)
+    if y is None or options["refit"] or (scoring is not None and spec is None):
         return False
     models = (
         clone(estimator).set_params(**clone(each, safe=False)) for each in model_selection.ParameterGrid(param_grid)
     )
-    return all(any(hasattr(model, name) for name in (recipe.methods if recipe else ["predict"])) for model in models)
+    return all(any(hasattr(model, name) for name in (spec.methods if spec else ["predict"])) for model in models)
 
 
 def _with_fingerprints(scoring: Any) -> Any:
     """The scorer, joined by ones whose score changes with any bit of the predictions."""
-    recipe = None if scoring is None else recipe_of(get_scorer(scoring))
+    spec = None if scoring is None else scorer_spec(get_scorer(scoring))
     # With a named metric, asking for more would hide shortcuts that depend on what is asked.
-    responses, pos_label = (_RESPONSES, None) if recipe is None else ([recipe.methods], recipe.pos_label)
+    responses, pos_label = (_RESPONSES, None) if spec is None else ([spec.methods], spec.pos_label)
     return {"score": scoring} | {
         f"bits_of_{methods[0]}": make_scorer(_fingerprint, response_method=methods, pos_label=pos_label)
         for methods in responses

@@ -10,6 +10,7 @@ import foldwise
 from foldwise.jit.cache import is_cached
 from foldwise.rules.registry import FAMILIES, family_rules
 from foldwise.rules.shortcuts import Shortcut, gate
+from foldwise.scoring.scorers import QUICK_METRICS
 
 _DISTRIBUTIONS = (
     *("scikit-learn", "numpy", "scipy", "numba", "joblib", "pandas", "polars"),
@@ -34,6 +35,7 @@ def show_versions() -> None:
 
 
 def _statuses() -> Iterator[str]:
+    yield f"{QUICK_METRICS.name}: {_status(QUICK_METRICS)}"
     for package, family in FAMILIES:
         if find_spec(library := package.partition(".")[0]) is None:
             yield f"{family}: off, {library} is not installed"

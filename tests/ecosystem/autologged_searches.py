@@ -33,13 +33,13 @@ def main():
     seen = {"theirs": new_runs()}
 
     from foldwise import GridSearchCV, RandomizedSearchCV, nested_cv
-    from foldwise.compat.scorers import recipe_of
+    from foldwise.compat.scorers import scorer_spec
     from foldwise.scoring.metrics import quick_version
 
     search = GridSearchCV(Ridge(), GRID, store="store.db").fit(X, y)
     seen |= {"ours": new_runs(), "work": search.record_["work"]}
     scorers = metrics.get_scorer("r2"), metrics.make_scorer(metrics.r2_score)
-    seen["is quick"] = [quick_version(recipe_of(scorer).metric, {}) is not None for scorer in scorers]
+    seen["is quick"] = [quick_version(scorer_spec(scorer).metric, {}) is not None for scorer in scorers]
 
     search.plan(X, y).estimate()
     search.cross_val_predict(X, y)

@@ -33,7 +33,7 @@ def test_only_complete_candidates_count_as_best(capsys):
         bar.expect(4)
         for row, score in [(0, 0.5), (0, 0.7), (1, 0.99), (2, 0.98)]:
             bar.record(row, FitResult({"accuracy": 0.0, "f1": score}))
-        bar.record(2, FitResult(faults=(FitFailure("fit", "", ""),)))
+        bar.record(2, FitResult(failures=(FitFailure("fit", "", ""),)))
     errors = capsys.readouterr().err
     assert all(part in errors for part in ("5/8 fits", "left", "best 0.6", "1 failed"))
 

@@ -100,7 +100,7 @@ def drawn_group(rng, estimator, n_outputs):
 
 def assert_every_grower_matches(group, fold):
     """Returns how many growers served each family. The proofs are left out, since they would hide a fault."""
-    method = "predict_proba" if is_classifier(group[0].specimen) else "predict"
+    method = "predict_proba" if is_classifier(group[0].prototype) else "predict"
     expected = [fold.fit(blueprint) for blueprint in group]
     counts = []
     for family in families_of(group, Table.of(fold, group[0].cls())):

@@ -20,7 +20,7 @@ from solver_checks import BINARY, X, check
 from xgboost import XGBClassifier
 
 from foldwise import GridSearchCV
-from foldwise.compat.scorers import recipe_of
+from foldwise.compat.scorers import scorer_spec
 from foldwise.families.linear_model.log_loss import LogLoss
 from foldwise.rules import probes, registry, rule_for
 from foldwise.testing import assert_same_results, check_rule
@@ -153,6 +153,6 @@ def test_a_scorer_whose_parts_have_moved(monkeypatch):
     scorer = make_scorer(accuracy_score)
     monkeypatch.delattr(type(scorer).__base__, "_get_pos_label")
     monkeypatch.setattr(type(scorer), "_score", lambda _, __, model, X, y: accuracy_score(y, model.predict(X)))
-    assert recipe_of(scorer) is None
+    assert scorer_spec(scorer) is None
     work = check_rule(svm.SVC(), {"C": [1, 2]}, X, BINARY, scoring=scorer, error_score="raise")
     assert work.ordinary or work.shared

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from foldwise.scoring.encoded_targets import EncodedTargets, Unusual
+from foldwise.scoring.encoded_targets import EncodedTargets, UnsupportedInput
 from foldwise.scoring.metrics import quick_version
 
 RATIOS = [metrics.f1_score, metrics.precision_score, metrics.recall_score]
@@ -56,7 +56,7 @@ def test_equal_to_the_last_bit_and_silent_only_where_scikit_learn_is(metric, opt
         true, response, weights = draw(kind, np.random.default_rng(seed))
         try:
             ours = quick_version(metric, options)(EncodedTargets(true, weights), response)
-        except Unusual:
+        except UnsupportedInput:
             return
         answered.append(seed)
         assert ours == metric(true, response, sample_weight=weights, **options)

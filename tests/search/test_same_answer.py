@@ -14,8 +14,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.ensemble import AdaBoostRegressor, BaggingRegressor, RandomForestClassifier, VotingRegressor
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KernelDensity, KNeighborsRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder, scale
@@ -252,3 +254,39 @@ def test_infinite_means_rank_as_in_scikit_learn_beside_a_finite_one():
     search = GridSearchCV(Constant(), {"value": [-np.inf, -1.0, -np.inf]}).fit(X, y)
     assert (search.best_index_, search.cv_results_["rank_test_score"].tolist()) == (1, [2, 1, 2])
     assert "The score is -inf." in search.report().alarms[0]
+
+
+class OwnKernelRidge(RegressorMixin, BaseEstimator):
+    def __init__(self, gamma=1.0):
+        self.gamma = gamma
+
+    def fit(self, X, y):
+        self.X_, self.weights_ = X, np.linalg.solve(rbf_kernel(X, gamma=self.gamma) + np.eye(len(y)), y)
+        return self
+
+    def predict(self, X):
+        return rbf_kernel(X, self.X_, gamma=self.gamma) @ self.weights_
+
+
+def error_by_predicting(model, X, y):
+    return -np.abs(model.predict(X) - y).sum()
+
+
+def error_by_passing_on(model, X, y):
+    return error_by_predicting(model, X, y)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("scoring", [None, error_by_predicting, error_by_passing_on])
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (OwnKernelRidge(), {"gamma": [0.1, 1]}),
+        (KernelRidge(kernel="rbf"), {"gamma": [0.1, 1]}),
+        (KNeighborsRegressor(metric="cosine", weights="distance"), {"n_neighbors": [2, 3]}),
+    ],
+)
+def test_train_scores_are_taken_on_the_very_rows_that_were_fitted(estimator, grid, scoring, container):
+    """scikit-learn sets a table's distances to itself to exactly zero, but not those to its copy."""
+    table = np.random.default_rng(0).normal(3, size=(60, 9))
+    check_rule(estimator, grid, container(table[:, 1:]), table[:, 0], scoring=scoring, return_train_score=True)

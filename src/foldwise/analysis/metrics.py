@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from foldwise.compat.scorers import recipe_of, scorer_behind_score
+from foldwise.compat.scorers import scorer_behind_score, scorer_spec
 
 _SHARES: tuple[str, ...] = ("accuracy", "balanced_accuracy", "top_k_accuracy", "roc_auc", "average_precision")
 _SHARES += ("f1", "fbeta", "precision", "recall", "jaccard")
@@ -34,7 +34,7 @@ class Metric:
             return cls.named(scoring)
         while isinstance(estimator, Pipeline):
             estimator = estimator.steps[-1][1]
-        recipe = recipe_of(scorer_behind_score(type(estimator)) if scoring is None else scoring)
+        recipe = scorer_spec(scorer_behind_score(type(estimator)) if scoring is None else scoring)
         if recipe is None:
             return cls("d2" if scoring is None and type(estimator).__name__ in _SCORED_BY_D2 else "score")
         name = getattr(recipe.metric, "__name__", "")

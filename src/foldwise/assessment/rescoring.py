@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
@@ -12,10 +12,12 @@ from sklearn.pipeline import Pipeline
 
 from foldwise.assessment.plain_fits import may_write
 from foldwise.assessment.refit_metric import RefitMetric
-from foldwise.compat.scorers import calls_own_score, recipe_of
+from foldwise.compat.scorers import calls_own_score, scorer_spec
 from foldwise.compat.search import count_rows, take_params, take_rows
-from foldwise.rules import Blueprint, Fit, Fold
-from foldwise.scoring import FoldScorer, Model, NeedsRealEstimator
+from foldwise.rules import Blueprint, Fit, Fold, Needs
+from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.workspace import Workspace
+from foldwise.scoring import FittedCandidate, FoldScorer, NeedsRealEstimator
 from foldwise.utils.copies import copy_if_needed, is_library_code
 
 
@@ -39,8 +41,8 @@ class Rescorer:
         self._blueprint = Blueprint.of(_last_step(model))
         self._predict = cache(lambda method: getattr(model, method)(copy_if_needed(test.X, may_write(model))))
         self._classes = getattr(model, "classes_", None)
-        self._reads_rows = not (recipe_of(decider.scorer) or calls_own_score(decider.scorer))
-        self._proofs: dict[Hashable, Any] = {}
+        self._reads_rows = not (scorer_spec(decider.scorer) or calls_own_score(decider.scorer))
+        self._workspace = Workspace(Needs(None), 1, MemoryAccount(0))
         self.predicts_once = True
         try:
             self.score = self._score_predictions(np.arange(len(test)))
@@ -69,10 +71,10 @@ class Rescorer:
             return [part[rows] for part in response] if is_per_output else _take(response, rows)
 
         # Without an estimator in the fit, nothing asks for the fold.
-        model = Model(self._blueprint, Fit(respond, 0.0, self._classes), cast(Fold, None), is_whole=False)
+        model = FittedCandidate(self._blueprint, Fit(respond, 0.0, self._classes), cast(Fold, None), is_whole=False)
         X = take_rows(self._test.X, rows) if self._reads_rows else rows
         return self._decider.pick(
-            FoldScorer(self._decider.scorer, X, *self._answers(rows), 0, self._proofs).score(model)
+            FoldScorer(self._decider.scorer, X, *self._answers(rows), 0, self._workspace).score(model)
         )
 
     def _answers(self, rows: np.ndarray) -> tuple[Any, Mapping[str, Any]]:

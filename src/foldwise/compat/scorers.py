@@ -14,7 +14,7 @@ from foldwise.compat.patches import unpatched
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ScorerSpec:
     """A scorer that is `sign * metric(y, predictions, **options)`."""
 
     metric: Callable[..., Any]
@@ -24,14 +24,14 @@ class Recipe:
     pos_label: Any
 
 
-def recipe_of(scorer: Any) -> Recipe | None:
+def scorer_spec(scorer: Any) -> ScorerSpec | None:
     """The parts of a scorer from `make_scorer` or `get_scorer`; None for any other callable."""
     if type(scorer) is not _Scorer:
         return None
     try:
         methods = scorer._response_method
         methods = (methods,) if isinstance(methods, str) else tuple(methods)
-        return Recipe(unpatched(scorer._score_func), methods, scorer._sign, scorer._kwargs, scorer._get_pos_label())
+        return ScorerSpec(unpatched(scorer._score_func), methods, scorer._sign, scorer._kwargs, scorer._get_pos_label())
     except AttributeError:  # a part has been renamed: the scorer is then called like anyone's own
         return None
 

@@ -2,8 +2,8 @@
 
 from foldwise.execution.evaluator import Evaluator, Settings
 from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning
-from foldwise.execution.runner import Batch, Listener, Task
 from foldwise.execution.slicing import Split
+from foldwise.execution.task import Batch, Listener, Task
 
 __all__ = [
     "Batch",

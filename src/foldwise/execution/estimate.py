@@ -7,7 +7,8 @@ from time import perf_counter
 
 from foldwise.compat.search import count_rows
 from foldwise.execution.resources import memory_budget
-from foldwise.execution.runner import Batch, Collector, Runner, Task
+from foldwise.execution.runner import Runner
+from foldwise.execution.task import Batch, Collector, Task
 from foldwise.planning import Job
 
 _ENOUGH_SECONDS = 0.5
@@ -21,7 +22,7 @@ def estimate_seconds(job: Job, batch: Batch) -> tuple[float, float]:
     the runs grow until they have taken long enough to show it.
     """
     job = replace(job, raise_errors=False)
-    ladders = batch.plan.ladders()
+    ladders = batch.plan.submodel_groups()
     runner, fold, length = Runner(job, memory_budget()), len(batch.splits) // 2, 1
     with warnings.catch_warnings(action="ignore"):
         middle = ladders[len(ladders) // 2]

@@ -16,8 +16,9 @@ from foldwise.execution.executors.backend_policy import Staffing
 from foldwise.execution.fit_results import FitResult
 from foldwise.execution.limits import usable_cores
 from foldwise.execution.resources import memory_budget
-from foldwise.execution.runner import Batch, Listener, Runner, Task
+from foldwise.execution.runner import Runner
 from foldwise.execution.scheduler import Pace, Schedule
+from foldwise.execution.task import Batch, Listener, Task
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
 from foldwise.rules.fit_counts import FitCounts

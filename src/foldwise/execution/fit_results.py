@@ -32,11 +32,11 @@ class FitWarning(NamedTuple):
 
 @dataclass(frozen=True)
 class FitResult:
-    """One candidate on one fold. A score that could not be had is absent, and a fault says why."""
+    """One candidate on one fold. A score that could not be had is absent, and a failure says why."""
 
     test: Mapping[str, float] = field(default_factory=dict)
     train: Mapping[str, float] = field(default_factory=dict)
     fit_seconds: float = 0.0
     score_seconds: float = 0.0
-    faults: tuple[FitFailure, ...] = ()
-    notices: tuple[FitWarning, ...] = ()
+    failures: tuple[FitFailure, ...] = ()
+    warnings: tuple[FitWarning, ...] = ()

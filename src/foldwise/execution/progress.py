@@ -51,7 +51,7 @@ class Progress:
         if not self._is_shown:
             return
         self._done += 1
-        self._failed += bool(outcome.faults)
+        self._failed += bool(outcome.failures)
         first = next(iter(outcome.test.values()), math.nan)
         scores = self._scores[candidate_row]
         scores.append(first if self._metric is None else outcome.test.get(self._metric, first))

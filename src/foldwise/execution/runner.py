@@ -1,12 +1,12 @@
-"""Run one unit of work. It is the same code in the calling process, a thread, a worker or on Dask."""
+"""Run one task. It is the same code in the calling process, a thread, a worker or on Dask."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,61 +14,20 @@ from foldwise.compat.callbacks import callback_metadata
 from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning
 from foldwise.execution.fit_warnings import collecting_notices
 from foldwise.execution.resources import count_promotions, sweep_after
-from foldwise.execution.slicing import Slice, Split, cut, may_be_pairwise, pairwise_part
-from foldwise.execution.walk import Reached, Stopped, Trail, Walk, transform_each
+from foldwise.execution.slicing import FoldData, Split, may_be_pairwise, pairwise_part, slice_fold
+from foldwise.execution.task import Batch, Listener, Task
+from foldwise.execution.walk import PathCost, RouteFitted, StepFailed, Walk, transform_each
 from foldwise.planning import Group, Job, Plan, grow_tree
-from foldwise.rules import Blueprint
 from foldwise.rules.fit_counts import FitCounts
 from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.refusals import Refusal
 from foldwise.rules.workspace import Workspace
-from foldwise.scoring import AsksForMore, FailsOnPredictions, Model, NeedsRealEstimator, as_numbers
+from foldwise.scoring import AsksForMore, FittedCandidate, NeedsRealEstimator, as_numbers
+from foldwise.scoring.prediction_proxy import PredictionProxy
 
-_SCORER_ASKS_FOR_MORE = "a scorer asks for more than predictions on the rows that it is given"
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Candidates to evaluate on splits."""
-
-    plan: Plan
-    splits: Sequence[Split]
-    seed: int
-
-
-@dataclass(frozen=True)
-class Task:
-    """Some of a batch's candidates on one fold. Any subset gives the same scores; larger ones share more."""
-
-    fold: int
-    candidates: Sequence[int]
-    callbacks: Mapping[int, tuple[Any, Any]] = field(default_factory=dict)
-    """By candidate: the search and scikit-learn's callback context, if callbacks are attached."""
-    alone: bool = False
-    """Whether each candidate gets an ordinary fit, so that a crash or a delay is surely its own."""
-
-    def part(self, candidates: Sequence[int]) -> "Task":
-        callbacks = {index: self.callbacks[index] for index in candidates} if self.callbacks else {}
-        return Task(self.fold, candidates, callbacks, self.alone)
-
-
-class Listener(Protocol):
-    def started(self, fold: int, candidates: Sequence[int]) -> None:
-        """A fit that serves these candidates begins."""
-
-    def finished(self, fold: int, candidate: int, outcome: FitResult) -> None: ...
-
-
-@dataclass
-class Collector:
-    """A listener that keeps the outcomes, by candidate, of one unit."""
-
-    outcomes: dict[int, FitResult] = field(default_factory=dict)
-
-    def started(self, fold: int, candidates: Sequence[int]) -> None:
-        pass
-
-    def finished(self, fold: int, candidate: int, outcome: FitResult) -> None:
-        self.outcomes[candidate] = outcome
+_SCORER_ASKS_FOR_MORE = Refusal(
+    "every candidate", "a scorer asks for more than predictions on the rows that it is given"
+)
 
 
 def step_seed(seed: int, fold: int, path: str) -> int:
@@ -77,25 +36,26 @@ def step_seed(seed: int, fold: int, path: str) -> int:
 
 
 class Runner:
-    """Runs the units of one job, one at a time, and keeps what they can share."""
+    """Runs the tasks of one job, one at a time, and keeps what they can share."""
 
     def __init__(self, job: Job, memory: int) -> None:
         self.job = job
         self._memory = memory
         self._workspace = self._new_workspace()
         self._may_be_pairwise = may_be_pairwise(job)
-        self._last_cut: tuple[Split, bool, Slice] | None = None
+        self._last_fold: tuple[Split, bool, FoldData] | None = None
         self._promotions = 0
 
-    def run(self, batch: Batch, unit: Task, listener: Listener) -> FitCounts:
-        with collecting_notices() as take_notices:
-            for pairwise, candidates in self._by_shape_of_input(batch.plan, unit.candidates):
-                data = self._cut(batch, unit.fold, pairwise)
-                _Visit(self.job, batch, unit, data, listener, take_notices, self._workspace.counts).run(candidates)
+    def run(self, batch: Batch, task: Task, listener: Listener) -> FitCounts:
+        self._workspace.n_folds = len(batch.splits)
+        with collecting_notices() as take_warnings:
+            for pairwise, candidates in self._by_shape_of_input(batch.plan, task.candidates):
+                data = self._fold_data(batch.splits[task.fold], pairwise)
+                _TaskRun(self.job, batch, task, data, listener, take_warnings).run(candidates)
         return self._workspace.counts.take()
 
     def release(self) -> None:
-        """Free all that is kept between units."""
+        """Free all that is kept between tasks."""
         self._workspace = self._new_workspace()
         self._drop_fold()
 
@@ -103,8 +63,8 @@ class Runner:
         return Workspace(self.job.scoring.needs, 1, MemoryAccount(self._memory), transform_each)
 
     def _drop_fold(self) -> None:
-        if self._last_cut is not None:
-            self._last_cut = None
+        if self._last_fold is not None:
+            self._last_fold = None
             sweep_after(self.job.X, self._promotions)
 
     def _by_shape_of_input(self, plan: Plan, candidates: Sequence[int]) -> list[tuple[Any, Sequence[int]]]:
@@ -116,119 +76,165 @@ class Runner:
             kinds.setdefault(part is None, (part, []))[1].append(index)
         return list(kinds.values())
 
-    def _cut(self, batch: Batch, fold: int, pairwise: Any) -> Slice:
-        split, last = batch.splits[fold], self._last_cut
+    def _fold_data(self, split: Split, pairwise: Any) -> FoldData:
+        last = self._last_fold
         if last is None or last[0] is not split or last[1] != (pairwise is None):
             last = None
             self._drop_fold()  # before the next is made
             self._promotions = count_promotions()
-            workspace = self._workspace
-            workspace.n_folds = len(batch.splits)
-            self._last_cut = last = split, pairwise is None, cut(self.job, split, workspace, pairwise)
+            self._last_fold = last = split, pairwise is None, slice_fold(self.job, split, self._workspace, pairwise)
         return last[2]
 
 
+class _ScorerError(NamedTuple):
+    """How a scorer failed on shared predictions. Equal for the candidates that fail alike."""
+
+    metric: str
+    query: int
+    estimator: type
+    error: type
+    message: str
+
+    def is_repeated_by(self, failure: FitFailure) -> bool:
+        """A message that names the proxy's class can only be compared by the type of its error."""
+        message = "" if PredictionProxy.__name__ in self.message else self.message
+        return failure.message.startswith(f"{self.error.__name__}: {message}")
+
+
 @dataclass
-class _Visit:
-    """One unit on its slice of the data."""
+class _ScorerHistory:
+    """What this worker has learned about the search's scorers."""
+
+    ask_for_more: bool = False
+    confirmed: dict[_ScorerError, FitFailure] = field(default_factory=dict)
+    """Errors that a real estimator repeated, in its words. Further candidates need no ordinary fit for them."""
+
+
+class _UnconfirmedError(Exception):
+    """A scorer failed on shared predictions. Only a real estimator can show whether sharing was to blame."""
+
+    def __init__(self, scorer_error: _ScorerError) -> None:
+        self.scorer_error = scorer_error
+
+
+@dataclass
+class _TaskRun:
+    """One task on its fold's data."""
 
     job: Job
     batch: Batch
-    unit: Task
-    data: Slice
+    task: Task
+    data: FoldData
     listener: Listener
-    take_notices: Callable[[], tuple[FitWarning, ...]]
-    work: FitCounts
+    take_warnings: Callable[[], tuple[FitWarning, ...]]
 
     def __post_init__(self) -> None:
-        self._seed_for = cache(partial(step_seed, self.batch.seed, self.unit.fold))
-        self._memo = self.data.fold.workspace.memo
+        self._seed_for = cache(partial(step_seed, self.batch.seed, self.task.fold))
+        self._history = self.data.fold.workspace.cache(_ScorerHistory)
+        self._counts = self.data.fold.workspace.counts
+        self._refusals: dict[int, Refusal] = {}
 
     def run(self, candidates: Sequence[int]) -> None:
         waiting = dict.fromkeys(candidates)
-        if self.job.why_unshared is None and not self.unit.alone and _SCORER_ASKS_FOR_MORE not in self._memo:
-            for index, outcome in self._share(candidates):
+        if self.job.why_unshared is None and not self.task.alone and not self._history.ask_for_more:
+            for index, result in self._share(candidates):
                 del waiting[index]
-                self.listener.finished(self.unit.fold, index, outcome)
+                self.listener.finished(self.task.fold, index, result)
         for index in waiting:
-            if _SCORER_ASKS_FOR_MORE in self._memo:
-                self.work.declined[_SCORER_ASKS_FOR_MORE] += 1
-            self.listener.started(self.unit.fold, [index])
-            self.listener.finished(self.unit.fold, index, self._fit_whole(index))
+            self.listener.started(self.task.fold, [index])
+            result = self._fit_whole(index)
+            if (refusal := self._why_whole(index)) is not None and not result.failures:
+                self._counts.count_declined(refusal)
+            self.listener.finished(self.task.fold, index, result)
+
+    def _why_whole(self, index: int) -> Refusal | None:
+        if self.job.why_unshared is not None:
+            return Refusal("every candidate", self.job.why_unshared)
+        return _SCORER_ASKS_FOR_MORE if self._history.ask_for_more else self._refusals.get(index)
 
     def _share(self, candidates: Sequence[int]) -> Iterator[tuple[int, FitResult]]:
-        """The outcomes that shared work is sure of. The rest need ordinary fits."""
+        """The results that shared work is sure of. The other candidates need ordinary fits."""
         tree = grow_tree((index, self.batch.plan.candidates[index].route) for index in candidates)
-        walk = Walk(self.data.fold.fit_params, self._seed_for, self.take_notices, self._announce)
-        for event in walk(tree, self.data.fold, Trail()):
+        walk = Walk(self.data.fold.fit_params, self._seed_for, self.take_warnings, self._announce)
+        for event in walk(tree, self.data.fold, PathCost()):
             try:
-                yield from self._score_end(event) if isinstance(event, Reached) else self._blame(event)
+                yield from self._score_route(event) if isinstance(event, RouteFitted) else self._fail_routes(event)
             except AsksForMore:
-                self._memo[_SCORER_ASKS_FOR_MORE] = True
+                self._history.ask_for_more = True
                 return
 
     def _announce(self, group: Group) -> None:
         if group[0].ends:
-            self.listener.started(self.unit.fold, [index for node in group for index in node.ends])
+            self.listener.started(self.task.fold, [index for node in group for index in node.ends])
 
-    def _score_end(self, end: Reached) -> Iterator[tuple[int, FitResult]]:
+    def _score_route(self, end: RouteFitted) -> Iterator[tuple[int, FitResult]]:
         step = end.node.step
-        is_whole = not step.path and step.rule is None and step.declined is None
-        model = Model(step.blueprint, end.fit, end.fold, is_whole)
-        outcome = None
+        is_ordinary = not step.path and step.rule is None and step.declined is None
+        model = FittedCandidate(step.blueprint, end.fit, end.fold, is_ordinary and not self._scorer_gets_training_rows)
+        result = None
         for index in end.node.ends:
-            if outcome is None or self.job.scoring.needs.preferences is None:  # a callable may keep notes
+            if result is None or self.job.scoring.needs.preferences is None:  # a callable may count its calls
                 try:
-                    outcome = self._score(model, end.trail)
-                except FailsOnPredictions as failure:
-                    outcome = self._confirm(failure, index)
-            yield index, outcome
+                    result = self._score(model, end.cost)
+                except _UnconfirmedError as unconfirmed:
+                    result = self._confirm(unconfirmed.scorer_error, model, index)
+            yield index, result
 
-    def _confirm(self, failure: FailsOnPredictions, index: int) -> FitResult:
-        """An ordinary fit. If the scorer fails on that too, later candidates that fail alike need none."""
-        self.take_notices()
-        outcome = self._fit_whole(index)
-        if failure.metric not in (outcome.test, outcome.train)[failure.query]:
-            for fault in outcome.faults:
-                if fault.stage == "score" and failure.is_like(fault.message):
-                    self._memo.setdefault(failure.symptom, fault)
-        return outcome
+    def _confirm(self, error: _ScorerError, model: FittedCandidate, index: int) -> FitResult:
+        """Fit the candidate whole, and see whether the scorer fails on the real estimator too."""
+        self.take_warnings()
+        result, name = self._fit_whole(index), error.estimator.__name__
+        if error.metric not in (result.test, result.train)[error.query] and result.failures:
+            for failure in result.failures:
+                if failure.stage == "score" and error.is_repeated_by(failure):
+                    self._history.confirmed.setdefault(error, failure)
+        elif model.error is not None:
+            self._counts.count_declined(Refusal.of(name, model.error))
+        else:
+            self._counts.count_declined(Refusal(name, "a scorer needs the fitted estimator itself"))
+        return result
 
-    def _blame(self, stop: Stopped) -> Iterator[tuple[int, FitResult]]:
-        """Any stop but a failed fit is for a whole fit to sort out."""
-        if not stop.while_fitting:
+    def _fail_routes(self, failed: StepFailed) -> Iterator[tuple[int, FitResult]]:
+        """Only a failed fit is sure to fail every candidate through it. Otherwise they are fitted whole."""
+        step, candidates = failed.node.step, failed.node.candidates()
+        if not failed.while_fitting:
+            self._refusals |= dict.fromkeys(candidates, Refusal.of(step.name, failed.error))
             return
-        outcome = self._failed(stop.error, stop.trail, stop.node.step.path.removesuffix("__"))
-        for index in stop.node.candidates():
-            yield index, outcome
+        result = self._failed(failed.error, failed.cost, step.path.removesuffix("__"))
+        for index in candidates:
+            yield index, result
 
-    def _failed(self, error: Exception, trail: Trail, step: str = "") -> FitResult:
+    def _failed(self, error: Exception, cost: PathCost, step: str = "") -> FitResult:
         if self.job.raise_errors:
             raise error
-        return FitResult(
-            fit_seconds=trail.fit_seconds, faults=(FitFailure.of("fit", error, step),), notices=trail.notices
-        )
+        failure = FitFailure.of("fit", error, step)
+        return FitResult(fit_seconds=cost.fit_seconds, failures=(failure,), warnings=cost.warnings)
+
+    @property
+    def _scorer_gets_training_rows(self) -> bool:
+        """A user's scorer must then get the copy that the estimator was fitted on."""
+        return self.job.train_scores and self.job.scoring.may_write
 
     def _fit_whole(self, index: int) -> FitResult:
         params, route = self.batch.plan.candidates[index]
         seeds = {f"{step.path}random_state": self._seed_for(step.path) for step in route if step.seeded}
-        blueprint: Blueprint = self.batch.plan.base.replace(**{**params, **seeds})
+        blueprint = self.batch.plan.base.replace(**{**params, **seeds})
         estimator, fold = blueprint.build(), self.data.fold
-        self.work.ordinary[blueprint.cls.__name__] += 1
+        self._counts.ordinary[blueprint.cls.__name__] += 1
         with self._calling_back(index, estimator):
             start = perf_counter()
             try:
-                fit = fold.fit_estimator(estimator, blueprint.may_write)
+                fit = fold.fit_estimator(estimator, blueprint.may_write or self._scorer_gets_training_rows)
             except Exception as error:
-                return self._failed(error, Trail(perf_counter() - start, notices=self.take_notices()))
-            return self._score(Model(blueprint, fit, fold, is_whole=True), Trail(fit.seconds))
+                return self._failed(error, PathCost(perf_counter() - start, warnings=self.take_warnings()))
+            return self._score(FittedCandidate(blueprint, fit, fold, is_whole=True), PathCost(fit.seconds))
 
     @contextmanager
     def _calling_back(self, index: int, estimator: Any) -> Iterator[None]:
-        if index not in self.unit.callbacks:
+        if index not in self.task.callbacks:
             yield
             return
-        search, context = self.unit.callbacks[index]
+        search, context = self.task.callbacks[index]
         fold = self.data.fold
         metadata = callback_metadata(fold.sample_weight)
         try:
@@ -238,31 +244,31 @@ class _Visit:
         finally:
             context.call_on_fit_task_end(estimator=search, X=fold.X, y=fold.y, metadata=metadata)
 
-    def _score(self, model: Model, trail: Trail) -> FitResult:
-        faults: list[FitFailure] = []
+    def _score(self, model: FittedCandidate, cost: PathCost) -> FitResult:
+        failures: list[FitFailure] = []
         start = perf_counter()
-        test = self._sit_exams(model, 0, faults)
-        seconds = trail.query_seconds + perf_counter() - start
-        train = self._sit_exams(model, 1, faults) if self.job.train_scores else {}
-        notices = trail.notices + self.take_notices()
-        return FitResult(test, train, trail.fit_seconds, seconds, tuple(faults), notices)
+        test = self._score_query(model, 0, failures)
+        seconds = cost.query_seconds + perf_counter() - start
+        train = self._score_query(model, 1, failures) if self.job.train_scores else {}
+        return FitResult(test, train, cost.fit_seconds, seconds, tuple(failures), cost.warnings + self.take_warnings())
 
-    def _sit_exams(self, model: Model, query: int, faults: list[FitFailure]) -> dict[str, float]:
+    def _score_query(self, model: FittedCandidate, query: int, failures: list[FitFailure]) -> dict[str, float]:
         scores: dict[str, float] = {}
-        for name, exam in self.data.exams[query].items():
+        for name, scorer in self.data.scorers[query].items():
             try:
-                score = exam.score(model)
+                score = scorer.score(model)
             except AsksForMore:
                 raise
             except NeedsRealEstimator as need:
-                failure = FailsOnPredictions(name, query, model.blueprint.cls, need.__cause__)
-                if failure.symptom not in self._memo:
-                    raise failure from None
-                faults.append(self._memo[failure.symptom])
+                cause = need.__cause__
+                scorer_error = _ScorerError(name, query, model.blueprint.cls, type(cause), str(cause))
+                if scorer_error not in self._history.confirmed:
+                    raise _UnconfirmedError(scorer_error) from None
+                failures.append(self._history.confirmed[scorer_error])
             except Exception as error:
                 if self.job.raise_errors:
                     raise
-                faults.append(FitFailure.of("score", error))
+                failures.append(FitFailure.of("score", error))
             else:
                 scores |= as_numbers(name, score)
         return scores

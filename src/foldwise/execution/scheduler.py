@@ -16,7 +16,7 @@ from time import monotonic
 
 import numpy as np
 
-from foldwise.execution.runner import Task
+from foldwise.execution.task import Task
 from foldwise.planning import Plan, Step
 
 _WORTH_A_UNIT = 0.02  # seconds; handing out less costs more than it balances
@@ -230,7 +230,7 @@ def _ordered_blocks(plan: Plan, pace: Pace) -> list[_Block]:
     is_as_given = pace.n_workers == 1 and pace.time_budget is None
     if is_as_given and (len(plan.candidates) > _MANY_CANDIDATES or len(plan.candidates[0].route) == 1):
         return _whole_blocks(plan)
-    runs = groupby(plan.ladders(), lambda ladder: _first_step(plan, ladder[0]))
+    runs = groupby(plan.submodel_groups(), lambda ladder: _first_step(plan, ladder[0]))
     blocks = [[(ladder, _guess_cost(plan, ladder)) for ladder in run] for _, run in runs]
     if is_as_given:
         return blocks

@@ -1,4 +1,4 @@
-"""A job's data, cut along one split."""
+"""A job's data, sliced along one split."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,10 +19,10 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slice:
+class FoldData:
     fold: Fold
-    exams: tuple[dict[str, FoldScorer], ...]
-    """For each of the fold's queries, the exams by name."""
+    scorers: tuple[dict[str, FoldScorer], ...]
+    """For each of the fold's queries, the scorers by name."""
 
 
 def pairwise_part(estimator: Any) -> Any:
@@ -53,19 +53,19 @@ def _take(data: Any, rows: np.ndarray) -> Any:
     return data.take(rows, axis=0) if is_plain else data[rows]
 
 
-def cut(job: Job, split: Split, workspace: Workspace, pairwise: Any = None) -> Slice:
+def slice_fold(job: Job, split: Split, workspace: Workspace, pairwise: Any = None) -> FoldData:
     train, test = (rows_of(job, rows, split.train, pairwise) for rows in split)
     scored = [(split.test, test)] + ([(split.train, train)] if job.train_scores else [])
-    exams = tuple(_exams(job, rows, *data, query, workspace) for query, (rows, data) in enumerate(scored))
+    scorers = tuple(_scorers(job, rows, *data, query, workspace) for query, (rows, data) in enumerate(scored))
     numbers = np.arange(count_rows(job.X))  # a split may hold masks or negative positions
     origin = Origin(job.X, numbers[split.train], tuple(numbers[rows] for rows, _ in scored))
     fit_params = take_params(job.X, job.fit_params, split.train)
     queries = tuple(X for _, (X, _) in scored)
-    return Slice(Fold(*train, queries, fit_params, workspace, origin if pairwise is None else None), exams)
+    return FoldData(Fold(*train, queries, fit_params, workspace, origin if pairwise is None else None), scorers)
 
 
-def _exams(job: Job, rows: np.ndarray, X: Any, y: Any, query: int, workspace: Workspace) -> dict[str, FoldScorer]:
+def _scorers(job: Job, rows: np.ndarray, X: Any, y: Any, query: int, workspace: Workspace) -> dict[str, FoldScorer]:
     return {
-        name: FoldScorer(scorer, X, y, take_params(job.X, job.scoring.params[name], rows), query, workspace.memo)
+        name: FoldScorer(scorer, X, y, take_params(job.X, job.scoring.params[name], rows), query, workspace)
         for name, scorer in job.scoring.scorers.items()
     }

@@ -23,75 +23,75 @@ _ORDINARY_FITS = {
 
 
 @dataclass(frozen=True)
-class Trail:
+class PathCost:
     """What the steps above a node have cost, and what they warned of."""
 
     fit_seconds: float = 0.0
     query_seconds: float = 0.0
-    notices: tuple[FitWarning, ...] = ()
+    warnings: tuple[FitWarning, ...] = ()
 
 
 @dataclass(frozen=True)
-class Reached:
+class RouteFitted:
     """A route has been fitted to its end."""
 
     node: Node
     fit: Fit
     fold: Fold
-    trail: Trail
+    cost: PathCost
 
 
 @dataclass(frozen=True)
-class Stopped:
+class StepFailed:
     """A step raised, or cannot be shared, so no route through it goes on."""
 
     node: Node
     error: Exception
     while_fitting: bool
-    trail: Trail
+    cost: PathCost
 
 
 @dataclass
 class Walk:
     fit_params: Mapping[str, Any]
     seed_for: Callable[[str], int | None]
-    take_notices: Callable[[], tuple[FitWarning, ...]]
+    take_warnings: Callable[[], tuple[FitWarning, ...]]
     on_start: Callable[[Group], None]
 
-    def __call__(self, groups: Sequence[Group], fold: Fold, trail: Trail) -> Iterator[Reached | Stopped]:
+    def __call__(self, groups: Sequence[Group], fold: Fold, cost: PathCost) -> Iterator[RouteFitted | StepFailed]:
         for group in groups:
             self.on_start(group)
             slot = group[0].step.slot
             own_fold = replace(fold, fit_params=fit_params_of(slot, self.fit_params), in_pipeline=bool(slot.path))
             for node, fit in self._fit_group(group, own_fold):
-                notices = trail.notices + self.take_notices()
+                warnings = cost.warnings + self.take_warnings()
                 if isinstance(fit, Exception):
-                    yield Stopped(node, fit, True, replace(trail, notices=notices))
+                    yield StepFailed(node, fit, True, replace(cost, warnings=warnings))
                     continue
-                onward = Trail(trail.fit_seconds + fit.seconds, trail.query_seconds, notices)
+                onward = PathCost(cost.fit_seconds + fit.seconds, cost.query_seconds, warnings)
                 if slot.ends_pipeline and node.step.rule is None and (error := _why_not_fitted(fit.estimator)):
-                    yield Stopped(node, error, False, onward)
+                    yield StepFailed(node, error, False, onward)
                 elif slot.role is Role.PREDICT:
-                    yield Reached(node, fit, own_fold, onward)
+                    yield RouteFitted(node, fit, own_fold, onward)
                 else:
                     yield from self._descend(node, fit, own_fold, onward)
 
-    def _descend(self, node: Node, fit: Fit, fold: Fold, trail: Trail) -> Iterator[Reached | Stopped]:
+    def _descend(self, node: Node, fit: Fit, fold: Fold, cost: PathCost) -> Iterator[RouteFitted | StepFailed]:
         start = perf_counter()
         try:
             queries = tuple(fit.respond("transform", query) for query in range(len(fold.queries)))
             if not all(is_container(type(output)) for output in (fit.transformed, *queries)):
                 raise Decline("a step's output, such as a generator, cannot be copied")
         except Exception as error:
-            yield Stopped(node, error, False, trail)
+            yield StepFailed(node, error, False, cost)
             return
-        seconds = trail.query_seconds + perf_counter() - start
-        trail = Trail(trail.fit_seconds, seconds, trail.notices + self.take_notices())
+        seconds = cost.query_seconds + perf_counter() - start
+        cost = PathCost(cost.fit_seconds, seconds, cost.warnings + self.take_warnings())
         y = fold.y if fit.targets is None else fit.targets
         output = replace(fold, X=fit.transformed, y=y, queries=queries, origin=None)
         if node.ends:
-            yield Reached(node, fit, output, trail)
-        yield from self(node.groups, output, trail)
+            yield RouteFitted(node, fit, output, cost)
+        yield from self(node.groups, output, cost)
 
     def _fit_group(self, group: Group, fold: Fold) -> Iterator[tuple[Node, Fit | Exception]]:
         step = group[0].step
@@ -104,7 +104,7 @@ class Walk:
                 for member, fit in step.rule.fit(blueprints, fold):
                     if isinstance(fit, Exception):
                         waiting[member] = Refusal.of(step.name, fit)
-                        self.take_notices()
+                        self.take_warnings()
                         continue
                     del waiting[member]
                     fold.workspace.counts.shared[step.name] += 1
@@ -112,7 +112,7 @@ class Walk:
             except Exception as error:
                 refusal = Refusal.of(step.name, error)
             waiting = {member: own or refusal for member, own in waiting.items()}
-            self.take_notices()  # the ordinary fits raise their own
+            self.take_warnings()  # the ordinary fits raise their own
         for member, reason in waiting.items():
             yield group[member], self._fit_ordinarily(step, blueprints[member], fold, reason)
 
@@ -147,15 +147,15 @@ def transform_each(transformers: Sequence[Any], fold: Fold) -> Iterator[tuple[in
     tree = grow_tree(enumerate(router.routes_of(transformer, slot)({}) for transformer in transformers))
     # No seeds: `share=False` fits the composite whole, and so could not repeat them.
     walk = Walk(fold.fit_params, lambda _: None, tuple, lambda _: None)
-    for event in walk(tree, fold, Trail()):
-        if isinstance(event, Stopped):
+    for event in walk(tree, fold, PathCost()):
+        if isinstance(event, StepFailed):
             raise event.error
         for position in event.node.ends:
             yield position, _as_one_fit(event)
 
 
-def _as_one_fit(end: Reached) -> Fit:
+def _as_one_fit(end: RouteFitted) -> Fit:
     estimator, fold = None if end.node.step.path else end.fit.estimator, end.fold
     return Fit(
-        lambda _, i: fold.queries[i], end.trail.fit_seconds, transformed=fold.X, estimator=estimator, targets=fold.y
+        lambda _, i: fold.queries[i], end.cost.fit_seconds, transformed=fold.X, estimator=estimator, targets=fold.y
     )

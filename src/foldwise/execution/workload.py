@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from foldwise.compat.scorers import calls_own_score, recipe_of
+from foldwise.compat.scorers import calls_own_score, scorer_spec
 from foldwise.compat.search import count_rows
 from foldwise.execution.resources import size_in_bytes, threads_for_one_of
 from foldwise.planning import Job, Plan, Step
@@ -36,7 +36,7 @@ class Workload:
     def has_user_code(self) -> bool:
         """Whether anything will run that comes from outside the libraries whose habits we know."""
         scorers = [scorer for scorer in self._job.scoring.scorers.values() if not calls_own_score(scorer)]
-        metrics = [recipe.metric if (recipe := recipe_of(scorer)) else scorer for scorer in scorers]
+        metrics = [recipe.metric if (recipe := scorer_spec(scorer)) else scorer for scorer in scorers]
         settings = [value for value in self._job.fit_params.values() if not _is_long_list(value)]
         rules = {type(step.rule) for step in self._steps if step.rule is not None}
         return (

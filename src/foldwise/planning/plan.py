@@ -32,14 +32,14 @@ class Plan:
     def n_distinct(self) -> int:
         return len({candidate.route for candidate in self.candidates})
 
-    def ladders(self) -> list[list[int]]:
-        """The candidates in sets that cost about one fit each. Sets that share work are adjacent."""
+    def submodel_groups(self) -> list[list[int]]:
+        """Candidates that one fit serves, such as all `n_estimators` of a forest. Related groups are adjacent."""
         ranks: dict[Hashable, int] = {}
-        ladders: dict[tuple[int, ...], list[int]] = {}
+        groups: dict[tuple[int, ...], list[int]] = {}
         for index, (_, route) in enumerate(self.candidates):
-            parts = (part for step in route for part in (step.group, step.ladder))
-            ladders.setdefault(tuple(ranks.setdefault(part, len(ranks)) for part in parts), []).append(index)
-        return [ladders[key] for key in sorted(ladders)]
+            parts = (part for step in route for part in (step.group, step.submodel_key))
+            groups.setdefault(tuple(ranks.setdefault(part, len(ranks)) for part in parts), []).append(index)
+        return [groups[key] for key in sorted(groups)]
 
 
 def make_plan(job: Job, candidates: Sequence[Mapping[str, Any]]) -> Plan:

@@ -54,7 +54,7 @@ class Step:
         return self.blueprint.cls.__name__
 
     @cached_property
-    def ladder(self) -> Hashable:
+    def submodel_key(self) -> Hashable:
         """Equal for the steps that differ only in parameters whose further values are nearly free."""
         return self if self.rule is None else (self.group, self.blueprint.key_without(*self.rule.free))
 
@@ -72,16 +72,16 @@ class StepTable:
     def step(self, slot: Slot, blueprint: Blueprint, needs: Needs) -> Step:
         rule = rule_for(blueprint.cls)
         if rule is None or slot.role is not (Role.TRANSFORM if rule.transforms else Role.PREDICT):
-            return self._intern(slot, blueprint, _is_random_leading_step(slot, blueprint))
+            return self._unique_step(slot, blueprint, _is_random_leading_step(slot, blueprint))
         if not blueprint.is_valid:
-            return self._intern(
+            return self._unique_step(
                 slot, blueprint, False, declined=Refusal(blueprint.cls.__name__, "a parameter's value is invalid")
             )
         seeded = _is_random_leading_step(slot, blueprint) or (_is_unseeded(blueprint) and rule.needs_seed(blueprint))
         try:
             return self._ruled_step(slot, blueprint, seeded, rule, needs)
         except Exception as error:
-            return self._intern(slot, blueprint, seeded, declined=Refusal.of(blueprint.cls.__name__, error))
+            return self._unique_step(slot, blueprint, seeded, declined=Refusal.of(blueprint.cls.__name__, error))
 
     def _ruled_step(self, slot: Slot, blueprint: Blueprint, seeded: bool, rule: Rule, needs: Needs) -> Step:
         if unknown := [name for name, _ in slot.fit_params if name not in rule.fit_params]:
@@ -92,14 +92,14 @@ class StepTable:
         canonical = blueprint.replace(**changes) if changes else blueprint
         try:
             key = (slot, rule, seeded, rule.group(canonical))
-            step = self._intern(slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups)))
+            step = self._unique_step(slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups)))
         except Decline as reason:
-            step = self._intern(slot, canonical, seeded, declined=Refusal.of(blueprint.cls.__name__, reason))
+            step = self._unique_step(slot, canonical, seeded, declined=Refusal.of(blueprint.cls.__name__, reason))
         if (first := self._first_seen.setdefault(step, blueprint)) is not blueprint:
             self.merges.update(dict.fromkeys((slot.path + name, step.name) for name in blueprint.differences(first)))
         return step
 
-    def _intern(
+    def _unique_step(
         self,
         slot: Slot,
         blueprint: Blueprint,

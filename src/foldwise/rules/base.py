@@ -50,8 +50,8 @@ class Fit:
     """The fitted estimator, where there is one."""
     targets: Any = None
     """The `y` of the later steps, where this step may have changed it."""
-    queries: tuple[Any, ...] = ()
-    """What `estimator` is asked about."""
+    rows: Callable[[int], Any] | None = None
+    """`rows(i)` is `fold.queries[i]` as `estimator` should get it: a copy, if it may write to it."""
 
 
 class Rule:

@@ -13,7 +13,7 @@ from foldwise.rules.base import Fit
 from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.containers import private_copy
-from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_same_matrix, is_untidy
+from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_unchanged
 
 SMALL_BYTES = 2**26
 """What a rule may keep without asking what time it saves: a fraction of what the libraries take to load."""
@@ -56,14 +56,7 @@ class Fold:
             estimator.fit(X, **fit_params)
         else:
             estimator.fit(X, y, **fit_params)
-        seconds = perf_counter() - start
-        return self._after_fitting_on(X).wrap(estimator, seconds, may_write=may_write)
-
-    def _after_fitting_on(self, X: Any) -> Fold:
-        """scikit-learn scores the very training matrix that was fitted, whose entries may now be in another order."""
-        if self.queries[1:] and self.queries[1] is self.X and is_untidy(self.X) and is_same_matrix(X, self.X):
-            return replace(self, queries=(self.queries[0], X))
-        return self
+        return self.wrap(estimator, perf_counter() - start, may_write=may_write, fitted_on=X)
 
     def fit_transform(self, blueprint: Blueprint) -> Fit:
         """The ordinary fit of a leading step."""
@@ -74,7 +67,8 @@ class Fold:
             transformed = estimator.fit_transform(X, y, **fit_params)
         else:
             transformed = estimator.fit(X, y, **fit_params).transform(X)
-        fit = self.wrap(estimator, perf_counter() - start, transformed=transformed, may_write=blueprint.may_write)
+        seconds = perf_counter() - start
+        fit = self.wrap(estimator, seconds, transformed=transformed, may_write=blueprint.may_write, fitted_on=X)
         if not blueprint.may_write:
             return replace(fit, targets=y)
         # Each output outlives the next call of `transform`, which may write to the same buffer.
@@ -92,13 +86,23 @@ class Fold:
         X, y = blueprint.build().fit_resample(X, y)
         return Fit(lambda _, query: self.queries[query], perf_counter() - start, transformed=X, targets=y)
 
-    def wrap(self, estimator: Any, seconds: float, *, transformed: Any = None, may_write: bool = False) -> Fit:
-        """A fitted estimator as a `Fit`."""
+    def wrap(
+        self, estimator: Any, seconds: float, *, transformed: Any = None, may_write: bool = False, fitted_on: Any = None
+    ) -> Fit:
+        """A fitted estimator as a `Fit`. `fitted_on` is the copy of `X` that its `fit` got, if it got one."""
+        copy = fitted_on if fitted_on is not self.X and any(query is self.X for query in self.queries) else None
+
+        def rows(query: int) -> Any:
+            # scikit-learn takes train scores on the very object that was fitted. That shows: a fit may have sorted
+            # a sparse matrix, and distances from a table to itself get an exact zero on the diagonal.
+            if copy is not None and self.queries[query] is self.X and is_unchanged(copy, self.X):
+                return copy
+            return copy_if_needed(self.queries[query], may_write)
 
         def respond(method: str, query: int) -> Any:
-            return getattr(estimator, method)(copy_if_needed(self.queries[query], may_write))
+            return getattr(estimator, method)(rows(query))
 
-        return Fit(respond, seconds, getattr(estimator, "classes_", None), transformed, estimator, queries=self.queries)
+        return Fit(respond, seconds, getattr(estimator, "classes_", None), transformed, estimator, rows=rows)
 
     def fit_arguments(self, may_write: bool = False) -> tuple[Any, Any, dict[str, Any]]:
         """`X`, `y` and the fit parameters, for one call of an estimator's `fit`."""

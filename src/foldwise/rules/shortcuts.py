@@ -19,8 +19,11 @@ class Shortcut:
 
     name: str
     """For users, such as "the SVM kernel"."""
-    self_check: Callable[..., bool]
-    """Called with a case: whether the shortcut gives the library's result on a tiny table, to the last bit."""
+    self_check: Callable[..., bool] | None
+    """Called with a case: whether the shortcut gives the library's result on a tiny table, to the last bit.
+
+    None for one that is compared on the user's data alone, by `Workspace.require_match`.
+    """
     cases: tuple[Case, ...] = ((),)
     """The self-check's arguments. A search runs only the cases that it needs, each once in a process."""
     releases: tuple[Releases, ...] = (SKLEARN_RELEASES,)
@@ -74,6 +77,8 @@ def _load_kernel(shortcut: Shortcut, seconds_saved: float) -> Refusal | None:
 
 def _run_self_check(shortcut: Shortcut, case: Case) -> Refusal | None:
     """The verdict outlives the search that asks first, so none of that search's settings apply."""
+    if shortcut.self_check is None:
+        return None
     if case not in shortcut.verdicts:
         with default_settings():
             try:

@@ -8,13 +8,13 @@ import numpy as np
 from foldwise.compat.releases import SINCE_1_10
 
 
-class Unusual(Exception):
+class UnsupportedInput(Exception):
     """Input that scikit-learn's own metric should handle, with its errors and warnings."""
 
 
 def expect(condition: object) -> None:
     if not condition:
-        raise Unusual
+        raise UnsupportedInput
 
 
 def _family(labels: np.ndarray) -> str:
@@ -25,7 +25,7 @@ def _family(labels: np.ndarray) -> str:
 
 
 class EncodedTargets:
-    """Each property raises `Unusual` unless the targets are one plain, finite column."""
+    """Each property raises `UnsupportedInput` unless the targets are one plain, finite column."""
 
     def __init__(self, y: Any, sample_weight: Any) -> None:
         self._y = y

@@ -18,41 +18,41 @@ from foldwise.scoring.encoded_targets import EncodedTargets, expect
 Metric = Callable[[EncodedTargets, np.ndarray], float]
 
 
-def accuracy(truth: EncodedTargets, predicted: np.ndarray) -> float:
-    correct = truth.encode(predicted) == truth.codes
-    if truth.weights is None:
+def accuracy(targets: EncodedTargets, predicted: np.ndarray) -> float:
+    correct = targets.encode(predicted) == targets.codes
+    if targets.weights is None:
         return np.count_nonzero(correct) / len(correct)
-    return float(np.average(correct, weights=truth.weights))
+    return float(np.average(correct, weights=targets.weights))
 
 
-def _class_counts(truth: EncodedTargets, predicted: np.ndarray) -> np.ndarray:
+def _class_counts(targets: EncodedTargets, predicted: np.ndarray) -> np.ndarray:
     """Rows of hits, predicted and true counts, with a column for each class."""
-    codes, weights, n_classes = truth.encode(predicted), truth.weights, len(truth.labels)
-    correct = codes == truth.codes
+    codes, weights, n_classes = targets.encode(predicted), targets.weights, len(targets.labels)
+    correct = codes == targets.codes
     hits = np.bincount(codes[correct], None if weights is None else weights[correct], n_classes)
-    totals = np.array([np.bincount(side, weights, n_classes) for side in (codes, truth.codes)])
+    totals = np.array([np.bincount(side, weights, n_classes) for side in (codes, targets.codes)])
     # scikit-learn goes through a confusion matrix, which rounds weighted totals once more.
     return np.vstack([hits, hits + (totals - hits)])
 
 
-def balanced_accuracy(truth: EncodedTargets, predicted: np.ndarray) -> float:
-    expect(truth.weights is None and len(truth.labels) > 1)
-    hits, _, true = _class_counts(truth, predicted)
+def balanced_accuracy(targets: EncodedTargets, predicted: np.ndarray) -> float:
+    expect(targets.weights is None and len(targets.labels) > 1)
+    hits, _, true = _class_counts(targets, predicted)
     return float(np.mean(hits / true))
 
 
 def _class_ratio(
     of_predicted: int,
     of_true: int,
-    truth: EncodedTargets,
+    targets: EncodedTargets,
     predicted: np.ndarray,
     average: str = "binary",
     pos_label: Any = 1,
 ) -> float:
     """Hits over predicted counts (precision), true counts (recall) or the mean of the two (F1)."""
-    counts = _class_counts(truth, predicted)
+    counts = _class_counts(targets, predicted)
     if average == "binary":
-        labels = truth.labels.tolist()
+        labels = targets.labels.tolist()
         expect(len(labels) == 2 and pos_label in labels)
         counts = counts[:, [labels.index(pos_label)]]
     else:
@@ -64,16 +64,16 @@ def _class_ratio(
     return float(np.average(ratios, weights=n_true if average == "weighted" else None))
 
 
-def _confusion(truth: EncodedTargets, predicted: np.ndarray) -> np.ndarray:
+def _confusion(targets: EncodedTargets, predicted: np.ndarray) -> np.ndarray:
     """Counts, with a row for each true class and a column for each predicted one."""
-    n_classes = len(truth.labels)
-    expect(truth.weights is None and n_classes > 1)
-    cells = truth.codes * n_classes + truth.encode(predicted)
+    n_classes = len(targets.labels)
+    expect(targets.weights is None and n_classes > 1)
+    cells = targets.codes * n_classes + targets.encode(predicted)
     return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 
-def cohen_kappa(truth: EncodedTargets, predicted: np.ndarray, weights: str | None = None) -> float:
-    observed = _confusion(truth, predicted)
+def cohen_kappa(targets: EncodedTargets, predicted: np.ndarray, weights: str | None = None) -> float:
+    observed = _confusion(targets, predicted)
     by_chance = np.outer(observed.sum(axis=0), observed.sum(axis=1)) / len(predicted)
     ranks = np.arange(len(observed))
     gaps = np.abs(ranks - ranks[:, None])
@@ -81,74 +81,74 @@ def cohen_kappa(truth: EncodedTargets, predicted: np.ndarray, weights: str | Non
     return float(1 - (costs * observed).sum() / (costs * by_chance).sum())
 
 
-def matthews(truth: EncodedTargets, predicted: np.ndarray) -> float:
-    expect(truth.weights is None and len(truth.labels) > 1)
-    hits, n_predicted, n_true = _class_counts(truth, predicted).astype(np.float64)
+def matthews(targets: EncodedTargets, predicted: np.ndarray) -> float:
+    expect(targets.weights is None and len(targets.labels) > 1)
+    hits, n_predicted, n_true = _class_counts(targets, predicted).astype(np.float64)
     total = n_true.sum()
     spread = (total**2 - n_predicted @ n_predicted) * (total**2 - n_true @ n_true)
     expect(spread != 0)
     return float((hits.sum() * total - n_true @ n_predicted) / np.sqrt(spread))
 
 
-def _counts_by_threshold(truth: EncodedTargets, scores: np.ndarray) -> np.ndarray:
+def _counts_by_threshold(targets: EncodedTargets, scores: np.ndarray) -> np.ndarray:
     """Rows of false and true positives, with a column for each distinct score from the highest down."""
-    expect(len(truth.labels) == 2 and scores.shape == truth.values.shape and scores.dtype.kind == "f")
-    expect(np.isfinite(scores).all() and (truth.weights is None or truth.weights.all()))
+    expect(len(targets.labels) == 2 and scores.shape == targets.values.shape and scores.dtype.kind == "f")
+    expect(np.isfinite(scores).all() and (targets.weights is None or targets.weights.all()))
     order = np.argsort(-scores, kind="stable")
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
-    positive = truth.codes[order].astype(np.float64)
-    weights = 1.0 if truth.weights is None else truth.weights[order]
+    positive = targets.codes[order].astype(np.float64)
+    weights = 1.0 if targets.weights is None else targets.weights[order]
     return np.cumsum([(1 - positive) * weights, positive * weights], axis=1)[:, ends]
 
 
-def average_precision(truth: EncodedTargets, scores: np.ndarray) -> float:
-    expect(truth.family == "number" and truth.labels[-1] == 1)
+def average_precision(targets: EncodedTargets, scores: np.ndarray) -> float:
+    expect(targets.family == "number" and targets.labels[-1] == 1)
     expect(scores.dtype == np.float64 or not SINCE_1_10)  # which counts in the precision of the scores
-    false, true = _counts_by_threshold(truth, scores)[:, ::-1]
+    false, true = _counts_by_threshold(targets, scores)[:, ::-1]
     recall = np.append(true / true[0], 0.0)
     return float(-np.sum(np.diff(recall) * (true / (true + false))))
 
 
-def roc_auc(truth: EncodedTargets, scores: np.ndarray) -> float:
-    curve = _counts_by_threshold(truth, scores)
+def roc_auc(targets: EncodedTargets, scores: np.ndarray) -> float:
+    curve = _counts_by_threshold(targets, scores)
     if curve.shape[1] > 2:  # points on a straight line change nothing but the rounding
         curve = curve[:, np.concatenate([[True], np.diff(curve, 2).any(axis=0), [True]])]
     false_rate, true_rate = (np.append(0.0, counts) / counts[-1] for counts in curve)
     return float(np.trapezoid(true_rate, false_rate))
 
 
-def log_loss(truth: EncodedTargets, probabilities: np.ndarray) -> float:
+def log_loss(targets: EncodedTargets, probabilities: np.ndarray) -> float:
     expect(probabilities.dtype in (np.float32, np.float64))
     if probabilities.ndim == 1:
         probabilities = np.column_stack([1 - probabilities, probabilities])
     eps = np.finfo(probabilities.dtype).eps
-    expect(probabilities.shape == (len(truth.values), len(truth.labels)) and len(truth.labels) > 1)
+    expect(probabilities.shape == (len(targets.values), len(targets.labels)) and len(targets.labels) > 1)
     expect(probabilities.min() >= 0 and probabilities.max() <= 1)
     expect(np.abs(probabilities.sum(axis=1) - 1).max() < np.sqrt(eps) / 2)
-    of_truth = probabilities[np.arange(len(probabilities)), truth.codes].clip(eps, 1 - eps)
-    return float(np.average(-np.log(of_truth), weights=truth.weights))
+    of_targets = probabilities[np.arange(len(probabilities)), targets.codes].clip(eps, 1 - eps)
+    return float(np.average(-np.log(of_targets), weights=targets.weights))
 
 
-def mean_absolute_error(truth: EncodedTargets, predicted: np.ndarray) -> float:
-    true, predicted, weights = truth.columns(predicted)
+def mean_absolute_error(targets: EncodedTargets, predicted: np.ndarray) -> float:
+    true, predicted, weights = targets.columns(predicted)
     return float(np.average(np.abs(predicted - true), axis=0, weights=weights)[0])
 
 
-def _mean_square(truth: EncodedTargets, predicted: np.ndarray) -> np.floating:
-    true, predicted, weights = truth.columns(predicted)
+def _mean_square(targets: EncodedTargets, predicted: np.ndarray) -> np.floating:
+    true, predicted, weights = targets.columns(predicted)
     return np.average((true - predicted) ** 2, axis=0, weights=weights)[0]
 
 
-def mean_squared_error(truth: EncodedTargets, predicted: np.ndarray) -> float:
-    return float(_mean_square(truth, predicted))
+def mean_squared_error(targets: EncodedTargets, predicted: np.ndarray) -> float:
+    return float(_mean_square(targets, predicted))
 
 
-def root_mean_squared_error(truth: EncodedTargets, predicted: np.ndarray) -> float:
-    return float(np.sqrt(_mean_square(truth, predicted)))
+def root_mean_squared_error(targets: EncodedTargets, predicted: np.ndarray) -> float:
+    return float(np.sqrt(_mean_square(targets, predicted)))
 
 
-def r2(truth: EncodedTargets, predicted: np.ndarray) -> float:
-    true, predicted, weights = truth.columns(predicted)
+def r2(targets: EncodedTargets, predicted: np.ndarray) -> float:
+    true, predicted, weights = targets.columns(predicted)
     row_weights = 1.0 if weights is None else weights[:, None]
     unexplained = (row_weights * (true - predicted) ** 2).sum(axis=0)[0]
     total = (row_weights * (true - np.average(true, axis=0, weights=weights)) ** 2).sum(axis=0)[0]
@@ -180,5 +180,5 @@ def quick_version(metric: Callable[..., Any], options: Mapping[str, Any]) -> Met
     ratio = next((shares for known, shares in _CLASS_RATIOS.items() if unpatched(known) is metric), None)
     if ratio is None or options.keys() - {"average", "pos_label", "zero_division"}:
         return None
-    # `zero_division` never matters here: such a fold is `Unusual`.
+    # `zero_division` never matters here: such a fold is `UnsupportedInput`.
     return partial(_class_ratio, *ratio, **{n: value for n, value in options.items() if n != "zero_division"})

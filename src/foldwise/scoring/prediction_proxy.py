@@ -1,4 +1,4 @@
-"""A candidate's predictions, dressed as the estimator that a scorer expects."""
+"""A candidate's predictions, in an object that a scorer can call like the estimator."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,27 +16,12 @@ class NeedsRealEstimator(Exception):
     """Predictions were not enough for a scorer, so the candidate needs an ordinary fit."""
 
 
-class FailsOnPredictions(NeedsRealEstimator):
-    """A scorer raised an error. Only a real estimator can show whether the stand-in was to blame."""
-
-    def __init__(self, metric: str, query: int, cls: type, error: BaseException | None) -> None:
-        self.metric, self.query = metric, query
-        self._kind, self._message = f"{type(error).__name__}: ", str(error)
-        self.symptom = metric, query, cls, self._kind, self._message
-
-    def is_like(self, message: str) -> bool:
-        """Whether a real estimator's error is the same, but for the name of the class."""
-        return message == self._kind + self._message or (
-            StandIn.__name__ in self._message and message.startswith(self._kind)
-        )
-
-
 class AsksForMore(NeedsRealEstimator):
     """A scorer asked for more than predictions on its rows, and is likely to ask every candidate."""
 
 
 @dataclass
-class Model:
+class FittedCandidate:
     """The last step of a candidate, fitted on one fold. Each prediction is made once."""
 
     blueprint: Blueprint
@@ -44,34 +29,45 @@ class Model:
     fold: Fold
     is_whole: bool
     """Whether `fit.estimator` is the whole candidate, just as scikit-learn would have fitted it."""
+    error: Exception | None = None
+    """What `fit.respond` raised, if anything."""
     _responses: dict[tuple[str, int], Any] = field(default_factory=dict)
 
     @property
-    def appearance(self) -> Any:
-        """An estimator with the model's tags and methods."""
-        return self.blueprint.specimen if self.fit.estimator is None else self.fit.estimator
+    def estimator(self) -> Any:
+        """An estimator with the candidate's tags and methods. It may be unfitted."""
+        return self.blueprint.prototype if self.fit.estimator is None else self.fit.estimator
 
     def has(self, method: str) -> bool:
-        return hasattr(self.appearance, method)
+        return hasattr(self.estimator, method)
+
+    def rows(self, query: int) -> Any:
+        if self.fit.rows is not None:
+            return self.fit.rows(query)
+        return copy_if_needed(self.fold.queries[query], self.blueprint.may_write)
 
     def response(self, method: str, query: int) -> Any:
         if (method, query) not in self._responses:
-            self._responses[method, query] = self.fit.respond(method, query)
+            try:
+                self._responses[method, query] = self.fit.respond(method, query)
+            except Exception as error:
+                self.error = error
+                raise
         return self._responses[method, query]
 
 
-class StandIn:
+class PredictionProxy:
     """Answers a scorer's calls for predictions on the rows being scored, and refuses all else.
 
     A scorer can swallow the refusal, so `has_refused` remembers it.
     """
 
-    def __init__(self, model: Model, query: int, is_query: Callable[[Any], bool]) -> None:
+    def __init__(self, model: FittedCandidate, query: int, is_query: Callable[[Any], bool]) -> None:
         self.has_refused = False
         self._model, self._query, self._is_query = model, query, is_query
 
     def __sklearn_tags__(self) -> Any:
-        return self._model.appearance.__sklearn_tags__()
+        return self._model.estimator.__sklearn_tags__()
 
     def __getattr__(self, name: str) -> Any:
         if name == "classes_" and self._model.fit.classes is not None:
@@ -95,8 +91,7 @@ class StandIn:
             self._refuse()
         if not targets and "y" not in params and model.fold.in_pipeline:
             targets = (None,)
-        rows = copy_if_needed(model.fold.queries[self._query], model.blueprint.may_write)
-        return model.fit.estimator.score(rows, *targets, **params)
+        return model.fit.estimator.score(model.rows(self._query), *targets, **params)
 
     def _refuse(self) -> NoReturn:
         self.has_refused = True

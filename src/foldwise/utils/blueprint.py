@@ -23,20 +23,22 @@ class _Template:
         self.params: dict[str, Any] = estimator.get_params(deep=False)
         self.defaults = default_keys(estimator)
         self.kind = kind_key(estimator)
-        self.sets_plainly = is_library_code(getattr(type(estimator), "set_params", None))
-        self._verdicts: dict[tuple[str, Hashable], bool] = {}
-        self._oddities: dict[tuple[str, Hashable], str | None] = {}
+        self.has_library_set_params = is_library_code(getattr(type(estimator), "set_params", None))
+        self._accepted: dict[tuple[str, Hashable], bool] = {}
+        self._number_kinds: dict[tuple[str, Hashable], str | None] = {}
 
     def accepts(self, name: str, value: Any, key: Hashable) -> bool:
-        if (name, key) not in self._verdicts:
-            self._verdicts[name, key] = accepts(self.estimator, name, value)
-        return self._verdicts[name, key]
+        if (name, key) not in self._accepted:
+            self._accepted[name, key] = accepts(self.estimator, name, value)
+        return self._accepted[name, key]
 
-    def oddity(self, name: str, value: Any, key: Hashable) -> str | None:
-        if (name, key) not in self._oddities:
+    def unusual_number(self, name: str, value: Any, key: Hashable) -> str | None:
+        if (name, key) not in self._number_kinds:
             is_misused = isinstance(value, bool) and takes_numbers(self.estimator, name)
-            self._oddities[name, key] = "a bool" if is_misused else next(filter(None, map(_oddity, walk(value))), None)
-        return self._oddities[name, key]
+            self._number_kinds[name, key] = (
+                "a bool" if is_misused else next(filter(None, map(_describe_unusual_number, walk(value))), None)
+            )
+        return self._number_kinds[name, key]
 
 
 class Blueprint:
@@ -84,7 +86,7 @@ class Blueprint:
         return estimator
 
     @cached_property
-    def specimen(self) -> Any:
+    def prototype(self) -> Any:
         """An unfitted estimator to look at. It is shared: never fit or change it."""
         return self.build()
 
@@ -101,7 +103,7 @@ class Blueprint:
     def key(self) -> Hashable:
         """Equal only for blueprints that build the same estimator."""
         # A user's own `set_params` may do anything with the names that it is given, even at their old values.
-        given = () if self._template.sets_plainly else tuple(self._changes)
+        given = () if self._template.has_library_set_params else tuple(self._changes)
         return self._template.kind, frozenset(self._keys.items()), *given
 
     def key_without(self, *names: str) -> Hashable:
@@ -121,15 +123,15 @@ class Blueprint:
     def odd_number(self) -> str | None:
         """Names a number with which the estimator may round, overflow or fail as with no plain int or float."""
         for name, key in self._keys.items():
-            if name != "random_state" and (oddity := self._template.oddity(name, self[name], key)):
-                return f"{name} holds {oddity}"
+            if name != "random_state" and (kind := self._template.unusual_number(name, self[name], key)):
+                return f"{name} holds {kind}"
         return None
 
     def __repr__(self) -> str:
-        return f"Blueprint({self.specimen!r})"
+        return f"Blueprint({self.prototype!r})"
 
 
-def _oddity(value: Any) -> str | None:
+def _describe_unusual_number(value: Any) -> str | None:
     if isinstance(value, np.ndarray):
         is_usual = value.dtype.kind not in "iuf" or value.dtype in _USUAL_DTYPES
         return None if is_usual else f"an array of {value.dtype}"

@@ -7,14 +7,14 @@ from typing import Any
 from scipy import sparse
 
 from foldwise.utils.containers import is_container, private_copy
-from foldwise.utils.identity import is_estimator, walk
+from foldwise.utils.identity import content_digest, is_estimator, walk
 
 _KNOWN_LIBRARIES = frozenset({"sklearn", "imblearn", "xgboost", "lightgbm"})
 
 
 def is_library_code(value: Any) -> bool:
-    """Whether a class, function or object comes from a library whose habits we know."""
-    if isinstance(value, FunctionType):  # `functools.wraps` lends a wrapper another's `__module__`
+    """Whether a class, function or object comes from a library whose behaviour we know."""
+    if isinstance(value, FunctionType):  # `functools.wraps` gives a wrapper another's `__module__`
         module = value.__globals__.get("__name__", "")
     else:
         module = (value if isinstance(value, type) else type(value)).__module__
@@ -49,19 +49,21 @@ def is_untidy(data: Any) -> bool:
     return sparse.issparse(data) and not getattr(data, "has_canonical_format", False)
 
 
-def is_same_matrix(one: Any, other: Any) -> bool:
-    """Whether two sparse matrices differ at most in how their entries are stored."""
-    return one.shape == other.shape and not (one.copy() != other.copy()).nnz
+def is_unchanged(copy: Any, original: Any) -> bool:
+    """Whether a copy still has its original's values. A sparse matrix may have been sorted."""
+    if sparse.issparse(original):
+        return copy.shape == original.shape and not (copy.copy() != original.copy()).nnz
+    return content_digest(copy) == content_digest(original)
 
 
 def copy_if_needed(data: Any, may_write: bool) -> Any:
-    """The data as one borrower should get it: a private copy unless the borrower only reads."""
+    """An estimator or scorer that may change its input gets a copy."""
     # Even careful estimators sort sparse indices in place, which changes the next one's sums.
     return private_copy(data) if may_write or sparse.issparse(data) else data
 
 
 def copy_params_if_needed(params: Mapping[str, Any], may_write: bool) -> dict[str, Any]:
-    """Keyword arguments for one borrower. A dict is not copied: it is usually there to be filled."""
+    """Keyword arguments for one call. A dict is not copied: it is usually there to be filled."""
     return {
         name: copy_if_needed(value, may_write) if is_container(type(value)) and type(value) is not dict else value
         for name, value in params.items()

@@ -21,7 +21,7 @@ from foldwise.execution.executors.dask_worker import Errand, run_errand
 from foldwise.execution.executors.events import Died, Event, Inbox, Raised, TaskMessage, Worker
 from foldwise.execution.executors.shared_memory import Cargo, pack_whole
 from foldwise.execution.executors.worker_config import WorkerConfig
-from foldwise.execution.runner import Batch
+from foldwise.execution.task import Batch
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
 

@@ -28,8 +28,9 @@ from foldwise.execution.executors.pickling import dump
 from foldwise.execution.executors.processes import LocalCrew
 from foldwise.execution.executors.shared_memory import Cargo, unpack
 from foldwise.execution.resources import memory_budget
-from foldwise.execution.runner import Batch, Runner
+from foldwise.execution.runner import Runner
 from foldwise.execution.scheduler import Pace, Schedule
+from foldwise.execution.task import Batch
 from foldwise.execution.workload import Workload
 from foldwise.rules.fit_counts import FitCounts
 

@@ -30,8 +30,8 @@ from foldwise.execution.executors.events import (
     Worker,
 )
 from foldwise.execution.fit_results import FitFailure, FitResult, Stage
-from foldwise.execution.runner import Batch, Listener, Task
 from foldwise.execution.scheduler import Schedule
+from foldwise.execution.task import Batch, Listener, Task
 from foldwise.planning import Job
 from foldwise.rules.fit_counts import FitCounts
 
@@ -153,7 +153,7 @@ class Dispatcher:
             return  # a cluster may tell of it twice
         del assignment.waiting[candidate]
         assignment.seconds_alone[candidate] = outcome.fit_seconds + outcome.score_seconds
-        if outcome.faults and outcome.faults[0].stage in ("crash", "timeout"):
+        if outcome.failures and outcome.failures[0].stage in ("crash", "timeout"):
             self._culprits.add(candidate)
         self.listener.finished(assignment.task.unit.fold, candidate, outcome)
 
@@ -209,7 +209,7 @@ class Dispatcher:
             raise error(f"Candidate {candidate} failed on fold {assignment.task.unit.fold}. {details.strip()}")
         seconds = monotonic() - (assignment.last_heard or monotonic())
         self._finish(
-            assignment, candidate, FitResult(fit_seconds=seconds, faults=(FitFailure(stage, message, details),))
+            assignment, candidate, FitResult(fit_seconds=seconds, failures=(FitFailure(stage, message, details),))
         )
 
 

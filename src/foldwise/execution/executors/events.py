@@ -12,7 +12,8 @@ from typing import NamedTuple, Protocol
 
 from foldwise.execution.executors.pickling import dump
 from foldwise.execution.fit_results import FitResult
-from foldwise.execution.runner import Batch, Runner, Task
+from foldwise.execution.runner import Runner
+from foldwise.execution.task import Batch, Task
 from foldwise.execution.workload import Workload
 from foldwise.rules.fit_counts import FitCounts
 

@@ -13,8 +13,9 @@ from foldwise.execution.executors.worker_config import WorkerConfig
 from foldwise.execution.fit_results import FitResult
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.resources import memory_budget
-from foldwise.execution.runner import Batch, Collector, Listener, Runner, Task
+from foldwise.execution.runner import Runner
 from foldwise.execution.scheduler import Schedule
+from foldwise.execution.task import Batch, Collector, Listener, Task
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
 from foldwise.rules.fit_counts import FitCounts
@@ -93,4 +94,4 @@ def _run(
     collector = Collector()
     with hosted(habits, thread_ceiling, is_thread_safe):
         work = Runner(job, memory_budget() // n_workers).run(batch, unit, collector)
-    return unit.fold, collector.outcomes, work
+    return unit.fold, collector.results, work

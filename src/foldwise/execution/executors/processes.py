@@ -19,7 +19,8 @@ from foldwise.execution.executors.worker_config import WorkerConfig
 from foldwise.execution.executors.worker_main import Briefing, Order
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.resources import Threads, memory_budget
-from foldwise.execution.runner import Batch, Runner
+from foldwise.execution.runner import Runner
+from foldwise.execution.task import Batch
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
 

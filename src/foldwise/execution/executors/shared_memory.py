@@ -21,7 +21,8 @@ from foldwise.execution.executors.patches import Patch
 from foldwise.execution.executors.pickling import LARGE_BYTES, dump
 from foldwise.execution.executors.snapshot import Snapshot
 from foldwise.execution.executors.worker_config import WorkerConfig
-from foldwise.execution.runner import Batch, Runner
+from foldwise.execution.runner import Runner
+from foldwise.execution.task import Batch
 from foldwise.planning import Job, Plan
 from foldwise.utils.identity import is_estimator
 

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 
 from foldwise.execution.executors.events import Done, Event, Inbox, Raised, TaskMessage, perform
 from foldwise.execution.fit_warnings import rely_on_host
-from foldwise.execution.runner import Batch, Runner
+from foldwise.execution.runner import Runner
+from foldwise.execution.task import Batch
 
 
 class _Stopped(BaseException):

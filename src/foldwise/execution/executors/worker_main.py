@@ -20,7 +20,8 @@ from foldwise.execution.executors.events import TICK_SECONDS, Done, Outbox, perf
 from foldwise.execution.executors.shared_memory import Parcel, unpack
 from foldwise.execution.executors.snapshot import forget_modules
 from foldwise.execution.executors.worker_config import WorkerConfig
-from foldwise.execution.runner import Batch, Runner, Task
+from foldwise.execution.runner import Runner
+from foldwise.execution.task import Batch, Task
 
 _PR_SET_PDEATHSIG = 1
 

@@ -74,7 +74,7 @@ class BranchesRule(Rule):
             all(map(_is_branch, self.branches(blueprint).values()))
             and (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0))
             and not blueprint["verbose"]
-            and not asks_for_data_frames(blueprint.specimen)
+            and not asks_for_data_frames(blueprint.prototype)
         )
 
     def _fit_members(self, members: Mapping[int, Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:

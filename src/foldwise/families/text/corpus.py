@@ -90,7 +90,7 @@ class Corpus:
         if blueprint["analyzer"] == "word":
             if largest > 1 and not joins_in_order(tokens.alphabet):
                 return None
-            tokens = tokens.without(blueprint.specimen.get_stop_words())
+            tokens = tokens.without(blueprint.prototype.get_stop_words())
         longest_document = int(np.diff(tokens.bounds).max())
         return TermTable(tokens, range(smallest, max(smallest, min(largest, longest_document)) + 1))
 

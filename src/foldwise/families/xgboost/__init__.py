@@ -37,7 +37,7 @@ class XGBoostRule(RoundsRule):
         return super().group(blueprint)
 
     def count(self, blueprint: Blueprint) -> int:
-        return int(blueprint["n_estimators"] or blueprint.specimen.get_num_boosting_rounds())
+        return int(blueprint["n_estimators"] or blueprint.prototype.get_num_boosting_rounds())
 
     def limit(self, blueprint: Blueprint, name: str) -> float:
         return blueprint[name] if is_count(blueprint[name]) else 0

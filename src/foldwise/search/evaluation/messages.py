@@ -93,7 +93,7 @@ def announce_failures(ledger: SearchResults, candidates: range, error_score: Any
             stacklevel=2,
         )
     fits = [
-        {"fit_error": next((fault.details for fault in outcome.faults if fault.stage != "score"), None)}
+        {"fit_error": next((fault.details for fault in outcome.failures if fault.stage != "score"), None)}
         for *_, outcome in ledger.outcomes(candidates)
     ]
     announce_fit_failures(fits, error_score)

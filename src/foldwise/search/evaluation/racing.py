@@ -113,9 +113,9 @@ class Race:
 def _teams(plan: Plan) -> list[list[int]]:
     """A leading step's free values do not make a team: each needs its own fit of the last step."""
     teams: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for index in chain(*plan.ladders()):
+    for index in chain(*plan.submodel_groups()):
         *leading, last = plan.candidates[index].route
-        teams[*leading, last.ladder].append(index)
+        teams[*leading, last.submodel_key].append(index)
     return list(teams.values())
 
 

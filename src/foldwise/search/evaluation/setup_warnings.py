@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import metrics, model_selection
 
 from foldwise.compat.patches import unpatched
-from foldwise.compat.scorers import calls_own_score, recipe_of, scorer_behind_score
+from foldwise.compat.scorers import calls_own_score, scorer_behind_score, scorer_spec
 from foldwise.compat.search import count_rows
 from foldwise.execution import Split
 from foldwise.planning import Plan
@@ -69,7 +69,7 @@ def _metrics_used(inputs: Inputs, plan: Plan) -> list[object]:
     scorers = list(inputs.job.scoring.scorers.values())
     if any(map(calls_own_score, scorers)):
         scorers += map(scorer_behind_score, classes)
-    return [recipe.metric for recipe in map(recipe_of, scorers) if recipe and "labels" not in recipe.options]
+    return [recipe.metric for recipe in map(scorer_spec, scorers) if recipe and "labels" not in recipe.options]
 
 
 def _r2_on_single_rows(used: list[object], splits: Sequence[Split], rows: np.ndarray) -> Iterator[SetupWarning]:

@@ -95,14 +95,14 @@ class SearchResults:
         return [
             Failure(index, self.params[index], fold, fault.stage, fault.step, fault.message, fault.details)
             for index, fold, outcome in self.outcomes(candidates)
-            for fault in outcome.faults
+            for fault in outcome.failures
         ]
 
     def notices(self, candidates: range | None = None) -> dict[FitWarning, list[int]]:
         """Each distinct warning, with the candidate of every fit that raised it."""
         raisers = defaultdict(list)
         for index, _, outcome in self.outcomes(candidates):
-            for notice in outcome.notices:
+            for notice in outcome.warnings:
                 raisers[notice].append(index)
         return raisers
 

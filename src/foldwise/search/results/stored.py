@@ -16,8 +16,8 @@ def to_json(outcome: FitResult, fit_timeout: float | None) -> dict[str, Any]:
         "train": outcome.train,
         "fit_seconds": outcome.fit_seconds,
         "score_seconds": outcome.score_seconds,
-        "faults": [[fault.stage, fault.message, fault.details, fault.step] for fault in outcome.faults],
-        "warnings": [[kind.__module__, kind.__name__, *rest] for kind, *rest in outcome.notices],
+        "faults": [[fault.stage, fault.message, fault.details, fault.step] for fault in outcome.failures],
+        "warnings": [[kind.__module__, kind.__name__, *rest] for kind, *rest in outcome.warnings],
         "fit_timeout": fit_timeout and float(fit_timeout),
     }
 
@@ -28,8 +28,8 @@ def from_json(stored: dict[str, Any]) -> FitResult:
         train=stored["train"],
         fit_seconds=stored["fit_seconds"],
         score_seconds=stored["score_seconds"],
-        faults=tuple(FitFailure(*fault) for fault in stored["faults"]),
-        notices=tuple(FitWarning(_category(module, name), *rest) for module, name, *rest in stored["warnings"]),
+        failures=tuple(FitFailure(*fault) for fault in stored["faults"]),
+        warnings=tuple(FitWarning(_category(module, name), *rest) for module, name, *rest in stored["warnings"]),
     )
 
 
