@@ -1,5 +1,6 @@
 """How scikit-learn clones and validates an estimator."""
 
+import copy
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -46,3 +47,10 @@ def tells_counts_from_fractions(estimator: Any, name: str, swaps: dict[str, Any]
     owner = (estimator.get_params() | swaps).get(owner_name) if owner_name else estimator
     constraints = getattr(owner, "_parameter_constraints", {}).get(name, ())
     return any(getattr(constraint, "type", None) is RealNotInt for constraint in constraints)
+
+
+def with_booster(estimator: Any, booster: Any) -> Any:
+    """A copy of one of XGBoost's or LightGBM's estimators that predicts with another booster."""
+    estimator = copy.copy(estimator)
+    estimator._Booster = booster
+    return estimator

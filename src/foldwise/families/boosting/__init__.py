@@ -1,9 +1,8 @@
 """What the rules for all ensembles that grow round by round have in common."""
 
-from foldwise.families.boosting.loading import kept, kernel_for
+from foldwise.families.boosting.loading import kept, kernel_for, self_check_fold
 from foldwise.families.boosting.reuse import FoldCache, with_arrays
 from foldwise.families.boosting.rule import RoundsRule, RunningScores, StagedFit, is_count
-from foldwise.families.boosting.self_check import self_check_fold
 
 __all__ = [
     "FoldCache",

@@ -5,6 +5,9 @@ from threading import get_ident
 from types import ModuleType
 from typing import TypeVar
 
+import numpy as np
+
+from foldwise.families.self_checks import fold_of
 from foldwise.rules.fold import Fold
 from foldwise.rules.probes import passes
 from foldwise.utils.blueprint import Blueprint
@@ -32,3 +35,8 @@ def kept(fold: Fold, what: str, key: Hashable, make: Callable[[], T]) -> T:
         memo[slot] = identity, make(), data  # holding the data keeps its ids from being reused
     item: T = memo[slot][1]
     return item
+
+
+def self_check_fold(n_classes: int) -> Fold:
+    X = np.random.default_rng(0).normal(size=(300, 5))
+    return fold_of(X, np.arange(len(X)) % 7 % n_classes, X[::5] + 0.1)

@@ -1,7 +1,8 @@
 """The rounds of LightGBM on one thread and complete data, for squared error and log loss.
 
-As in the library, derivatives are single precision and all else is double. A feature's commonest bin
-is not summed: it gets what the others leave of the node's totals.
+It follows LightGBM 4.7: src/boosting/gbdt.cpp and bagging.hpp, src/treelearner/serial_tree_learner.cpp,
+feature_histogram.hpp and col_sampler.hpp, src/objective/, and include/LightGBM/utils/random.h. As there, gradients
+are single precision and all else is double.
 """
 
 import math
@@ -9,181 +10,162 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.families.boosting.kernels.bins import (
-    LEAF,
-    Ensemble,
-    Table,
-    add_trees,
-    falls_short,
-    fill,
-    partition,
-    set_leaf,
-    shrunk,
-    signed,
-    softmax,
-    subtract,
-)
+from foldwise.families.boosting.kernels import bins
+from foldwise.families.boosting.kernels.bins import TreeArrays, TreeBuffers, threshold_l1
 from foldwise.jit.decorators import jit, step
-from foldwise.jit.intrinsics import unsigned
+from foldwise.jit.intrinsics import signed, unsigned
+from foldwise.jit.partition import partition
 
-ROWS_PER_GENERATOR = 1024
-_NEVER_ZERO = float(np.float32(1e-15))
-_AS_GOOD_AS_ZERO = float(np.float32(1e-35))
+BAGGING_RAND_BLOCK = 1024
+_EPSILON = float(np.float32(1e-15))
+_ZERO_THRESHOLD = float(np.float32(1e-35))
 _WELL_BELOW = 1 - 1e-12  # a margin far wider than rounding
 
 
-class Settings(NamedTuple):
-    is_logistic: bool
+class TreeConfig(NamedTuple):
+    is_binary: bool
     max_depth: int
-    max_leaves: int
+    num_leaves: int
     learning_rate: float
-    min_gain: float
-    min_rows: int
-    min_hessian: float
-    l1: float
-    l2: float
-    subsample: float
-    rounds_per_sample: int
-
-
-class Draws(NamedTuple):
-    row_generators: np.ndarray
-    features: np.ndarray
-    """Whether each tree may use each feature."""
-
-
-class _Work(NamedTuple):
-    table: Table
-    commonest: np.ndarray
-    derivatives: np.ndarray
-    rows: np.ndarray
-    spare_rows: np.ndarray
-    leaves: np.ndarray
-    pool: np.ndarray
-    promising: np.ndarray
-    """For each histogram and feature: whether it, and so each ancestor, had any split of some gain."""
-
-
-def boost(
-    table: Table, commonest: Any, targets: Any, start: Any, settings: Settings, draws: Draws, ensemble: Ensemble
-) -> np.ndarray:
-    """Fill in `ensemble`, and return the final `scores[output, row]`.
-
-    `targets` holds each row's label, its class's weight and its own. `start` holds each output's score.
-    """
-    (n_features, n_rows), n_leaves = table.codes.shape, settings.max_leaves
-    rows, spare_rows, sample = np.empty((3, n_rows), np.uint32)
-    pool, promising = np.empty((n_leaves, table.starts[-1], 2)), np.empty((n_leaves, n_features), np.bool_)
-    work = _Work(table, commonest, np.empty((n_rows, 2)), rows, spare_rows, np.zeros(n_leaves, LEAF), pool, promising)
-    scores = np.repeat(start, n_rows).reshape(-1, n_rows)
-    _boost(work, targets, scores, sample, settings, draws, ensemble)
-    return scores
+    min_gain_to_split: float
+    min_data_in_leaf: int
+    min_sum_hessian_in_leaf: float
+    lambda_l1: float
+    lambda_l2: float
+    feature_fraction: float
+    bagging_fraction: float
+    bagging_freq: int
 
 
 @jit
-def _boost(
-    work: _Work, targets: Any, scores: Any, sample: Any, settings: Settings, draws: Draws, ensemble: Any
+def boost(
+    config: TreeConfig, targets: Any, features: Any, rands: Any, buffers: TreeBuffers, scores: Any, trees: TreeArrays
 ) -> None:
-    n_rows = n_grown = 0
-    shares = np.empty((len(targets), len(scores)))
-    for first in range(0, len(ensemble.depths), len(scores)):
-        # A round that finds no split does not count, and a sample that holds every row stays for good.
-        if n_grown % settings.rounds_per_sample == 0 and n_rows < len(sample):
-            n_rows = _sample(sample, draws.row_generators, settings.subsample)
+    """`targets` holds each row's label, its class's weight and its own. `features` are those that can be split.
+
+    `rands` holds the states of generators: one for each block of rows, and the last for the features.
+    """
+    bag, n_rows, n_grown = np.empty_like(buffers.rows), 0, 0
+    proba = np.empty((len(targets), len(scores)))
+    # For each histogram and feature: whether it, and so each ancestor, had any split of some gain.
+    is_splittable = np.empty((config.num_leaves, len(buffers.data.codes)), np.bool_)
+    _sample_features(is_splittable[0], features, rands[-1:], config)  # the library draws once while it sets up
+    for first in range(0, len(trees.depths), len(scores)):
+        # A round that finds no split does not count, and a bag that holds every row stays for good.
+        if n_grown % config.bagging_freq == 0 and n_rows < len(bag):
+            n_rows = _bagging(bag, rands, config.bagging_fraction)
         if len(scores) > 1:
-            softmax(scores, -np.inf, shares)
+            bins.softmax(scores, -np.inf, proba)
         stop = first + len(scores)
         for tree in range(first, stop):
             if len(scores) == 1:
-                _differentiate(scores[0], targets, settings.is_logistic, work.derivatives)
+                _get_gradients(scores[0], targets, config.is_binary, buffers.gpair)
             else:
-                _differentiate_class(shares, targets, tree - first, work.derivatives)
-            _plant(work, sample[:n_rows], draws.features[tree])
-            n_nodes, ensemble.depths[tree] = _grow(ensemble.nodes[ensemble.starts[tree] :], work, settings)
-            ensemble.starts[tree + 1] = ensemble.starts[tree] + n_nodes
-        n_grown += ensemble.starts[stop] - ensemble.starts[first] > len(scores)
-        add_trees(ensemble, first, stop, work.table.codes, scores)
+                _get_softmax_gradients(proba, targets, tree - first, buffers.gpair)
+            _sample_features(is_splittable[0], features, rands[-1:], config)
+            _before_train(buffers, bag[:n_rows])
+            n_nodes, trees.depths[tree] = _train(trees.nodes[trees.starts[tree] :], buffers, is_splittable, config)
+            trees.starts[tree + 1] = trees.starts[tree] + n_nodes
+        n_grown += trees.starts[stop] - trees.starts[first] > len(scores)
+        bins.add_trees(trees, first, stop, buffers.data.codes, scores)
 
 
 @jit
-def probabilities(scores: np.ndarray) -> np.ndarray:
-    result = np.empty(len(scores))
-    for row in range(len(scores)):
-        result[row] = 1.0 / (1.0 + math.exp(-scores[row]))
-    return result
-
-
-@jit
-def class_probabilities(scores: np.ndarray) -> np.ndarray:
-    shares = np.empty((scores.shape[1], len(scores)))
-    softmax(scores, -np.inf, shares)
-    return shares
+def convert_output(scores: np.ndarray) -> np.ndarray:
+    proba = np.empty((scores.shape[1], len(scores)))
+    if len(scores) > 1:
+        bins.softmax(scores, -np.inf, proba)
+    else:
+        for row in range(len(proba)):
+            proba[row, 0] = 1.0 / (1.0 + math.exp(-scores[0, row]))
+    return proba
 
 
 @step
-def _differentiate_class(shares: np.ndarray, targets: np.ndarray, label: int, derivatives: np.ndarray) -> None:
-    redundancy = shares.shape[1] / (shares.shape[1] - 1)
-    for row in range(len(shares)):
-        share, weight = shares[row, label], targets[row, 2]
-        derivatives[row, 0] = np.float32((share - (targets[row, 0] == label)) * weight)
-        derivatives[row, 1] = np.float32(redundancy * share * (1.0 - share) * weight)
+def _get_softmax_gradients(proba: np.ndarray, targets: np.ndarray, label: int, gpair: np.ndarray) -> None:
+    factor = proba.shape[1] / (proba.shape[1] - 1)
+    for row in range(len(proba)):
+        p, weight = proba[row, label], targets[row, 2]
+        gpair[row, 0] = np.float32((p - (targets[row, 0] == label)) * weight)
+        gpair[row, 1] = np.float32(factor * p * (1.0 - p) * weight)
 
 
 @step
-def _differentiate(scores: np.ndarray, targets: np.ndarray, is_logistic: bool, derivatives: np.ndarray) -> None:
+def _get_gradients(scores: np.ndarray, targets: np.ndarray, is_binary: bool, gpair: np.ndarray) -> None:
     for row in range(len(scores)):
-        label, class_weight, weight = targets[row, 0], targets[row, 1], targets[row, 2]
-        if is_logistic:
+        label, label_weight, weight = targets[row, 0], targets[row, 1], targets[row, 2]
+        if is_binary:
             sign = 2 * label - 1
-            slope = -sign / (1.0 + math.exp(sign * scores[row]))
-            curvature = abs(slope) * (1.0 - abs(slope))
+            response = -sign / (1.0 + math.exp(sign * scores[row]))
+            grad, hess = response * label_weight, abs(response) * (1.0 - abs(response)) * label_weight
         else:
-            slope, curvature = np.float64(np.float32(scores[row] - label)), 1.0
-        derivatives[row, 0] = np.float32(slope * class_weight * weight)
-        derivatives[row, 1] = np.float32(curvature * class_weight * weight)
+            grad, hess = np.float64(np.float32(scores[row] - label)), 1.0
+        gpair[row, 0], gpair[row, 1] = np.float32(grad * weight), np.float32(hess * weight)
 
 
 @step
-def _sample(rows: np.ndarray, generators: np.ndarray, share: float) -> int:
-    """List the rows that their block's linear congruential generator keeps, and count them."""
+def _rand_int32(rand: np.ndarray) -> int:
+    """The linear congruential generator whose state is `rand[0]`."""
+    rand[0] = (214013 * rand[0] + 2531011) & 0x7FFFFFFF
+    return rand[0]
+
+
+@step
+def _next_float(rand: np.ndarray) -> float:
+    return (_rand_int32(rand) >> 16) / 32768
+
+
+@step
+def _bagging(bag: np.ndarray, rands: np.ndarray, fraction: float) -> int:
+    """List the rows that their block's generator keeps, and count them."""
     n_kept = unsigned(0)
-    for row in range(len(rows)):
-        rows[n_kept], is_kept = row, True
-        if share < 1:
-            block = row // ROWS_PER_GENERATOR
-            generators[block] = (214013 * generators[block] + 2531011) & 0xFFFFFFFF
-            is_kept = (generators[block] >> 16 & 0x7FFF) / 32768 < share
-        n_kept += unsigned(is_kept)
+    for row in range(len(bag)):
+        bag[n_kept] = row
+        n_kept += unsigned(fraction >= 1 or _next_float(rands[row // BAGGING_RAND_BLOCK :]) < fraction)
     return signed(n_kept)
 
 
 @step
-def _plant(work: _Work, sample: np.ndarray, features: np.ndarray) -> None:
-    gradient = hessian = 0.0
-    for i in range(len(sample)):
-        work.rows[i] = sample[i]
-        gradient, hessian = gradient + work.derivatives[sample[i], 0], hessian + work.derivatives[sample[i], 1]
-    root = work.leaves[0]
-    root.node, root.start, root.stop, root.depth, root.slot = 0, 0, len(sample), 0, 0
-    root.gradient, root.hessian = gradient, hessian
-    for feature in range(len(features)):
-        work.promising[0, feature] = features[feature]
+def _sample_features(is_used: np.ndarray, features: np.ndarray, rand: np.ndarray, config: TreeConfig) -> None:
+    """`Random::Sample`: selection sampling for many features, and Floyd's method for few."""
+    n, k = len(features), max(int(len(features) * config.feature_fraction + 0.5), 1)
+    for feature in range(len(is_used)):
+        is_used[feature] = False
+    if k > 1 and k > n / np.log2(k):
+        for i in range(n):
+            is_used[features[i]] = _next_float(rand) < k / (n - i)
+            k -= is_used[features[i]]
+    else:
+        for last in range(n - k, n):
+            drawn = features[_rand_int32(rand) % (last + 1)]
+            is_used[features[last] if is_used[drawn] else drawn] = True
 
 
 @step
-def _grow(nodes: Any, work: _Work, settings: Settings) -> tuple[int, int]:
+def _before_train(buffers: TreeBuffers, bag: np.ndarray) -> None:
+    grad = hess = 0.0
+    for i in range(len(bag)):
+        buffers.rows[i] = bag[i]
+        grad, hess = grad + buffers.gpair[bag[i], 0], hess + buffers.gpair[bag[i], 1]
+    root = buffers.leaves[0]
+    root.node, root.start, root.stop, root.depth, root.slot = 0, 0, len(bag), 0, 0
+    root.sum_grad, root.sum_hess = grad, hess
+
+
+@step
+def _train(nodes: Any, buffers: TreeBuffers, is_splittable: np.ndarray, config: TreeConfig) -> tuple[int, int]:
     """Split the best leaf until none is left or allowed. Returns the number of nodes and the depth."""
-    leaves = work.leaves
-    set_leaf(nodes, 0, 0.0)
+    leaves = buffers.leaves
+    bins.set_leaf(nodes, 0, 0.0)
     left, right, n_leaves, depth = leaves[0], leaves[0], 1, 0
-    while n_leaves < settings.max_leaves:
-        _search_pair(left, right, n_leaves - 1, work, settings)
+    while n_leaves < config.num_leaves:
+        _find_best_splits(left, right, n_leaves - 1, buffers, is_splittable, config)
         left, right = leaves[_best_leaf(leaves, n_leaves)], leaves[n_leaves]
         if not left.gain > 0:
             break
-        own = work.rows[left.start : left.stop]
-        middle = left.start + partition(own, work.spare_rows, work.table.codes[left.feature], left.bin, -1)
-        _branch(nodes, left, right, 2 * n_leaves - 1, middle, settings)
+        rows = buffers.rows[left.start : left.stop]
+        middle = left.start + partition(rows, buffers.spare_rows, buffers.data.codes[left.feature], left.bin, -1)
+        _split(nodes, left, right, 2 * n_leaves - 1, middle, config)
         n_leaves, depth = n_leaves + 1, max(depth, left.depth)
     return 2 * n_leaves - 1, depth
 
@@ -199,91 +181,91 @@ def _best_leaf(leaves: Any, n_leaves: int) -> int:
 
 
 @step
-def _branch(nodes: Any, left: Any, right: Any, first_child: int, middle: int, settings: Settings) -> None:
+def _split(nodes: Any, left: Any, right: Any, first_child: int, middle: int, config: TreeConfig) -> None:
     """Turn the leaf in `left` into its left child, and fill in the right one."""
     node = nodes[left.node]
     node.feature, node.bin, node.child = left.feature, left.bin, first_child
+    node.gain = left.gain + config.min_gain_to_split
     right.node, right.start, right.stop, right.depth = first_child + 1, middle, left.stop, left.depth + 1
-    right.gradient, right.hessian = left.gradient - left.left_gradient, _padded(left) - left.left_hessian
+    right.sum_grad, right.sum_hess = left.sum_grad - left.left_grad, left.sum_hess + 2 * _EPSILON - left.left_hess
     left.node, left.stop, left.depth = first_child, middle, left.depth + 1
-    left.gradient, left.hessian = left.left_gradient, left.left_hessian
+    left.sum_grad, left.sum_hess = left.left_grad, left.left_hess
     for leaf in (left, right):
-        value = -shrunk(leaf.gradient, settings.l1) / (leaf.hessian + settings.l2) * settings.learning_rate
-        set_leaf(nodes, leaf.node, value if abs(value) > _AS_GOOD_AS_ZERO else 0.0)
-        leaf.hessian -= _NEVER_ZERO
+        output = -threshold_l1(leaf.sum_grad, config.lambda_l1) / (leaf.sum_hess + config.lambda_l2)
+        output *= config.learning_rate
+        bins.set_leaf(nodes, leaf.node, output if abs(output) > _ZERO_THRESHOLD else 0.0)
+        leaf.sum_hess -= _EPSILON
 
 
 @step
-def _padded(leaf: Any) -> float:
-    return leaf.hessian + 2 * _NEVER_ZERO
-
-
-@step
-def _search_pair(left: Any, right: Any, free_slot: int, work: _Work, settings: Settings) -> None:
-    """Find the best splits of two siblings, of which `left` holds the parent's histogram, or of the root."""
+def _find_best_splits(
+    left: Any, right: Any, free_slot: int, buffers: TreeBuffers, is_splittable: np.ndarray, config: TreeConfig
+) -> None:
+    """For two siblings, of which `left` holds the parent's histogram, or for the root."""
     left.gain = right.gain = 0.0
-    small, large = (left, right) if left.stop - left.start < right.stop - right.start else (right, left)
-    if left.depth >= settings.max_depth or large.stop - large.start < 2 * settings.min_rows:
+    smaller, larger = (left, right) if left.stop - left.start < right.stop - right.start else (right, left)
+    if left.depth >= config.max_depth or larger.stop - larger.start < 2 * config.min_data_in_leaf:
         return
-    large.slot, small.slot = left.slot, free_slot
-    histogram, starts = work.pool[free_slot], work.table.starts
-    fill(histogram, work.table, work.rows[small.start : small.stop], work.derivatives)
-    for feature in range(len(work.commonest)):
-        work.promising[free_slot, feature] = work.promising[large.slot, feature]
-        if work.commonest[feature] and work.promising[free_slot, feature]:
-            _complete(histogram[starts[feature] : starts[feature + 1]], work.commonest[feature], small)
+    larger.slot, smaller.slot = left.slot, free_slot
+    histogram, offsets, most_freq_bin = buffers.histograms[free_slot], buffers.data.offsets, buffers.data.skipped
+    bins.build_histogram(histogram, buffers, smaller.start, smaller.stop)
+    for feature in range(len(most_freq_bin)):
+        is_splittable[free_slot, feature] = is_splittable[larger.slot, feature]
+        if most_freq_bin[feature] and is_splittable[free_slot, feature]:
+            _fix_histogram(histogram[offsets[feature] : offsets[feature + 1]], most_freq_bin[feature], smaller)
     if left.depth:
-        subtract(work.pool[large.slot], histogram)
+        bins.subtract(buffers.histograms[larger.slot], histogram)
     for index in range(2 if left.depth else 1):
-        leaf = large if index else small
-        if leaf.stop - leaf.start >= 2 * settings.min_rows:
-            _search(leaf, work.pool[leaf.slot], starts, work.promising[leaf.slot], settings)
+        leaf = larger if index else smaller
+        if leaf.stop - leaf.start >= 2 * config.min_data_in_leaf:
+            _find_best_threshold(leaf, buffers.histograms[leaf.slot], offsets, is_splittable[leaf.slot], config)
 
 
 @step
-def _complete(bins: np.ndarray, commonest: int, leaf: Any) -> None:
-    gradient, hessian = leaf.gradient, leaf.hessian
-    for code in range(len(bins)):
-        gradient, hessian = gradient - bins[code, 0], hessian - bins[code, 1]
-    bins[commonest, 0], bins[commonest, 1] = gradient, hessian
+def _fix_histogram(hist: np.ndarray, most_freq_bin: int, leaf: Any) -> None:
+    """A feature's most frequent bin is not summed: it gets what the others leave of the leaf's totals."""
+    grad, hess = leaf.sum_grad, leaf.sum_hess
+    for code in range(len(hist)):
+        grad, hess = grad - hist[code, 0], hess - hist[code, 1]
+    hist[most_freq_bin, 0], hist[most_freq_bin, 1] = grad, hess
 
 
 @step
-def _search(leaf: Any, histogram: np.ndarray, starts: np.ndarray, promising: Any, settings: Settings) -> None:
-    """Note the best split in `leaf`. Bins are gathered from the right, and their rows guessed from hessians."""
-    l1, l2, n_rows = settings.l1, settings.l2, leaf.stop - leaf.start
-    total_gradient, total_hessian = leaf.gradient, _padded(leaf)
-    least = _score(total_gradient, total_hessian, settings) + settings.min_gain
-    rows_per_hessian, best_gain = n_rows / total_hessian, 0.0
-    for feature in range(len(promising)):
-        if not promising[feature]:
+def _find_best_threshold(leaf: Any, hist: Any, offsets: Any, is_splittable: Any, config: TreeConfig) -> None:
+    """Note the best split in `leaf`. Bins are gathered from the right, and their rows estimated from hessians."""
+    l1, l2, num_data = config.lambda_l1, config.lambda_l2, leaf.stop - leaf.start
+    sum_grad, sum_hess = leaf.sum_grad, leaf.sum_hess + 2 * _EPSILON
+    min_gain_shift = _get_leaf_gain(sum_grad, sum_hess, config) + config.min_gain_to_split
+    cnt_factor, leaf_gain = num_data / sum_hess, 0.0
+    for feature in range(len(is_splittable)):
+        if not is_splittable[feature]:
             continue
-        gradient, hessian, count, best, bar = 0.0, _NEVER_ZERO, 0, least, least * _WELL_BELOW
-        for position in range(starts[feature + 1] - 1, starts[feature], -1):
-            slot = unsigned(position)
-            gradient, hessian = gradient + histogram[slot, 0], hessian + histogram[slot, 1]
-            count += int(histogram[slot, 1] * rows_per_hessian + 0.5)
-            if count < settings.min_rows or hessian < settings.min_hessian:
+        right_grad, right_hess, right_count = 0.0, _EPSILON, 0
+        best_gain, bound = min_gain_shift, min_gain_shift * _WELL_BELOW
+        for t in range(offsets[feature + 1] - 1, offsets[feature], -1):
+            right_grad, right_hess = right_grad + hist[unsigned(t), 0], right_hess + hist[unsigned(t), 1]
+            right_count += int(hist[unsigned(t), 1] * cnt_factor + 0.5)
+            if right_count < config.min_data_in_leaf or right_hess < config.min_sum_hessian_in_leaf:
                 continue
-            rest, rest_hessian = total_gradient - gradient, total_hessian - hessian
-            if n_rows - count < settings.min_rows or rest_hessian < settings.min_hessian:
+            left_grad, left_hess = sum_grad - right_grad, sum_hess - right_hess
+            if num_data - right_count < config.min_data_in_leaf or left_hess < config.min_sum_hessian_in_leaf:
                 break
-            near, far = (shrunk(gradient, l1), shrunk(rest, l1)) if l1 else (gradient, rest)
-            if falls_short((near, hessian + l2), (far, rest_hessian + l2), bar):
+            near, far = (threshold_l1(right_grad, l1), threshold_l1(left_grad, l1)) if l1 else (right_grad, left_grad)
+            if bins.falls_short((near, right_hess + l2), (far, left_hess + l2), bound):
                 continue
-            score = _score(rest, rest_hessian, settings) + _score(gradient, hessian, settings)
-            if score > best:
-                # Within a feature scores compete, and between features gains, which round differently.
-                is_leading = score - least > best_gain or (best_gain > 0 and leaf.feature == feature)
-                best, bar = score, max(score, best_gain + least) * _WELL_BELOW
-                if is_leading:
-                    best_gain, leaf.feature, leaf.bin = score - least, feature, position - 1 - starts[feature]
-                    leaf.left_gradient, leaf.left_hessian = rest, rest_hessian
-        promising[feature] = best > least
-    leaf.gain = best_gain
+            gain = _get_leaf_gain(left_grad, left_hess, config) + _get_leaf_gain(right_grad, right_hess, config)
+            if gain > best_gain:
+                # Features are compared after the shift, which rounds, and a feature's own bins before it.
+                is_best = gain - min_gain_shift > leaf_gain or (leaf_gain > 0 and leaf.feature == feature)
+                best_gain, bound = gain, max(gain, leaf_gain + min_gain_shift) * _WELL_BELOW
+                if is_best:
+                    leaf_gain, leaf.feature, leaf.bin = gain - min_gain_shift, feature, t - 1 - offsets[feature]
+                    leaf.left_grad, leaf.left_hess = left_grad, left_hess
+        is_splittable[feature] = best_gain > min_gain_shift
+    leaf.gain = leaf_gain
 
 
 @step
-def _score(gradient: float, hessian: float, settings: Settings) -> float:
-    gradient = shrunk(gradient, settings.l1)
-    return gradient * gradient / (hessian + settings.l2)
+def _get_leaf_gain(sum_grad: float, sum_hess: float, config: TreeConfig) -> float:
+    sum_grad = threshold_l1(sum_grad, config.lambda_l1)
+    return sum_grad * sum_grad / (sum_hess + config.lambda_l2)

@@ -1,251 +1,209 @@
 """The rounds of XGBoost's `hist` method on complete data, for squared error and log loss.
 
-As in the library, scores, derivatives and gains are single precision, and sums are double.
+It follows XGBoost 3.2: src/tree/updater_quantile_hist.cc, hist/evaluate_splits.h, hist/sampler.cc, split_evaluator.h
+and param.h, and src/objective/regression_obj.cu and multiclass_obj.cu. As there, scores, gradients and gains are
+single precision, and sums are double.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import float32
 
-from foldwise.families.boosting.kernels.bins import (
-    LEAF,
-    Ensemble,
-    Table,
-    add_trees,
-    falls_short,
-    fill,
-    partition,
-    set_leaf,
-    shrunk,
-    signed,
-    softmax,
-    subtract,
-)
+from foldwise.families.boosting.kernels import bins
+from foldwise.families.boosting.kernels.bins import TreeArrays, TreeBuffers, threshold_l1
 from foldwise.jit.decorators import jit, step
-from foldwise.jit.intrinsics import unsigned
+from foldwise.jit.intrinsics import signed, unsigned
+from foldwise.jit.partition import partition
 
-single = np.float32
-
-_LEAST_GAIN = single(1e-6)
-_TINY = single(1e-16)
-_LEAST_NORMAL = np.finfo(single).smallest_normal
+_RT_EPS = float32(1e-6)
+_EPS = float32(1e-16)
+_FLT_MIN = np.finfo(float32).smallest_normal
 _WELL_BELOW = 1 - 1e-6  # a margin wider than rounding in single precision
 
 
-class Settings(NamedTuple):
-    """The numbers are those of single precision."""
-
+class TrainParam(NamedTuple):
     is_logistic: bool
     max_depth: int
     learning_rate: float
-    min_gain: float
+    min_split_loss: float
     min_child_weight: float
-    l1: float
-    l2: float
+    reg_alpha: float
+    reg_lambda: float
     subsample: float
 
 
-class Draws(NamedTuple):
-    """What is random in each tree."""
-
-    row_seeds: np.ndarray
-    features: np.ndarray
-
-
-def boost(table: Table, targets: Any, start: Any, settings: Settings, draws: Draws, ensemble: Ensemble) -> np.ndarray:
-    """Fill in `ensemble`, and return the final `scores[output, row]`.
-
-    `targets` holds each row's label and weight. `start` holds each output's score.
-    """
-    n_rows, n_buds = len(targets), settings.max_depth + 2
-    buffers = np.empty((n_rows, 2)), np.empty((2, n_rows), np.uint32), np.empty((n_buds, table.starts[-1], 2))
-    scores = np.repeat(start, n_rows).reshape(-1, n_rows)
-    _boost(table, targets, scores, settings, draws, ensemble, buffers, np.zeros(n_buds, LEAF))
-    return scores
-
-
 @jit
-def _boost(
-    table: Table, targets: Any, scores: Any, settings: Settings, draws: Draws, ensemble: Any, buffers: Any, buds: Any
+def boost(
+    param: TrainParam, targets: Any, seeds: Any, features: Any, buffers: TreeBuffers, scores: Any, trees: TreeArrays
 ) -> None:
-    derivatives, rows, pool = buffers
-    shares = np.empty((len(targets), len(scores)), single)
-    for tree in range(len(ensemble.depths)):
-        label = tree % len(scores)
+    """`targets` holds each row's label and weight. Each tree has a seed for its rows, and its features."""
+    proba = np.empty((len(targets), len(scores)), float32)
+    for tree in range(len(trees.depths)):
+        group = tree % len(scores)
         if len(scores) == 1:
-            _differentiate(scores[0], targets, settings.is_logistic, derivatives)
+            _get_gradient(scores[0], targets, param.is_logistic, buffers.gpair)
         else:
-            if label == 0:
-                softmax(scores, _LEAST_NORMAL, shares)  # the library seeks the highest score from there
-            _differentiate_class(shares, targets, label, derivatives)
-        n_rows = _sample(rows[0], draws.row_seeds[tree], settings.subsample)
-        fill(pool[0], table, rows[0, :n_rows], derivatives)
-        _plant(buds, pool[0, : table.starts[1]], n_rows)
-        nodes = ensemble.nodes[ensemble.starts[tree] :]
-        n_nodes, ensemble.depths[tree] = _grow(nodes, buds, table, draws.features[tree], settings, buffers)
-        ensemble.starts[tree + 1] = ensemble.starts[tree] + n_nodes
-        add_trees(ensemble, tree, tree + 1, table.codes, scores)
+            if group == 0:
+                bins.softmax(scores, _FLT_MIN, proba)  # the library seeks the highest score from there
+            _get_softmax_gradient(proba, targets, group, buffers.gpair)
+        _init_root(buffers, _sample_rows(buffers.rows, seeds[tree], param.subsample))
+        n_nodes, trees.depths[tree] = _update_tree(trees.nodes[trees.starts[tree] :], buffers, features[tree], param)
+        trees.starts[tree + 1] = trees.starts[tree] + n_nodes
+        bins.add_trees(trees, tree, tree + 1, buffers.data.codes, scores)
 
 
 @jit
-def probabilities(scores: np.ndarray) -> np.ndarray:
-    result = np.empty(len(scores), single)
-    for row in range(len(scores)):
-        result[row] = _sigmoid(scores[row])
-    return result
+def pred_transform(scores: np.ndarray) -> np.ndarray:
+    proba = np.empty((scores.shape[1], len(scores)), float32)
+    if len(scores) > 1:
+        bins.softmax(scores, float32(-np.inf), proba)
+    else:
+        for row in range(len(proba)):
+            proba[row, 0] = _sigmoid(scores[0, row])
+    return proba
 
 
 @jit
-def class_probabilities(scores: np.ndarray) -> np.ndarray:
-    shares = np.empty((scores.shape[1], len(scores)), single)
-    softmax(scores, single(-np.inf), shares)
-    return shares
-
-
-@jit
-def log_odds(probability: Any) -> Any:
+def prob_to_margin(base_score: Any) -> Any:
     """Compiled, since neither Python nor NumPy has the C library's logarithm in single precision."""
-    return -math.log(single(1) / probability - single(1))
+    return -math.log(float32(1) / base_score - float32(1))
 
 
 @step
 def _sigmoid(score: Any) -> Any:
-    return single(1) / (math.exp(min(-score, single(88.7))) + single(1) + _TINY)
+    return float32(1) / (math.exp(min(-score, float32(88.7))) + float32(1) + _EPS)
 
 
 @step
-def _differentiate_class(shares: np.ndarray, targets: np.ndarray, label: int, derivatives: np.ndarray) -> None:
-    for row in range(len(shares)):
-        share, weight = shares[row, label], targets[row, 1]
-        derivatives[row, 0] = (share - single(targets[row, 0] == label)) * weight
-        derivatives[row, 1] = max(_TINY, single(2) * share * (single(1) - share) * weight)
+def _get_softmax_gradient(proba: np.ndarray, targets: np.ndarray, group: int, gpair: np.ndarray) -> None:
+    for row in range(len(proba)):
+        p, weight = proba[row, group], targets[row, 1]
+        gpair[row, 0] = (p - float32(targets[row, 0] == group)) * weight
+        gpair[row, 1] = max(_EPS, float32(2) * p * (float32(1) - p) * weight)
 
 
 @step
-def _differentiate(scores: np.ndarray, targets: np.ndarray, is_logistic: bool, derivatives: np.ndarray) -> None:
+def _get_gradient(scores: np.ndarray, targets: np.ndarray, is_logistic: bool, gpair: np.ndarray) -> None:
     for row in range(len(scores)):
-        prediction, curvature = scores[row], single(1)
-        if is_logistic:
-            prediction = _sigmoid(prediction)
-            curvature = max(prediction * (single(1) - prediction), _TINY)
-        derivatives[row, 0] = (prediction - targets[row, 0]) * targets[row, 1]
-        derivatives[row, 1] = curvature * targets[row, 1]
+        p, weight = _sigmoid(scores[row]) if is_logistic else scores[row], targets[row, 1]
+        gpair[row, 0] = (p - targets[row, 0]) * weight
+        gpair[row, 1] = max(p * (float32(1) - p), _EPS) * weight if is_logistic else weight
 
 
 @step
-def _sample(rows: np.ndarray, seed: int, share: float) -> int:
+def _sample_rows(rows: np.ndarray, seed: int, subsample: float) -> int:
     """List the rows that a multiplicative generator modulo 2^63 keeps, and count them."""
     state, n_kept = max(unsigned(seed), unsigned(1)), unsigned(0)
     for row in range(len(rows)):
         state = state * unsigned(16807) & unsigned(2**63 - 1)
         rows[n_kept] = row
-        n_kept += unsigned(share == 1 or signed(state) - 1 < share * 2.0**63)
+        n_kept += unsigned(subsample == 1 or signed(state) - 1 < subsample * 2.0**63)
     return signed(n_kept)
 
 
 @step
-def _plant(buds: Any, first_feature: np.ndarray, n_rows: int) -> None:
-    for slot in range(len(buds)):
-        buds[slot].slot = slot
-    root = buds[0]
-    root.node, root.start, root.stop, root.depth, root.gradient, root.hessian = 0, 0, n_rows, 0, 0.0, 0.0
-    for code in range(len(first_feature)):
-        root.gradient += first_feature[code, 0]
-        root.hessian += first_feature[code, 1]
+def _init_root(buffers: TreeBuffers, n_rows: int) -> None:
+    root, histogram = buffers.leaves[0], buffers.histograms[0]
+    for slot in range(len(buffers.leaves)):
+        buffers.leaves[slot].slot = slot
+    bins.build_histogram(histogram, buffers, 0, n_rows)
+    root.node, root.start, root.stop, root.depth, root.sum_grad, root.sum_hess = 0, 0, n_rows, 0, 0.0, 0.0
+    for code in range(buffers.data.offsets[1]):
+        root.sum_grad += histogram[code, 0]
+        root.sum_hess += histogram[code, 1]
 
 
 @step
-def _grow(nodes: Any, buds: Any, table: Table, features: Any, settings: Settings, buffers: Any) -> tuple[int, int]:
-    """Depth first: no node depends on its siblings. Returns the number of nodes and the depth."""
-    derivatives, rows, pool = buffers
-    top, n_nodes, depth = 0, 1, 0
+def _update_tree(nodes: Any, buffers: TreeBuffers, features: Any, param: TrainParam) -> tuple[int, int]:
+    """Depth first, as no node depends on its siblings. Returns the number of nodes and the depth."""
+    stack, top, n_nodes, depth = buffers.leaves, 0, 1, 0
     while top >= 0:
-        bud = buds[top]
-        depth = max(depth, bud.depth)
-        if bud.depth == settings.max_depth or not _search(bud, pool[bud.slot], table.starts, features, settings):
-            set_leaf(nodes, bud.node, _leaf_value(bud.gradient, bud.hessian, settings))
+        leaf = stack[top]
+        depth = max(depth, leaf.depth)
+        if leaf.depth == param.max_depth or not _evaluate_splits(leaf, buffers, features, param):
+            bins.set_leaf(nodes, leaf.node, _calc_weight(leaf, param) * float32(param.learning_rate))
             top -= 1
             continue
-        node, sibling, middle = nodes[bud.node], buds[top + 1], bud.start
-        node.feature, node.bin, node.child = bud.feature, bud.bin, n_nodes
-        is_last_level = bud.depth + 1 == settings.max_depth
+        node, left, middle = nodes[leaf.node], stack[top + 1], leaf.start
+        node.feature, node.bin, node.child, node.gain = leaf.feature, leaf.bin, n_nodes, leaf.gain
+        is_last_level = leaf.depth + 1 == param.max_depth
         if not is_last_level:
-            middle += partition(rows[0, bud.start : bud.stop], rows[1], table.codes[bud.feature], bud.bin, -1)
-        _branch(bud, sibling, n_nodes, middle)
+            rows = buffers.rows[leaf.start : leaf.stop]
+            middle += partition(rows, buffers.spare_rows, buffers.data.codes[leaf.feature], leaf.bin, -1)
+        _apply_tree_split(leaf, left, n_nodes, middle)
         if not is_last_level:
-            _share_histogram(bud, sibling, pool, table, rows[0], derivatives)
+            _build_histograms(left, leaf, buffers)
         top, n_nodes = top + 1, n_nodes + 2
     return n_nodes, depth
 
 
 @step
-def _branch(bud: Any, left: Any, first_child: int, middle: int) -> None:
-    """Fill in the left child, and turn `bud` into the right one."""
-    left.node, left.start, left.stop, left.depth = first_child, bud.start, middle, bud.depth + 1
-    left.gradient, left.hessian = bud.left_gradient, bud.left_hessian
-    bud.node, bud.start, bud.depth = first_child + 1, middle, bud.depth + 1
-    bud.gradient, bud.hessian = bud.right_gradient, bud.right_hessian
+def _apply_tree_split(leaf: Any, left: Any, first_child: int, middle: int) -> None:
+    """Fill in the left child, and turn `leaf` into the right one."""
+    left.node, left.start, left.stop, left.depth = first_child, leaf.start, middle, leaf.depth + 1
+    left.sum_grad, left.sum_hess = leaf.left_grad, leaf.left_hess
+    leaf.node, leaf.start, leaf.depth = first_child + 1, middle, leaf.depth + 1
+    leaf.sum_grad, leaf.sum_hess = leaf.right_grad, leaf.right_hess
 
 
 @step
-def _share_histogram(right: Any, left: Any, pool: Any, table: Table, rows: Any, derivatives: Any) -> None:
+def _build_histograms(left: Any, right: Any, buffers: TreeBuffers) -> None:
     """Sum up the lighter child. The other keeps the rest of the parent's histogram, which `right` holds."""
-    parents, free = right.slot, left.slot
-    light, heavy = (right, left) if right.hessian < left.hessian else (left, right)
-    light.slot, heavy.slot = free, parents
-    fill(pool[free], table, rows[light.start : light.stop], derivatives)
-    subtract(pool[parents], pool[free])
+    to_build, to_subtract = (right, left) if right.sum_hess < left.sum_hess else (left, right)
+    to_build.slot, to_subtract.slot = left.slot, right.slot
+    bins.build_histogram(buffers.histograms[to_build.slot], buffers, to_build.start, to_build.stop)
+    bins.subtract(buffers.histograms[to_subtract.slot], buffers.histograms[to_build.slot])
 
 
 @step
-def _search(bud: Any, histogram: np.ndarray, starts: np.ndarray, features: Any, settings: Settings) -> bool:
-    """Note the best split in `bud`, and say whether it is worth making. Of equals, the first found wins."""
-    if bud.hessian < 2 * settings.min_child_weight * _WELL_BELOW:
+def _evaluate_splits(leaf: Any, buffers: TreeBuffers, features: Any, param: TrainParam) -> bool:
+    """Note the best split in `leaf`, and say whether it is worth making. Of equals, the first found wins."""
+    if leaf.sum_hess < 2 * param.min_child_weight * _WELL_BELOW:
         return False
-    bud.gain = 0.0
+    leaf.gain, histogram, cut_ptr = 0.0, buffers.histograms[leaf.slot], buffers.data.offsets
     for feature in features:
-        bins = histogram[starts[feature] : starts[feature + 1]]
+        hist = histogram[cut_ptr[feature] : cut_ptr[feature + 1]]
         # The library takes any gap between the bins' sums and the node's, rounding too, for missing values.
-        if _scan(bud, bins, feature, settings, False) != (bud.gradient, bud.hessian):
-            _scan(bud, bins, feature, settings, True)
-    return bool(bud.gain > _LEAST_GAIN and bud.gain >= settings.min_gain)
+        if _enumerate_split(leaf, hist, feature, param, False) != (leaf.sum_grad, leaf.sum_hess):
+            _enumerate_split(leaf, hist, feature, param, True)
+    return bool(leaf.gain > _RT_EPS and leaf.gain >= param.min_split_loss)
 
 
 @step
-def _scan(bud: Any, bins: np.ndarray, feature: int, settings: Settings, from_top: bool) -> tuple[float, float]:
+def _enumerate_split(leaf: Any, hist: Any, feature: int, param: TrainParam, backward: bool) -> tuple[float, float]:
     """Try each cut of one feature, adding up its bins from one end. Returns their sums."""
-    least, l1, l2 = settings.min_child_weight, settings.l1, settings.l2
-    total_gradient, total_hessian = bud.gradient, bud.hessian
-    unsplit = _score(total_gradient, total_hessian, settings)
-    bar = (bud.gain + unsplit) * _WELL_BELOW
-    gradient = hessian = 0.0
-    for n_passed in range(len(bins)):
-        code = unsigned(len(bins) - 1 - n_passed if from_top else n_passed)
-        gradient, hessian = gradient + bins[code, 0], hessian + bins[code, 1]
-        rest, rest_hessian = total_gradient - gradient, total_hessian - hessian
-        if hessian < least or rest_hessian < least:
+    alpha, sum_grad, sum_hess = param.reg_alpha, leaf.sum_grad, leaf.sum_hess
+    root_gain = _calc_gain(sum_grad, sum_hess, param)
+    bound = (leaf.gain + root_gain) * _WELL_BELOW
+    grad = hess = 0.0
+    for n_passed in range(len(hist)):
+        code = unsigned(len(hist) - 1 - n_passed if backward else n_passed)
+        grad, hess = grad + hist[code, 0], hess + hist[code, 1]
+        rest_grad, rest_hess = sum_grad - grad, sum_hess - hess
+        if hess < param.min_child_weight or rest_hess < param.min_child_weight:
             continue
-        near, far = (shrunk(gradient, l1), shrunk(rest, l1)) if l1 else (gradient, rest)
-        if falls_short((near, hessian + l2), (far, rest_hessian + l2), bar):
+        near, far = (threshold_l1(grad, alpha), threshold_l1(rest_grad, alpha)) if alpha else (grad, rest_grad)
+        if bins.falls_short((near, hess + param.reg_lambda), (far, rest_hess + param.reg_lambda), bound):
             continue
-        gain = _score(gradient, hessian, settings) + _score(rest, rest_hessian, settings) - unsplit
-        if bud.gain < gain < np.inf:
-            bud.gain, bar = gain, (np.float64(gain) + unsplit) * _WELL_BELOW
-            bud.feature, bud.bin = feature, signed(code) - from_top
-            bud.left_gradient, bud.left_hessian = (rest, rest_hessian) if from_top else (gradient, hessian)
-            bud.right_gradient, bud.right_hessian = (gradient, hessian) if from_top else (rest, rest_hessian)
-    return gradient, hessian
+        loss_chg = _calc_gain(grad, hess, param) + _calc_gain(rest_grad, rest_hess, param) - root_gain
+        if leaf.gain < loss_chg < np.inf:
+            leaf.gain, bound = loss_chg, (np.float64(loss_chg) + root_gain) * _WELL_BELOW
+            leaf.feature, leaf.bin = feature, signed(code) - backward
+            leaf.left_grad, leaf.left_hess = (rest_grad, rest_hess) if backward else (grad, hess)
+            leaf.right_grad, leaf.right_hess = (grad, hess) if backward else (rest_grad, rest_hess)
+    return grad, hess
 
 
 @step
-def _score(gradient: float, hessian: float, settings: Settings) -> Any:
-    gradient = shrunk(gradient, settings.l1)
-    return single(gradient * gradient) / single(hessian + settings.l2)
+def _calc_gain(sum_grad: float, sum_hess: float, param: TrainParam) -> Any:
+    sum_grad = threshold_l1(sum_grad, param.reg_alpha)
+    return float32(sum_grad * sum_grad) / float32(sum_hess + param.reg_lambda)
 
 
 @step
-def _leaf_value(gradient: float, hessian: float, settings: Settings) -> Any:
-    if hessian < settings.min_child_weight:
-        return single(0)
-    return single(-shrunk(gradient, settings.l1) / (hessian + settings.l2)) * single(settings.learning_rate)
+def _calc_weight(leaf: Any, param: TrainParam) -> Any:
+    if leaf.sum_hess < param.min_child_weight:
+        return float32(0)
+    return float32(-threshold_l1(leaf.sum_grad, param.reg_alpha) / (leaf.sum_hess + param.reg_lambda))
