@@ -1,22 +1,18 @@
 import boosting_checks
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 from boosting_checks import all_shared, calls, table, weights, with_gaps
+from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 
 from foldwise import GridSearchCV
-from foldwise.families.boosting.binned import Replica
-from foldwise.rules.probes import passes
+from foldwise.families.lightgbm.dataset import LightGBMDataset
 from foldwise.testing import check_rule
 
-lightgbm = pytest.importorskip("lightgbm")
-rule = pytest.importorskip("foldwise.families.lightgbm")
-LGBMClassifier, LGBMRegressor = lightgbm.LGBMClassifier, lightgbm.LGBMRegressor
-
-runs, fresh_probes = boosting_checks.runs, boosting_checks.fresh_probes
+runs = boosting_checks.runs
 compiled, uncompiled = boosting_checks.compiled, boosting_checks.uncompiled
-with_kernel = pytest.mark.skipif(not rule.compiled.is_known_release(), reason="no kernel for this release")
 
 FEW_ROUNDS = {"n_estimators": [2, 6]}
 
@@ -25,7 +21,6 @@ def check(estimator, grid, *data, **options):
     return check_rule(estimator.set_params(n_jobs=1, verbose=-1, min_child_samples=4), grid, *data, cv=2, **options)
 
 
-@with_kernel
 @pytest.mark.parametrize(
     ("estimator", "n_classes", "fit_params"),
     [
@@ -37,13 +32,12 @@ def check(estimator, grid, *data, **options):
         (LGBMClassifier(subsample=0.7, subsample_freq=2, colsample_bytree=0.6, min_child_samples=5), 3, weights()),
     ],
 )
-def test_compiled_rounds(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
+def test_the_kernel_serves_all_rounds(compiled, runs, estimator, n_classes, fit_params):
     X, y = table(n_classes)
-    assert passes(rule.compiled._kernel_matches) and passes(rule.compiled._kernel_matches_on_classes)
-    replicas = calls(monkeypatch, Replica, "run")
     frame, target = pd.DataFrame(X, columns=list("abcdef")), np.array(["yes", "no", "maybe"])[y] if n_classes else y
-    assert all_shared(check(estimator, {"n_estimators": [4, 40]}, frame, target, fit_params, return_train_score=True))
-    assert len(runs) == len(replicas) == 2
+    work = check(estimator, {"n_estimators": [4, 40]}, frame, target, fit_params, return_train_score=True)
+    assert all_shared(work) and not work.skipped
+    assert len(runs) == sum(n for name, n in work.shortcuts.items() if "kernel" in name) == 2
 
 
 @pytest.mark.parametrize(
@@ -56,7 +50,7 @@ def test_compiled_rounds(compiled, monkeypatch, runs, estimator, n_classes, fit_
         (LGBMRegressor(), 0, lambda X: pd.DataFrame(X).astype({2: int}).astype({2: "category"})),
     ],
 )
-def test_one_native_fit_serves_all_rounds(compiled, runs, estimator, n_classes, container):
+def test_one_library_fit_serves_all_rounds(compiled, runs, estimator, n_classes, container):
     X, y = table(n_classes)
     assert all_shared(check(estimator, FEW_ROUNDS, container(X), y))
     assert len(runs) == 2
@@ -79,20 +73,17 @@ def test_limits_never_reached_share_a_fit(monkeypatch, runs, kernels):
     assert len(runs) == 2 * 2
 
 
-@with_kernel
-def test_bundles_that_lose_values_are_left_to_the_library(compiled, monkeypatch):
+def test_bundles_that_lose_values_are_left_to_the_library(compiled):
     random = np.random.default_rng(1)
     rare = np.tile(random.normal(size=150) * (random.random(150) < 0.06), 2)
     X = np.column_stack([rare, 1 - rare])
-    assert passes(rule.compiled._kernel_matches)
-    clashes = calls(monkeypatch, rule.bins.Bins, "lose_values")
-    assert all_shared(check(LGBMRegressor(), FEW_ROUNDS, X, rare + random.normal(size=300) / 10))
-    assert any(clashes)
+    work = check(LGBMRegressor(), FEW_ROUNDS, X, rare + random.normal(size=300) / 10)
+    assert all_shared(work) and any("bundles" in reason for reason in work.skipped)
 
 
 def test_candidates_share_bins(uncompiled, monkeypatch):
-    assert passes(rule.boosting_matches)
-    datasets = calls(monkeypatch, rule.Prepared, "of")
+    check(LGBMRegressor(), {"n_estimators": [1]}, *table())  # the self-check makes its own
+    datasets = calls(monkeypatch, LightGBMDataset, "__init__")
     grid = {"learning_rate": [0.1, 0.3], "colsample_bytree": [0.5, 1.0]}
     assert all_shared(check(LGBMRegressor(n_estimators=3), grid, *table()))
     assert len(datasets) == 2
@@ -108,7 +99,7 @@ def test_candidates_share_bins(uncompiled, monkeypatch):
         ({}, {"max_depth": [8, 35, -1, 0]}, 2),
     ],
 )
-def test_idle_settings_merge(params, grid, n_distinct):
+def test_settings_without_effect_merge(params, grid, n_distinct):
     assert GridSearchCV(LGBMRegressor(**params), grid).plan(*table()).n_distinct == n_distinct
 
 
@@ -126,15 +117,3 @@ def test_declines(params):
 def test_early_stopping_gets_ordinary_fits():
     fit_params = {"eval_set": [table(n_rows=50, seed=1)], "callbacks": [lightgbm.early_stopping(1, verbose=False)]}
     assert not check(LGBMRegressor(learning_rate=0.9), FEW_ROUNDS, *table(), fit_params).shared
-
-
-@with_kernel
-@pytest.mark.parametrize(
-    ("owner", "name"), [(rule, "boosting_matches"), (rule.compiled, "_kernel_matches"), (Replica, "reproduces")]
-)
-def test_a_failed_proof_leaves_the_rounds_to_the_library(compiled, fresh_probes, monkeypatch, owner, name):
-    assert passes(rule.compiled._kernel_matches)
-    monkeypatch.setattr(owner, name, lambda *_: False)
-    replicas = calls(monkeypatch, Replica, "run")
-    check(LGBMRegressor(), FEW_ROUNDS, *table())
-    assert not replicas

@@ -1,22 +1,20 @@
+import sys
+
 import boosting_checks
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from boosting_checks import all_shared, calls, table, weights, with_gaps
 from scipy import sparse
+from xgboost import XGBClassifier, XGBRegressor
 
 from foldwise import GridSearchCV
-from foldwise.families.boosting.binned import Replica
-from foldwise.rules.probes import passes
+from foldwise.families.xgboost.dataset import XGBoostDataset
 from foldwise.testing import check_rule
 
-xgboost = pytest.importorskip("xgboost")
-rule = pytest.importorskip("foldwise.families.xgboost")
-XGBClassifier, XGBRegressor = xgboost.XGBClassifier, xgboost.XGBRegressor
-
-runs, fresh_probes = boosting_checks.runs, boosting_checks.fresh_probes
+runs = boosting_checks.runs
 compiled, uncompiled = boosting_checks.compiled, boosting_checks.uncompiled
-with_kernel = pytest.mark.skipif(not rule.compiled.is_known_release(), reason="no kernel for this release")
 
 ROUNDS = {"n_estimators": [4, 25]}
 
@@ -25,7 +23,6 @@ def check(estimator, grid, *data, **options):
     return check_rule(estimator.set_params(n_jobs=1), grid, *data, cv=2, **options)
 
 
-@with_kernel
 @pytest.mark.parametrize(
     ("estimator", "n_classes", "fit_params"),
     [
@@ -37,13 +34,14 @@ def check(estimator, grid, *data, **options):
         (XGBClassifier(base_score=-3.0), 3, {}),
     ],
 )
-def test_compiled_rounds(compiled, monkeypatch, runs, estimator, n_classes, fit_params):
+def test_the_kernel_serves_all_rounds(compiled, runs, estimator, n_classes, fit_params):
+    if estimator.colsample_bytree and sys.platform != "linux":
+        pytest.skip("column sampling follows the GNU C++ library")
     X, y = table(n_classes)
-    assert passes(rule.compiled._kernel_matches) and passes(rule.compiled._kernel_matches_on_classes)
-    replicas = calls(monkeypatch, Replica, "run")
     frame = pd.DataFrame(X, columns=list("abcdef"))
-    assert all_shared(check(estimator, ROUNDS, frame, y, fit_params, return_train_score=True))
-    assert len(runs) == len(replicas) == 2
+    work = check(estimator, ROUNDS, frame, y, fit_params, return_train_score=True)
+    assert all_shared(work) and not work.skipped
+    assert len(runs) == sum(n for name, n in work.shortcuts.items() if "kernel" in name) == 2
 
 
 @pytest.mark.parametrize(
@@ -57,7 +55,7 @@ def test_compiled_rounds(compiled, monkeypatch, runs, estimator, n_classes, fit_
         (XGBRegressor(grow_policy="lossguide", max_leaves=5), 0, np.asarray),
     ],
 )
-def test_one_native_fit_serves_all_rounds(compiled, runs, estimator, n_classes, container):
+def test_one_library_fit_serves_all_rounds(compiled, runs, estimator, n_classes, container):
     X, y = table(n_classes)
     assert all_shared(check(estimator, {"n_estimators": [2, 6]}, container(X), y))
     assert len(runs) == 2
@@ -72,8 +70,8 @@ def test_early_stopping_uses_the_best_round_of_each_prefix(runs, metric):
 
 
 def test_candidates_share_a_matrix(uncompiled, monkeypatch):
-    assert passes(rule.boosting_matches)
-    matrices = calls(monkeypatch, rule.Prepared, "of")
+    check(XGBRegressor(), {"n_estimators": [1]}, *table())  # the self-check makes its own
+    matrices = calls(monkeypatch, XGBoostDataset, "__init__")
     grid = {"learning_rate": [0.1, 0.3], "max_bin": [4], "subsample": [0.5, 1.0]}
     assert all_shared(check(XGBRegressor(n_estimators=3), grid, *table()))
     assert len(matrices) == 2
@@ -86,7 +84,7 @@ def test_depths_never_reached_share_a_fit(monkeypatch, runs, kernels):
     assert len(runs) == 2 * 2
 
 
-def test_pruned_trees_do_not_show_that_a_depth_is_idle(runs):
+def test_pruned_trees_do_not_show_that_a_depth_is_unreached(runs):
     model = XGBRegressor(n_estimators=2, tree_method="exact", gamma=1e9)
     assert all_shared(check(model, {"max_depth": [2, 5]}, *table()))
     assert len(runs) == 2 * 2
@@ -114,15 +112,3 @@ def test_is_never_seeded():
     search = GridSearchCV(XGBRegressor(subsample=0.5, n_jobs=1), {"n_estimators": [2, 3]}, cv=2, refit=False)
     first, second = (search.fit(*table()).cv_results_["mean_test_score"] for _ in range(2))
     assert np.array_equal(first, second)
-
-
-@with_kernel
-@pytest.mark.parametrize(
-    ("owner", "name"), [(rule, "boosting_matches"), (rule.compiled, "_kernel_matches"), (Replica, "reproduces")]
-)
-def test_a_failed_proof_leaves_the_rounds_to_the_library(compiled, fresh_probes, monkeypatch, owner, name):
-    assert passes(rule.compiled._kernel_matches)
-    monkeypatch.setattr(owner, name, lambda *_: False)
-    replicas = calls(monkeypatch, Replica, "run")
-    assert all_shared(check(XGBRegressor(), {"n_estimators": [2, 3]}, *table()))
-    assert not replicas

@@ -38,10 +38,12 @@ def kernel_matches(cls: type[BoosterDataset], params: dict[str, Any], n_classes:
 
 
 def _fold(n_classes: int) -> Fold:
-    """Columns and their negatives tie but for rounding, and the query shows which was chosen. Weights span decades."""
+    """A column ties with its negative but for rounding, so the last bit of a gain decides which the query meets."""
     random = np.random.RandomState(0)
-    normal = random.normal(size=(120, 5))
-    X = np.column_stack([normal[:, :3], -normal[:, :3], normal[:, 3] * (normal[:, 3] > 1), np.ones(120)])
-    y = normal.sum(axis=1)
+    levels, noise = random.randint(-3, 4, size=(120, 3)), random.normal(size=120)
+    X = np.column_stack([levels, -levels, noise * (noise > 1), np.ones(120)])
+    y = levels.sum(axis=1) + noise
     labels = y.argsort().argsort() * n_classes // len(y) if n_classes else y
-    return fold_of(X, labels, random.normal(size=X.shape), sample_weight=3 * random.random_sample(len(y)) ** 5)
+    # Single-precision gradients add up exactly in double precision, unless their sizes are far apart.
+    weights = random.uniform(1, 3, len(y)) * np.where(np.arange(len(y)) % 3, 1, 1e-11)
+    return fold_of(X, labels, 2 * random.normal(size=X.shape), sample_weight=weights)

@@ -75,7 +75,7 @@ def _boost_from_score(labels: np.ndarray, weights: np.ndarray, params: Mapping[s
     if params["objective"] == "regression":
         return np.cumsum(labels * weights)[-1:] / total
     shares = np.bincount(labels.astype(np.intp), weights, params.get("num_class", 2)) / total
-    if not shares.min() > _MIN_CLASS_SHARE or len(shares) < 2:
+    if not shares.min() > _MIN_CLASS_SHARE:
         raise Decline("a class has no weight in this fold")
     odds = [shares[1] / (1 - shares[1])] if params["objective"] == "binary" else shares
     return np.array(list(map(math.log, odds)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from foldwise.compat.releases import Releases
 from foldwise.families.boosting import RoundsRule, StagedFit, is_count
-from foldwise.families.boosting.dataset import KERNEL_CASES
+from foldwise.families.boosting.dataset import KERNEL_CASES, require_covered
 from foldwise.families.boosting.self_check import kernel_matches, shared_bins_match
 from foldwise.families.xgboost.dataset import XGBoostDataset, staged_fit
 from foldwise.rules.base import Needs
@@ -70,12 +70,15 @@ class XGBoostRule(RoundsRule):
         return blueprint[name] if is_count(blueprint[name]) else 0
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        if "eval_set" in fold.fit_params or blueprint["early_stopping_rounds"]:
-            fold.workspace.skip(SHARED_MATRIX, Decline("it does not cover eval_set or early stopping"))
-        elif blueprint["tree_method"] not in (None, "auto", "hist", "exact"):
+        kernel = KERNEL if blueprint["colsample_bytree"] in (None, 1) else COLUMN_SAMPLING_KERNEL
+        try:
+            if "eval_set" in fold.fit_params or blueprint["early_stopping_rounds"]:
+                raise Decline("it does not cover eval_set or early stopping")
             # "approx" leaves bins in the matrix that are weighted by one candidate's hessians.
-            fold.workspace.skip(SHARED_MATRIX, Decline("it covers only tree_method='hist' and 'exact'"))
-        elif fold.workspace.allows(SHARED_MATRIX):
-            kernel = KERNEL if blueprint["colsample_bytree"] in (None, 1) else COLUMN_SAMPLING_KERNEL
-            return XGBoostDataset.fit(kernel, blueprint, self.count(blueprint), fold)
-        return staged_fit(fold.fit(blueprint).estimator, fold)
+            require_covered({"tree_method": blueprint["tree_method"] in (None, "auto", "hist", "exact")})
+            fold.workspace.require(SHARED_MATRIX)
+        except Decline as decline:
+            for shortcut in (SHARED_MATRIX, kernel):
+                fold.workspace.skip(shortcut, decline)
+            return staged_fit(fold.fit(blueprint).estimator, fold)
+        return XGBoostDataset.fit(kernel, blueprint, self.count(blueprint), fold)

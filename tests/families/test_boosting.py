@@ -1,0 +1,195 @@
+"""What the rules for XGBoost and LightGBM share. No test skips a release: a kernel that is off is a failure."""
+
+import ctypes
+import math
+import sys
+from ctypes.util import find_library
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import boosting_checks
+import numpy as np
+import pytest
+from boosting_checks import all_shared, calls, table, with_gaps
+from lightgbm import LGBMRegressor
+from scipy import sparse
+from xgboost import XGBRegressor
+
+from foldwise.families.boosting import FoldCache, training
+from foldwise.families.boosting.kernels import bins
+from foldwise.families.lightgbm import rule as lightgbm_rule
+from foldwise.families.lightgbm import training as lightgbm_training
+from foldwise.families.self_checks import fold_of
+from foldwise.families.xgboost import rule as xgboost_rule
+from foldwise.families.xgboost import training as xgboost_training
+from foldwise.jit.partition import partition
+from foldwise.testing import check_rule
+
+compiled = boosting_checks.compiled
+
+XGBOOST, LIGHTGBM = XGBRegressor(n_jobs=1), LGBMRegressor(n_jobs=1, verbose=-1, min_child_samples=4)
+EACH_LIBRARY = pytest.mark.parametrize(
+    ("estimator", "kernel"), [(XGBOOST, xgboost_rule.KERNEL), (LIGHTGBM, lightgbm_rule.KERNEL)], ids=["xgb", "lgbm"]
+)
+
+
+def why_skipped(estimator, X, y, **params):
+    """The one reason that a search gives for doing without a shortcut, though it shares every fit."""
+    grid = {"n_estimators": [1, 2]} | {name: [value] for name, value in params.items()}
+    work = check_rule(estimator, grid, X, y, cv=2)
+    assert all_shared(work)
+    (reason,) = work.skipped
+    return reason
+
+
+@EACH_LIBRARY
+@pytest.mark.parametrize(
+    ("change", "params", "reason"),
+    [
+        (with_gaps, {}, "X has missing values"),
+        (sparse.csr_matrix, {}, "it takes only dense arrays"),
+        (lambda X: X.astype(int) + 2**24, {}, "X has values that are too large"),
+        (np.asarray, {"max_delta_step": 0.5}, "it does not cover this setting of max_delta_step"),
+        (np.asarray, {"min_child_weight": 0}, "it does not cover this setting of min_child_weight"),
+    ],
+)
+def test_the_record_says_why_the_kernel_was_not_used(compiled, estimator, kernel, change, params, reason):
+    X, y = table()
+    assert why_skipped(estimator, change(X), y, **params).startswith(f"{kernel.name}: {reason}")
+
+
+@EACH_LIBRARY
+def test_large_tables_are_left_to_the_library(compiled, monkeypatch, estimator, kernel):
+    monkeypatch.setattr(kernel.kernel.replace(".kernel", ".dataset.MAX_VALUES"), 100)
+    assert "on more than 100 values" in why_skipped(estimator, *table())
+
+
+def test_lightgbm_on_threads_is_left_to_the_library(compiled):
+    assert "n_jobs=1" in why_skipped(LIGHTGBM, *table(), n_jobs=2)
+
+
+@EACH_LIBRARY
+def test_an_unverified_release_is_named(compiled, monkeypatch, estimator, kernel):
+    monkeypatch.setattr(f"{kernel.releases[0].module}.__version__", "99.0.0")
+    assert "99.0.0 is installed" in why_skipped(estimator, *table())
+
+
+def test_xgboosts_column_sampling_needs_a_verified_platform(compiled, monkeypatch):
+    monkeypatch.setattr("foldwise.rules.shortcuts.sys", SimpleNamespace(platform="darwin"))
+    assert "this is darwin" in why_skipped(XGBOOST, *table(), colsample_bytree=0.5)
+    assert check_rule(XGBOOST, {"n_estimators": [2]}, *table(), cv=2).shortcuts[xgboost_rule.KERNEL.name] == 2
+
+
+@EACH_LIBRARY
+def test_a_mismatch_on_the_users_data_leaves_the_fit_to_the_library(compiled, monkeypatch, estimator, kernel):
+    monkeypatch.setattr(training.KernelModel, "has_training_scores", lambda *_: False)
+    assert why_skipped(estimator, *table()) == str(kernel.mismatch("on this data"))
+
+
+def test_xgboost_shares_rounds_without_its_shared_matrix(monkeypatch):
+    shortcut = xgboost_rule.SHARED_MATRIX
+    monkeypatch.setitem(shortcut.verdicts, (), shortcut.mismatch("in its self-check"))
+    fits = calls(monkeypatch, XGBRegressor, "fit")
+    work = check_rule(XGBOOST, {"n_estimators": [1, 2]}, *table(), cv=2)
+    assert all_shared(work) and not work.shortcuts
+    assert len(fits) == 2 + 2 * 2  # ours, and scikit-learn's
+
+
+def test_an_error_in_a_rule_is_recorded_as_a_crash(monkeypatch):
+    monkeypatch.delattr(xgboost_rule, "XGBoostDataset")
+    with pytest.raises(AssertionError, match="crashed.*NameError"):
+        check_rule(XGBOOST, {"n_estimators": [1, 2]}, *table(), cv=2)
+
+
+def test_a_cached_item_holds_its_memory_until_it_is_replaced():
+    class ListCache(FoldCache):
+        pass
+
+    fold = fold_of(np.zeros((10, 3)), None)
+    budget, first = fold.workspace.memory, ListCache.get(fold, "a", list, bytes_per_value=8)
+    assert ListCache.get(fold, "a", list, bytes_per_value=8) is first
+    assert fold.workspace.memory == budget - 240
+    too_large = ListCache.get(fold, "b", list, bytes_per_value=budget)
+    assert ListCache.get(fold, "b", list, bytes_per_value=budget) is not too_large
+    assert fold.workspace.memory == budget
+
+
+def uncompiled_copy(module, change, **helpers):
+    """A kernel's module with some text replaced, as plain Python that rounds as the compiled code does."""
+    source = Path(module.__file__).read_text(encoding="utf-8")
+    for decorator in ("@jit\n", "@step\n", "@intrinsic\n"):
+        source = source.replace(decorator, "")
+    copy = ModuleType(module.__name__)
+    exec(source.replace(*change), vars(copy))
+    vars(copy).update(helpers, math=SimpleNamespace(exp=in_own_precision("exp"), log=in_own_precision("log")))
+    copy.up = lambda number: np.nextafter(number, type(number)(np.inf))
+    copy.double = np.float64
+    return copy
+
+
+def in_own_precision(name):
+    single = getattr(ctypes.CDLL(find_library("m")), f"{name}f")
+    single.restype, single.argtypes = ctypes.c_float, [ctypes.c_float]
+    return lambda number: type(number)((single if type(number) is np.float32 else getattr(math, name))(number))
+
+
+def add_pair(histogram, index, grad, hess):
+    histogram[index // 2] += grad, hess
+
+
+# By library: the number of classes, a piece of the kernel, and a way to compute it that differs in the last bit.
+CHANGES = {
+    xgboost_training: [
+        (0, "(p - targets[row, 0]) * weight", "(double(p) - targets[row, 0]) * weight"),
+        (2, "max(p * (float32(1) - p), _EPS)", "max(float32(p - double(p) * p), _EPS)"),
+        (3, "p * (float32(1) - p) * weight", "p * ((float32(1) - p) * weight)"),
+        (2, "(math.exp(min(-score, float32(88.7)))", "(up(math.exp(min(-score, float32(88.7))))"),
+        (3, "min_shift, np.float64(0)", "min_shift, np.float32(0)"),
+        (0, "float32(sum_grad * sum_grad) / float32(sum_hess +", "float32(sum_grad * sum_grad) / (sum_hess +"),
+        (
+            0,
+            "_calc_gain(rest_grad, rest_hess, param) - root_gain",
+            "(_calc_gain(rest_grad, rest_hess, param) - root_gain)",
+        ),
+        (0, "return float32(-threshold_l1(", "return (-threshold_l1("),
+    ],
+    lightgbm_training: [
+        (0, "np.float64(np.float32(scores[row] - label))", "scores[row] - label"),
+        (2, "1.0 / (1.0 + math.exp(-scores[0, row]))", "1.0 / (1.0 + up(math.exp(-scores[0, row])))"),
+        (3, "/= proba.dtype.type(total)", "*= 1 / total"),
+        (0, "sum_grad / (sum_hess + config.lambda_l2)", "(sum_grad / (sum_hess + config.lambda_l2))"),
+        (0, "output *= config.learning_rate", "output = up(output * config.learning_rate)"),
+        (2, "leaf.sum_hess -= _EPSILON", "pass"),
+        (2, "for row in buffers.rows[start:stop]:", "for row in buffers.rows[start:stop][::-1]:"),
+        (2, "for code in range(len(hist)):", "for code in range(len(hist))[::-1]:"),
+    ],
+}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs the C library's expf")
+@pytest.mark.parametrize(
+    ("library", "n_classes", "old", "new"),
+    [
+        (library, *change)
+        for library, changes in CHANGES.items()
+        for change in [(0, "", ""), (2, "", ""), (3, "", ""), *changes]
+    ],
+)
+def test_the_self_check_passes_only_if_no_last_bit_is_changed(monkeypatch, library, n_classes, old, new):
+    records = {name: np.dtype((np.record, getattr(bins, name))) for name in ("NODE", "LEAF")}
+    unchanged = {"add_trees": bins.add_trees, "TreeArrays": bins.TreeArrays}
+    own_bins = uncompiled_copy(bins, (old, new), add_pair=add_pair, **unchanged, **records)
+    helpers = {"bins": own_bins, "threshold_l1": own_bins.threshold_l1, "partition": partition}
+    monkeypatch.setattr(library, "kernel", uncompiled_copy(library.kernel, (old, new), **helpers))
+    monkeypatch.setattr(training, "bins", own_bins)
+    shortcut = xgboost_rule.KERNEL if library is xgboost_training else lightgbm_rule.KERNEL
+    with np.errstate(over="ignore"):  # the generators wrap around
+        assert shortcut.self_check(n_classes) == (old == new)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="column sampling follows the GNU C++ library")
+def test_the_self_check_sees_another_shuffle(monkeypatch):
+    assert xgboost_rule.COLUMN_SAMPLING_KERNEL.self_check(0)
+    monkeypatch.setattr(xgboost_training, "_draws", xgboost_training._draws.__wrapped__)
+    monkeypatch.setattr(xgboost_training, "_below", lambda limit, stream: next(stream) % limit)
+    assert not xgboost_rule.COLUMN_SAMPLING_KERNEL.self_check(0)
