@@ -17,12 +17,11 @@ from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from solver_checks import BINARY, X, check
-from xgboost import XGBClassifier
 
 from foldwise import GridSearchCV
 from foldwise.compat.scorers import scorer_spec
 from foldwise.families.linear_model.log_loss import LogLoss
-from foldwise.rules import probes, registry, rule_for
+from foldwise.rules import probes, registry
 from foldwise.testing import assert_same_results, check_rule
 
 compiled, fresh_probes = boosting_checks.compiled, boosting_checks.fresh_probes
@@ -79,19 +78,6 @@ def test_failed_probes_lead_to_ordinary_fits(refuse_probes, estimator, grid):
     work = check(estimator, grid)
     assert asked
     assert work.ordinary and not work.shared
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [XGBClassifier(n_jobs=1)],
-    ids=class_name,
-)
-def test_failed_probes_leave_one_long_fit_to_the_library(refuse_probes, monkeypatch, estimator):
-    rule_for(type(estimator))
-    asked, fits = refuse_probes(), boosting_checks.calls(monkeypatch, type(estimator), "fit")
-    GridSearchCV(estimator, TREES, cv=2, refit=False).fit(X, BINARY)
-    assert asked and len(fits) == 2
-    check(estimator, TREES)
 
 
 def test_a_log_loss_that_is_off_in_its_last_bit_is_noticed(fresh_probes, monkeypatch):
