@@ -85,13 +85,16 @@ class Row:
         self.values, self.previous, self.describe = values, previous, lambda: "cannot be pickled"
 
 
-def test_rows_too_tangled_to_hash_are_still_searched():
+@pytest.mark.parametrize(("order", "is_hashed"), [(1, True), (-1, False)])
+def test_linked_rows_are_searched_even_if_the_chain_is_too_long_to_hash(order, is_hashed):
     rows = [None]
     for values in X:
         rows.append(Row(values, rows[-1]))
     model = make_pipeline(FunctionTransformer(lambda rows: np.array([row.values for row in rows])), Ridge())
-    ours, theirs = (cls(model, ALPHAS).fit(rows[1:], y) for cls in (GridSearchCV, model_selection.GridSearchCV))
-    assert (ours.best_score_, ours.record_["data"]["hash"]) == (theirs.best_score_, None)
+    ours, theirs = (
+        cls(model, ALPHAS).fit(rows[1:][::order], y) for cls in (GridSearchCV, model_selection.GridSearchCV)
+    )
+    assert (ours.best_score_, ours.record_["data"]["hash"] is not None) == (theirs.best_score_, is_hashed)
 
 
 def test_a_large_parameter_is_abridged_in_the_record():

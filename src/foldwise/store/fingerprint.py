@@ -9,7 +9,7 @@ from pathlib import PurePath
 from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
-from foldwise.store.code_parts import CODE_TYPES, code_parts
+from foldwise.store.code_parts import CODE_TYPES, code_parts, is_known_by_name
 from foldwise.store.data_parts import PLAIN, data_parts
 from foldwise.store.dependencies import Dependencies, Note
 from foldwise.store.object_parts import added_state, object_parts
@@ -35,6 +35,8 @@ class _Found:
 
     notes: set[Note] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
+    objects: dict[int, tuple[Any, bytes]] = field(default_factory=dict)
+    """The digests of the user's objects, by id. Following every path through linked ones takes exponential time."""
 
 
 class Fingerprinter:
@@ -67,7 +69,12 @@ class Fingerprinter:
             return b"cycle %d" % (len(self._open) - self._open.index(id(value)))
         if isinstance(value, (type, FunctionType, ModuleType)):
             return self._definition_digest(value)
-        return self._digest_parts(value)
+        if is_known_by_name(type(value)):
+            return self._digest_parts(value)
+        objects = self._found.objects
+        if id(value) not in objects:
+            objects[id(value)] = value, self._digest_parts(value)
+        return objects[id(value)][1]
 
     def _definition_digest(self, definition: Any) -> bytes:
         if id(definition) not in self._definitions:
