@@ -21,7 +21,7 @@ Route = tuple[Step, ...]
 Changes = Mapping[str, Any]
 
 
-class Opaque(Exception):
+class FitWhole(Exception):
     """A pipeline that must be fitted whole. The message says why."""
 
 
@@ -55,8 +55,8 @@ class Router:
             try:
                 if steps := place(changes):
                     return steps
-                raise Opaque("it has no step to fit")
-            except Opaque as reason:
+                raise FitWhole("it has no step to fit")
+            except FitWhole as reason:
                 return (
                     Step(
                         slot, whole.replace(**changes), seeded=False, declined=Refusal(whole.cls.__name__, str(reason))
@@ -67,11 +67,11 @@ class Router:
 
     def place(self, estimator: Any, slot: Slot) -> Callable[[Changes], Route]:
         if type(estimator) is Pipeline or (_is_sampling_pipeline(estimator) and slot.role is Role.PREDICT):
-            return _Chain(self, estimator, slot, self._keep_pipelines_whole)
-        return _Single(self, estimator, slot)
+            return _PipelineRouter(self, estimator, slot, self._keep_pipelines_whole)
+        return _EstimatorRouter(self, estimator, slot)
 
 
-class _Single:
+class _EstimatorRouter:
     """One estimator in its slot."""
 
     def __init__(self, router: Router, estimator: Any, slot: Slot) -> None:
@@ -103,25 +103,25 @@ class _Single:
         return self._templates[key].replace(**numbers)
 
 
-class _Chain:
+class _PipelineRouter:
     """A pipeline in its slot. Its steps, and those of pipelines within, join one flat route."""
 
     def __init__(self, router: Router, pipeline: Any, slot: Slot, why_whole: str | None) -> None:
         self._router, self._pipeline, self._slot = router, pipeline, slot
-        self._why_whole = why_whole or _flaw_in(pipeline)
+        self._why_whole = why_whole or _why_invalid(pipeline)
         self._steps = {} if self._why_whole else dict(pipeline.steps)
         self._layouts: dict[Hashable, tuple[dict[str, Callable[[Changes], Route]], Changes]] = {}
         self._places: dict[Hashable, Callable[[Changes], Route]] = {}
 
     def __call__(self, changes: Changes) -> Route:
         if self._why_whole:
-            raise Opaque(self._why_whole)
+            raise FitWhole(self._why_whole)
         swaps: dict[str, Any] = {}
         by_step: dict[str, dict[str, Any]] = defaultdict(dict)
         for name, value in changes.items():
             head, nested, rest = name.partition("__")
             if head not in self._steps:
-                raise Opaque(f"the search sets the pipeline's own {head!r}")
+                raise FitWhole(f"the search sets the pipeline's own {head!r}")
             (by_step[head] if nested else swaps)[rest or head] = value
         key = _identify(swaps)
         if key not in self._layouts:
@@ -132,7 +132,7 @@ class _Chain:
         steps = self._steps | dict(swaps)
         last = next(reversed(steps))
         if self._slot.role is Role.PREDICT and _is_skipped(steps[last]):
-            raise Opaque("its last step is skipped")
+            raise FitWhole("its last step is skipped")
         used = {name: step for name, step in steps.items() if not _is_skipped(step)}
         roles = {name: self._role(step, name == last) for name, step in used.items()}
         fit_params = self._route_fit_params(swaps, roles)
@@ -147,18 +147,18 @@ class _Chain:
 
     def _role(self, step: Any, is_last: bool) -> Role:
         if not is_estimator(step) or not hasattr(step, "fit"):
-            raise Opaque("a step is not a scikit-learn estimator")
+            raise FitWhole("a step is not a scikit-learn estimator")
         if is_last and self._slot.role is Role.PREDICT:
             return Role.PREDICT
         transforms = hasattr(step, "transform")
         if _is_sampling_pipeline(self._pipeline):
             resamples = hasattr(step, "fit_resample")
             if isinstance(step, Pipeline) or (resamples and (transforms or hasattr(step, "fit_transform"))):
-                raise Opaque("imbalanced-learn does not allow one of its steps")
+                raise FitWhole("imbalanced-learn does not allow one of its steps")
             if resamples:
                 return Role.RESAMPLE
         if not transforms:
-            raise Opaque("a leading step cannot transform")
+            raise FitWhole("a leading step cannot transform")
         return Role.TRANSFORM
 
     def _route_fit_params(self, swaps: Changes, roles: Mapping[str, Role]) -> Mapping[str, Mapping[str, str]]:
@@ -171,13 +171,13 @@ class _Chain:
             for name, source in sources.items():
                 head, _, keyword = name.partition("__")
                 if not keyword or head not in roles:
-                    raise Opaque(f"the fit parameter {name!r} names none of its steps")
+                    raise FitWhole(f"the fit parameter {name!r} names none of its steps")
                 routed[head][keyword] = source
         if any(routed.get(name) for name, role in roles.items() if role is Role.RESAMPLE):
-            raise Opaque("a sampler takes fit parameters")
+            raise FitWhole("a sampler takes fit parameters")
         transformed = set(self._pipeline.transform_input or ())  # by default X_val, from scikit-learn 1.10 on
         if any(transformed & keywords.keys() for keywords in routed.values()):
-            raise Opaque("it transforms its fit parameters")
+            raise FitWhole("it transforms its fit parameters")
         return routed
 
     def _route_by_request(
@@ -191,14 +191,14 @@ class _Chain:
                 return {}
             routed = process_routing(pipeline, caller, **sources)
         except (TypeError, ValueError, AttributeError, NotImplementedError):
-            raise Opaque("its steps do not support routing, or do not request the metadata") from None
+            raise FitWhole("its steps do not support routing, or do not request the metadata") from None
         callees = {Role.PREDICT: "fit", Role.TRANSFORM: "fit_transform", Role.RESAMPLE: "fit_resample"}
         if any(callees[role] not in routed[name] for name, role in roles.items()):
-            raise Opaque("a step without fit_transform may be routed metadata")
+            raise FitWhole("a step without fit_transform may be routed metadata")
         return {name: dict(routed[name][callees[role]]) for name, role in roles.items()}
 
 
-def _flaw_in(pipeline: Any) -> str | None:
+def _why_invalid(pipeline: Any) -> str | None:
     """Why the pipeline's own `fit` has to see it, if only to raise its error."""
     steps = pipeline.steps
     if not isinstance(steps, (list, tuple)) or not steps or any(len(step) != 2 for step in steps):

@@ -18,7 +18,7 @@ def shared_steps(plan: Plan, job: Job) -> Iterator[str]:
             label = _label(step)
             users[label] += 1
             branches[label].add(route[:depth])
-    for step, (_, reason) in _verdicts(plan, job).items():
+    for step, (_, reason) in _uses_and_reasons(plan, job).items():
         if step.rule is not None and reason is None:
             phrases[f"{_label(step)}: {step.rule.shares}"] = None
     for label, count in users.items():
@@ -31,7 +31,7 @@ def shared_steps(plan: Plan, job: Job) -> Iterator[str]:
 def declined_steps(plan: Plan, job: Job) -> Iterator[str]:
     reasons: Counter[tuple[str, str]] = Counter()
     last_steps = {route[-1] for _, route in plan.candidates}
-    for step, (count, reason) in _verdicts(plan, job).items():
+    for step, (count, reason) in _uses_and_reasons(plan, job).items():
         if reason is None and step.rule is None and step in last_steps:
             reason = "no rule knows this class"
         if reason is not None:
@@ -43,19 +43,19 @@ def declined_steps(plan: Plan, job: Job) -> Iterator[str]:
     yield from (f"{refusal.subject} is off: {refusal.reason}" for refusal in dict.fromkeys(refusals) if refusal)
 
 
-def _verdicts(plan: Plan, job: Job) -> dict[Step, tuple[int, str | None]]:
+def _uses_and_reasons(plan: Plan, job: Job) -> dict[Step, tuple[int, str | None]]:
     """For each step, how many candidates use it, and why its rule declines, if it does."""
     counts = Counter(step for _, route in plan.candidates for step in route)
     # Only first steps meet data that is known before anything is fitted.
     first = {(route[0].rule, route[0].slot): route[0] for _, route in plan.candidates}
-    objections = {key: _objection(step, job) for key, step in first.items()}
+    data_reasons = {key: _why_data_declined(step, job) for key, step in first.items()}
     return {
-        step: (n, step.declined.reason if step.declined else objections.get((step.rule, step.slot)))
+        step: (n, step.declined.reason if step.declined else data_reasons.get((step.rule, step.slot)))
         for step, n in counts.items()
     }
 
 
-def _objection(step: Step, job: Job) -> str | None:
+def _why_data_declined(step: Step, job: Job) -> str | None:
     try:
         if step.rule is not None:
             step.rule.check_data(job.X, job.y, fit_params_of(step.slot, job.fit_params))

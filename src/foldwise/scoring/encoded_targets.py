@@ -17,7 +17,7 @@ def expect(condition: object) -> None:
         raise UnsupportedInput
 
 
-def _family(labels: np.ndarray) -> str:
+def _label_type(labels: np.ndarray) -> str:
     if labels.dtype.kind in "biuf":
         return "number"
     expect(labels.dtype.kind == "U" or (labels.dtype.kind == "O" and set(map(type, labels.tolist())) == {str}))
@@ -51,12 +51,12 @@ class EncodedTargets:
         return weights
 
     @cached_property
-    def family(self) -> str:
-        return _family(self.values)
+    def label_type(self) -> str:
+        return _label_type(self.values)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        expect(self.family == "text" or (self.values == self.values.astype(np.int64)).all())
+        expect(self.label_type == "text" or (self.values == self.values.astype(np.int64)).all())
         labels = np.unique(self.values)
         expect(len(labels) <= max(2, len(self.values) // 2))  # else scikit-learn asks if this is regression
         return labels
@@ -67,14 +67,14 @@ class EncodedTargets:
 
     def encode(self, predicted: np.ndarray) -> np.ndarray:
         """Predicted labels as positions in `labels`. All of them must occur among the true ones."""
-        expect(predicted.shape == self.values.shape and _family(predicted) == self.family)
+        expect(predicted.shape == self.values.shape and _label_type(predicted) == self.label_type)
         codes = np.searchsorted(self.labels, predicted).clip(max=len(self.labels) - 1)
         expect((self.labels[codes] == predicted).all())
         return codes
 
     def columns(self, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """True values, predictions and weights in the precision that regression metrics compute in."""
-        expect(self.family == "number" and hasattr(self._y, "dtype"))
+        expect(self.label_type == "number" and hasattr(self._y, "dtype"))
         expect(predicted.shape == self.values.shape and predicted.dtype in (np.float32, np.float64))
         expect(np.isfinite(predicted).all())
         arrays = [self.values, predicted]

@@ -1,7 +1,7 @@
 """The common metrics, to scikit-learn's last digit.
 
 Nearly all of a metric's time in scikit-learn goes into checking the same true values again for each
-candidate. `Truth` does that once; what is left here is the arithmetic, in the order that rounds alike.
+candidate. `EncodedTargets` does that once; what is left here is the arithmetic, in the order that rounds alike.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from foldwise.compat.patches import unpatched
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.scoring.encoded_targets import EncodedTargets, expect
 
-Metric = Callable[[EncodedTargets, np.ndarray], float]
+MetricFunction = Callable[[EncodedTargets, np.ndarray], float]
 
 
 def accuracy(targets: EncodedTargets, predicted: np.ndarray) -> float:
@@ -102,7 +102,7 @@ def _counts_by_threshold(targets: EncodedTargets, scores: np.ndarray) -> np.ndar
 
 
 def average_precision(targets: EncodedTargets, scores: np.ndarray) -> float:
-    expect(targets.family == "number" and targets.labels[-1] == 1)
+    expect(targets.label_type == "number" and targets.labels[-1] == 1)
     expect(scores.dtype == np.float64 or not SINCE_1_10)  # which counts in the precision of the scores
     false, true = _counts_by_threshold(targets, scores)[:, ::-1]
     recall = np.append(true / true[0], 0.0)
@@ -156,7 +156,7 @@ def r2(targets: EncodedTargets, predicted: np.ndarray) -> float:
     return float(1 - unexplained / total)
 
 
-_WITHOUT_OPTIONS: dict[Callable[..., Any], Metric] = {
+_WITHOUT_OPTIONS: dict[Callable[..., Any], MetricFunction] = {
     metrics.accuracy_score: accuracy,
     metrics.balanced_accuracy_score: balanced_accuracy,
     metrics.matthews_corrcoef: matthews,
@@ -171,7 +171,7 @@ _WITHOUT_OPTIONS: dict[Callable[..., Any], Metric] = {
 _CLASS_RATIOS = {metrics.precision_score: (1, 0), metrics.recall_score: (0, 1), metrics.f1_score: (1, 1)}
 
 
-def quick_version(metric: Callable[..., Any], options: Mapping[str, Any]) -> Metric | None:
+def quick_version(metric: Callable[..., Any], options: Mapping[str, Any]) -> MetricFunction | None:
     """Our version of one of scikit-learn's metrics with these options, if we have one."""
     if not options and (found := next((q for m, q in _WITHOUT_OPTIONS.items() if unpatched(m) is metric), None)):
         return found

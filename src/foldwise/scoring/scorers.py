@@ -22,7 +22,7 @@ from foldwise.rules.shortcuts import Shortcut
 from foldwise.rules.workspace import Workspace
 from foldwise.scoring.callables import only_predicts
 from foldwise.scoring.encoded_targets import EncodedTargets, UnsupportedInput, expect
-from foldwise.scoring.metrics import Metric, quick_version
+from foldwise.scoring.metrics import MetricFunction, quick_version
 from foldwise.scoring.prediction_proxy import AsksForMore, FittedCandidate, NeedsRealEstimator, PredictionProxy
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_library_code
@@ -78,7 +78,7 @@ class Scoring:
 
 class _QuickScorer(NamedTuple):
     spec: ScorerSpec
-    metric: Metric
+    metric: MetricFunction
     classifies: bool
 
 
