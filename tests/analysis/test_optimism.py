@@ -58,7 +58,7 @@ def test_a_winner_that_is_perfect_on_every_fold_still_gets_an_interval():
 def test_identical_scores_give_no_interval():
     correction = correct(numbered(np.full((3, 5), 0.9)))
     assert (correction.score, correction.interval) == (pytest.approx(0.9), None)
-    assert "same on every fold" in correction.reason
+    assert "same on every fold" in " ".join(correction.reason)
 
 
 def test_an_errors_interval_stays_above_zero_error():
@@ -91,11 +91,11 @@ def test_candidates_with_a_missing_fold_are_left_out_aloud():
 def test_it_declines_with_the_reason(known, reason):
     correction = correct(numbered(NOISE, **known))
     assert (correction.score, correction.interval) == (None, None)
-    assert reason in correction.reason
+    assert reason in " ".join(correction.reason)
 
 
 def test_it_declines_on_one_split():
-    assert "One split" in correct(numbered(NOISE[:, :1])).reason
+    assert "One split" in " ".join(correct(numbered(NOISE[:, :1])).reason)
 
 
 @pytest.mark.parametrize(

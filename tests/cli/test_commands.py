@@ -1,8 +1,8 @@
 """The commands, from a file to predictions."""
 
-import inspect
 import io
 import json
+import operator
 import pickle
 import re
 import shutil
@@ -19,14 +19,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
-from foldwise.analysis import policy
+from foldwise.analysis.remedies import Remedy
 from foldwise.cli.data.dataset import load_dataset
 from foldwise.cli.models.search_spec import SearchSpec, make_search_spec
 from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
-from foldwise.cli.phrases import PHRASES
 from foldwise.cli.runs.folder import RunFolder, read_rows, replacing
 from foldwise.cli.runs.model_file import TRUSTED
-from foldwise.reporting import findings
+from foldwise.cli.runs.summary import WORDING
 
 DOCS = Path(__file__).parents[2] / "docs" / "command-line.md"
 TUNE = ("tune", "churn.csv", "--target", "churn", "--cv", "3", "--out", "run")
@@ -78,7 +77,7 @@ def table_of(result):
 
 
 def load_model():
-    return skops.io.load("run/model.skops", trusted=list(TRUSTED))
+    return skops.io.load("run/model.skops", trusted=skops.io.get_untrusted_types(file="run/model.skops"))
 
 
 def test_help_imports_nothing_heavy():
@@ -215,6 +214,14 @@ def test_model_with_a_type_outside_our_list_is_refused(foldwise, tuned):
     assert "does not trust" in foldwise.error("predict", "run", "churn.csv")
 
 
+@pytest.mark.parametrize("function", [map, operator.getitem, re.sub, pd.DataFrame, np.asarray])
+def test_the_functions_of_the_cleaning_steps_are_trusted_nowhere_else(foldwise, tuned, function):
+    model = load_model()
+    model["prepare"].extra_ = function
+    skops.io.dump(model, "run/model.skops")
+    assert function.__name__ in foldwise.error("predict", "run", "churn.csv")
+
+
 def test_model_that_cannot_be_loaded_is_refitted_from_the_record(foldwise, tuned):
     expected = foldwise("predict", "run", "churn.csv", "--probabilities").stdout
     Path("run/model.skops").write_bytes(b"from another version")
@@ -239,7 +246,9 @@ def test_regression_on_text_and_dates_is_seeded_throughout(foldwise, churn):
     first = foldwise.json(*command, "--out", "run")
     assert first == foldwise.json(*command, "--out", "again")
     assert (first["task"], first["columns"]["note"], first["columns"]["joined"]) == ("regression", "text", "date")
-    assert table_of(foldwise("predict", "run", "churn.csv"))["prediction"].astype(float).between(18, 80).all()
+    predicted = foldwise("predict", "run", "churn.csv")
+    assert table_of(predicted)["prediction"].astype(float).between(18, 80).all()
+    assert "fitted again" not in predicted.stderr
 
 
 @pytest.mark.parametrize("target", ["Churn", "age"])
@@ -286,9 +295,8 @@ def test_advice_names_options_and_the_nested_score_reaches_the_page(foldwise, ch
     assert f"Nested cross-validation gives ROC AUC {mean:.4f}" in page and "--nested" not in page
 
 
-def test_every_phrase_that_is_replaced_is_one_that_the_report_uses():
-    advice = inspect.getsource(findings) + inspect.getsource(policy)
-    assert [phrase for phrase in PHRASES if phrase not in advice and not phrase.startswith("Drop")] == []
+def test_every_remedy_has_words_for_the_command_line():
+    assert WORDING.keys() == set(Remedy)
 
 
 def test_predictions_are_never_csv_under_another_formats_name(foldwise, tuned):
@@ -299,6 +307,12 @@ def test_search_in_which_every_fit_fails_is_a_user_error(foldwise, churn):
     Path("spec.toml").write_text('estimator = "sklearn.svm.SVC"\nsearch.kernel = ["rfb"]')
     result = foldwise(*TUNE, "--search", "spec.toml", code=2)
     assert "'rfb'" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_warnings_that_the_report_explains_are_not_shown_twice(foldwise, churn):
+    Path("spec.toml").write_text('estimator = "sklearn.neighbors.KNeighborsClassifier"\nsearch.n_neighbors = [5, 500]')
+    result = foldwise(*TUNE, "--search", "spec.toml")
+    assert "failed in scoring" in result.stdout and "Warning" not in result.stderr
 
 
 def test_budget_too_short_for_any_candidate(foldwise, churn):

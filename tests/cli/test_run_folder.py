@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import zipfile
 from pathlib import Path
 
@@ -43,6 +44,31 @@ def test_rerun_keeps_the_nested_score_and_clears_half_written_files(foldwise, ch
     with FileLock("run/.tune.lock"):
         assert "is running in run" in foldwise.error(*TUNE, "--model", "tree")
         assert foldwise.json("report", "run")["nested"] == nested
+
+
+def test_rerun_whose_results_differ_keeps_the_earlier_ones(foldwise, churn):
+    result = foldwise.json(*TUNE)
+    record = json.loads(Path("run/record.json").read_text("utf-8"))
+    record["result"]["best_score"] -= 0.01  # as under other library versions
+    Path("run/record.json").write_text(json.dumps(record))
+    outputs = {name: Path("run", name).read_bytes() for name in ("record.json", "report.html", "model.skops")}
+    assert foldwise.json(*TUNE) == result
+    assert {name: Path("run/earlier/1", name).read_bytes() for name in outputs} == outputs
+    assert "fitted again" not in foldwise("predict", "run", "churn.csv").stderr
+    foldwise(*TUNE)
+    assert not Path("run/earlier/2").exists()
+
+
+def test_report_never_shows_the_scores_of_the_previous_search(foldwise, churn, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    foldwise(*TUNE)
+    with monkeypatch.context() as patch:
+        patch.setattr("foldwise.GridSearchCV.fit", interrupt)
+        foldwise(*TUNE, "--scoring", "accuracy", code=130)
+    assert "has no scores yet" in foldwise.error("report", "run")
+    assert foldwise.json(*TUNE, "--scoring", "accuracy") == foldwise.json("report", "run")
 
 
 def test_folder_of_format_1_opens_whole(foldwise, churn):

@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.special import gammaln
 
-from foldwise.analysis.policy import caveats, reason_to_decline
+from foldwise.analysis.policy import Sentences, caveats, reason_to_decline
 from foldwise.analysis.table import ScoreTable
 from foldwise.analysis.ties import LEVEL, critical_t
 
@@ -22,9 +22,9 @@ class Correction:
 
     score: float | None = None
     interval: tuple[float, float] | None = None
-    reason: str | None = None
+    reason: Sentences = ()
     """Why the score or the interval is None."""
-    caveats: tuple[str, ...] = ()
+    caveats: Sentences = ()
 
 
 def correct(table: ScoreTable) -> Correction:
@@ -35,8 +35,8 @@ def correct(table: ScoreTable) -> Correction:
     It assumes separate test sets, and candidates that were fixed before any was scored. It removes
     only the optimism of selection, and is itself noisy on small data.
 
-    The interval is the hull of the bootstrap's 95% percentile interval, which is too narrow with few
-    folds, and of a corrected t interval, which collapses when the winner is perfect on every fold.
+    The interval spans both the bootstrap's 95% percentile interval, which is too narrow with few
+    folds, and a corrected t interval, which collapses when the winner is perfect on every fold.
     """
     if reason := reason_to_decline(table):
         return Correction(reason=reason)
@@ -48,9 +48,9 @@ def correct(table: ScoreTable) -> Correction:
     leaders = np.array([_held_out(part, draws, 0.0) for part in np.hsplit(table.scores[[best]], repeats)])
     optimism = max(float(((leaders - held_out) @ weights).mean()), 0.0)
     score = float(table.means[best]) - optimism
-    low, high = _hull(table, score, held_out.ravel(), np.tile(weights, repeats))
+    low, high = _interval(table, score, held_out.ravel(), np.tile(weights, repeats))
     if high - low <= table.rounding:
-        return Correction(score, reason="The score is the same on every fold, which leaves no interval.")
+        return Correction(score, reason=("The score is the same on every fold, which leaves no interval.",))
     return Correction(score, (low, high), caveats=caveats(table))
 
 
@@ -79,7 +79,7 @@ def _held_out(scores: np.ndarray, draws: np.ndarray, rounding: float) -> np.ndar
     return scores[np.concatenate(winners)].mean(axis=1, where=draws == 0)
 
 
-def _hull(table: ScoreTable, score: float, held_out: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def _interval(table: ScoreTable, score: float, held_out: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
     low, high = np.quantile(held_out, tails, weights=weights, method="inverted_cdf")
     reach = critical_t(table.n_splits) * table.standard_error

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
+from foldwise.analysis.remedies import Remedy
 from foldwise.analysis.table import ScoreTable
 
 SMALL_FOLD_ROWS = 200
 """Below this, R² on a fold is biased downward by more than selection biases it upward."""
 
-_NEST = "Use nested_cv to measure the optimism."
+Sentences = tuple[str | Remedy, ...]
 Condition = Callable[[ScoreTable], bool]
 
 
@@ -17,7 +18,7 @@ def _is_r2_on_small_folds(table: ScoreTable) -> bool:
 
 
 # The first that applies is the reason given.
-_DECLINED: tuple[tuple[Condition, str], ...] = (
+_DECLINED: tuple[tuple[Condition, *tuple[str | Remedy, ...]], ...] = (
     (lambda table: table.leader is None, "No candidate has a score on every fold."),
     (
         lambda table: "overlapping_splits" in table.cautions,
@@ -33,27 +34,30 @@ _DECLINED: tuple[tuple[Condition, str], ...] = (
     ),
     (
         lambda table: table.folds.kind == "overlapping",
-        f"The test sets overlap, so the folds are not separate evidence. Use K-fold splits. {_NEST}",
+        "The test sets overlap, so the folds are not separate evidence. Use K-fold splits.",
+        Remedy.NESTED_CV,
     ),
     (
         lambda table: table.folds.kind == "unknown",
         "The search did not keep its splits, and its splitter is not a known one. Pass the splits as a "
         "list, or use foldwise's search, which keeps them.",
     ),
-    (lambda table: table.chosen_by_rule, f"A refit rule, not the best score, chose the winner. {_NEST}"),
+    (lambda table: table.chosen_by_rule, "A refit rule, not the best score, chose the winner.", Remedy.NESTED_CV),
     (
         lambda table: table.halving is not None and table.halving.resource != "n_samples",
-        f"Halving chose the finalists by their scores on these same rows. {_NEST}",
+        "Halving chose the finalists by their scores on these same rows.",
+        Remedy.NESTED_CV,
     ),
-    (lambda table: len(table.dropped) > 0, f"Racing dropped candidates by these same scores. {_NEST}"),
+    (lambda table: len(table.dropped) > 0, "Racing dropped candidates by these same scores.", Remedy.NESTED_CV),
     (
         lambda table: table.method not in ("grid", "random", "halving"),
-        f"The search chose its candidates by the scores of earlier ones. {_NEST}",
+        "The search chose its candidates by the scores of earlier ones.",
+        Remedy.NESTED_CV,
     ),
     (
         _is_r2_on_small_folds,
-        f"On folds of under {SMALL_FOLD_ROWS} rows R² is already too low, and correcting makes it worse. "
-        "Score by neg_mean_squared_error or neg_mean_absolute_error, or use nested_cv.",
+        f"On folds of under {SMALL_FOLD_ROWS} rows R² is already too low, and correcting makes it worse.",
+        Remedy.SCORE_BY_ERROR,
     ),
     (
         lambda table: table.metric.is_explained_share and table.folds.test_rows is None,
@@ -62,14 +66,16 @@ _DECLINED: tuple[tuple[Condition, str], ...] = (
     ),
 )
 
-_CAVEATS: tuple[tuple[Condition, str], ...] = (
+_CAVEATS: tuple[tuple[Condition, *tuple[str | Remedy, ...]], ...] = (
     (
         lambda table: table.n_splits // table.folds.repeats < 4,
-        "With under 4 folds the interval is very wide: use 5 or more.",
+        "With under 4 folds the interval is very wide.",
+        Remedy.MORE_FOLDS,
     ),
     (
         lambda table: table.folds.kind == "time",
-        "For a time series it is approximate, and can stay too hopeful: confirm it on the latest rows.",
+        "For a time series it is approximate, and can stay too hopeful.",
+        Remedy.TEST_ON_LATEST,
     ),
     (lambda table: table.metric.is_explained_share, "For R² it errs on the low side."),
     (lambda table: table.metric.name.startswith("roc_auc"), "For AUC on small samples it errs on the low side."),
@@ -85,11 +91,11 @@ _CAVEATS: tuple[tuple[Condition, str], ...] = (
 )
 
 
-def reason_to_decline(table: ScoreTable) -> str | None:
-    """Why no corrected score should be given, and what to do. None where it is sound."""
-    return next((reason for applies, reason in _DECLINED if applies(table)), None)
+def reason_to_decline(table: ScoreTable) -> Sentences:
+    """Why no corrected score should be given, and what to do. Empty where it is sound."""
+    return next((entry[1:] for entry in _DECLINED if entry[0](table)), ())
 
 
-def caveats(table: ScoreTable) -> tuple[str, ...]:
+def caveats(table: ScoreTable) -> Sentences:
     """What a reader of the corrected score should also know."""
-    return tuple(caveat for applies, caveat in _CAVEATS if applies(table))
+    return tuple(sentence for entry in _CAVEATS if entry[0](table) for sentence in entry[1:])

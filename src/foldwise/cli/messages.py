@@ -14,8 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_REPORTED_CATEGORIES = ("FitFailedWarning", "ConvergenceWarning")
-_REPORTED_WARNINGS = re.compile("non-finite|Scoring failed|time_budget")
+_IN_THE_REPORT = ("FitFailedWarning", "ConvergenceWarning", "IncompleteScoresWarning")
 
 
 class UserError(Exception):
@@ -79,9 +78,8 @@ def warn(message: str) -> None:
 
 def show_library_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
     """Show a warning's first line, unless the report's findings will explain it."""
-    first_line = str(message).strip().partition("\n")[0]
-    if category.__name__ not in _REPORTED_CATEGORIES and not _REPORTED_WARNINGS.search(first_line):
-        warn(first_line)
+    if category.__name__ not in _IN_THE_REPORT:
+        warn(str(message).strip().partition("\n")[0])
 
 
 def counted(count: int, noun: str) -> str:

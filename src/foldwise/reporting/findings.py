@@ -1,18 +1,20 @@
-"""A judgement in plain sentences, most important first, each with what to do next."""
+"""The analyses in plain sentences, most important first, each with what to do next."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.edges import Edge
 from foldwise.analysis.failures import FailureGroup
+from foldwise.analysis.policy import Sentences
+from foldwise.analysis.remedies import Remedy, worded
 from foldwise.analysis.ties import Lead
 from foldwise.reporting import words
 
 _MOST_GROUPS = 3
 _LONGEST_MESSAGE = 240
 _SLIGHT = 0.1  # of a standard error
-_MILD_SETUP_WARNINGS = ("unseeded",)
+_HARMLESS_SETUP = "unseeded"
 _HOW_IT_FAILED = {"score": "failed in scoring", "crash": "crashed", "timeout": "ran out of time"}
 _ADVICE_BY_STAGE = {
     "score": "Check that the metric suits the model and every fold.",
@@ -30,29 +32,20 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.statement} {self.advice}".rstrip()
 
-    def rephrased(self, phrases: Mapping[str, str]) -> "Finding":
-        advice = self.advice
-        for phrase, replacement in phrases.items():
-            advice = advice.replace(phrase, replacement)
-        return replace(self, advice=advice)
 
-
-Sentences = Iterator[tuple[str, str]]
-
-
-def write_findings(analysis: Analysis) -> list[Finding]:
+def write_findings(analysis: Analysis, wording: Mapping[Remedy, str]) -> list[Finding]:
     """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
     alarms = (_no_winner, _setup_alarms, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
-    reading = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
-    housekeeping = (_linear_scale, _flat, _unconverged_others, _setup_notes)
+    context = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
+    tips = (_linear_scale, _flat, _unconverged_others, _setup_notes)
     return [
-        Finding(statement, advice, is_alarm=write in alarms)
-        for write in (*alarms, *reading, *housekeeping)
-        for statement, advice in write(analysis)
+        Finding(statement, worded(advice, wording), is_alarm=write in alarms)
+        for write in (*alarms, *context, *tips)
+        for statement, *advice in write(analysis)
     ]
 
 
-def _no_winner(analysis: Analysis) -> Sentences:
+def _no_winner(analysis: Analysis) -> Iterator[Sentences]:
     table = analysis.table
     if table.winner is None:
         yield "No candidate has a score on every fold, so there is no winner.", "Rely on no score here yet."
@@ -63,49 +56,48 @@ def _no_winner(analysis: Analysis) -> Sentences:
         )
 
 
-def _setup_alarms(analysis: Analysis) -> Sentences:
-    cautions = analysis.table.cautions
-    return (_first_sentence(text) for kind, text in cautions.items() if kind not in _MILD_SETUP_WARNINGS)
+def _setup_alarms(analysis: Analysis) -> Iterator[Sentences]:
+    return (_as_finding(text) for kind, text in analysis.table.cautions.items() if kind != _HARMLESS_SETUP)
 
 
-def _setup_notes(analysis: Analysis) -> Sentences:
-    cautions = analysis.table.cautions
-    return (_first_sentence(text) for kind, text in cautions.items() if kind in _MILD_SETUP_WARNINGS)
+def _setup_notes(analysis: Analysis) -> Iterator[Sentences]:
+    return (_as_finding(text) for kind, text in analysis.table.cautions.items() if kind == _HARMLESS_SETUP)
 
 
-def _first_sentence(text: str) -> tuple[str, str]:
-    first, stop, rest = words.one_line(text, 4 * _LONGEST_MESSAGE).partition(". ")
-    return first + stop.strip(), rest
+def _as_finding(message: str) -> Sentences:
+    return (words.one_line(message, 4 * _LONGEST_MESSAGE),)
 
 
-def _unfinished(analysis: Analysis) -> Sentences:
+def _unfinished(analysis: Analysis) -> Iterator[Sentences]:
     table = analysis.table
     if number := int((table.status == "unfinished").sum()):
         yield (
             f"The search is incomplete, with {number:,} of {words.count(len(table), 'candidate')} unfinished.",
-            "Those rank last, and one of them may be better. Run it again with a store to resume.",
+            "Those rank last, and one of them may be better.",
+            Remedy.RESUME,
         )
 
 
-def _failures(analysis: Analysis) -> Sentences:
+def _failures(analysis: Analysis) -> Iterator[Sentences]:
     for group in analysis.failures[:_MOST_GROUPS]:
         how = _HOW_IT_FAILED.get(group.stage, "failed" if group.message else "failed or scored NaN")
         where = f" in {words.value(group.step)}" if group.step and group.stage == "fit" else ""
         advice = _ADVICE_BY_STAGE.get(group.stage, "Correct those values, or take them out of the search.")
         if not group.message:
-            advice = "Search again with error_score='raise' to see why."
-        yield f"{_who(group, analysis)} {how}{where}.", f"{_quoted(group)}{advice}"
+            advice = Remedy.SEE_ERROR
+        yield f"{_who(group, analysis)} {how}{where}.", _quoted(group), advice
     if rest := analysis.failures[_MOST_GROUPS:]:
         number = len({row for group in rest for row in group.candidates})
-        yield f"{words.count(number, 'candidate')} failed for other reasons.", "See search.failures_."
+        yield f"{words.count(number, 'candidate')} failed for other reasons.", Remedy.SEE_FAILURES
 
 
-def _other_metrics(analysis: Analysis) -> Sentences:
+def _other_metrics(analysis: Analysis) -> Iterator[Sentences]:
     if group := analysis.other_metric_failure:
         labels = words.listing((metric.label for metric in analysis.table.other_failures), "or")
         yield (
             f"{_who(group, analysis)} could not be scored by {labels}, which had no part in the choice.",
-            _quoted(group) + _ADVICE_BY_STAGE["score"],
+            _quoted(group),
+            _ADVICE_BY_STAGE["score"],
         )
 
 
@@ -115,10 +107,10 @@ def _who(group: FailureGroup, analysis: Analysis) -> str:
 
 
 def _quoted(group: FailureGroup) -> str:
-    return f'"{words.one_line(group.message, _LONGEST_MESSAGE)}" ' if group.message else ""
+    return f'"{words.one_line(group.message, _LONGEST_MESSAGE)}"' if group.message else ""
 
 
-def _no_skill(analysis: Analysis) -> Sentences:
+def _no_skill(analysis: Analysis) -> Iterator[Sentences]:
     table = analysis.table
     if table.winner is None or table.baseline is None:
         return
@@ -130,25 +122,19 @@ def _no_skill(analysis: Analysis) -> Sentences:
         )
 
 
-def _unconverged_winner(analysis: Analysis) -> Sentences:
+def _unconverged_winner(analysis: Analysis) -> Iterator[Sentences]:
     groups = [group for group in analysis.convergence if analysis.table.winner in group.candidates]
     for group in groups[:1]:
-        yield (
-            f"{_who(group, analysis)} did not converge, the winner among them.",
-            f"{_quoted(group)}Raise max_iter or scale the features, and search again.",
-        )
+        yield f"{_who(group, analysis)} did not converge, the winner among them.", _quoted(group), Remedy.CONVERGE
 
 
-def _unconverged_others(analysis: Analysis) -> Sentences:
+def _unconverged_others(analysis: Analysis) -> Iterator[Sentences]:
     groups = [group for group in analysis.convergence if analysis.table.winner not in group.candidates]
     for group in groups[:_MOST_GROUPS]:
-        yield (
-            f"{_who(group, analysis)} did not converge, and may be underrated.",
-            f"{_quoted(group)}Raise max_iter or scale the features to give them a fair trial.",
-        )
+        yield f"{_who(group, analysis)} did not converge, and may be underrated.", _quoted(group), Remedy.CONVERGE
 
 
-def _edges(analysis: Analysis) -> Sentences:
+def _edges(analysis: Analysis) -> Iterator[Sentences]:
     if edges := analysis.edges:
         places = words.listing(f"the {edge.side} edge of {_setting(edge)}" for edge in edges)
         further = "; ".join(
@@ -161,26 +147,24 @@ def _setting(edge: Edge) -> str:
     return f"{words.value(edge.parameter)} ({words.value(edge.value)})"
 
 
-def _odd_fold(analysis: Analysis) -> Sentences:
+def _odd_fold(analysis: Analysis) -> Iterator[Sentences]:
     if analysis.odd_fold:
         (fold, shortfall), metric = analysis.odd_fold, analysis.table.metric
-        suspects = "a batch that differs from the rest, outliers, or sorted rows that need shuffling"
-        if analysis.table.folds.kind == "time":
-            suspects = "a change over time, or too little history to train on"
+        in_time = "Look at its rows for a change over time, or too little history to train on."
         yield (
             f"Fold {fold} stands out: the winner's {metric.label} there is "
             f"{words.score(shortfall.score, metric)}, against {words.score(shortfall.expected, metric)} "
             "on the others.",
-            f"Look at its rows for {suspects}.",
+            in_time if analysis.table.folds.kind == "time" else Remedy.INSPECT_FOLD,
         )
 
 
-def _optimism(analysis: Analysis) -> Sentences:
+def _optimism(analysis: Analysis) -> Iterator[Sentences]:
     table, correction = analysis.table, analysis.correction
     if table.winner is None:
         return
     if correction.score is None:
-        yield "There is no corrected score.", correction.reason or ""
+        yield "There is no corrected score.", *correction.reason
         return
     expected = words.score(correction.score, table.metric)
     best = words.score(table.means[table.winner], table.metric)
@@ -189,13 +173,13 @@ def _optimism(analysis: Analysis) -> Sentences:
     else:
         statement = f"Picking the best flatters it: expect {table.metric.label} near {expected}, not {best}."
     if correction.interval is None:
-        yield statement, f"{correction.reason} Confirm it on a test set."
+        yield statement, *correction.reason, "Confirm it on a test set."
     else:
         advice = f"Quote it with its interval, {words.interval(correction.interval, table.metric)}."
-        yield statement, " ".join([advice, *correction.caveats])
+        yield statement, advice, *correction.caveats
 
 
-def _nested(analysis: Analysis) -> Sentences:
+def _nested(analysis: Analysis) -> Iterator[Sentences]:
     if nested := analysis.table.nested:
         metric = analysis.table.metric
         yield (
@@ -205,7 +189,7 @@ def _nested(analysis: Analysis) -> Sentences:
         )
 
 
-def _train_gap(analysis: Analysis) -> Sentences:
+def _train_gap(analysis: Analysis) -> Iterator[Sentences]:
     if gap := analysis.train_gap:
         metric = analysis.table.metric
         yield (
@@ -216,14 +200,14 @@ def _train_gap(analysis: Analysis) -> Sentences:
         )
 
 
-def _lead(analysis: Analysis) -> Sentences:
+def _lead(analysis: Analysis) -> Iterator[Sentences]:
     table, lead, others = analysis.table, analysis.lead, len(analysis.ties) - 1
     if lead is None:
         if others > 0:
             yield f"All {others + 1:,} candidates score the same.", "Try other parameters or wider ranges."
         return
     if table.n_splits == 1:
-        yield f"{_margin(lead)}.", "One split cannot tell a lead from noise: use 5 or more folds."
+        yield f"{_margin(lead)}.", "One split cannot tell a lead from noise.", Remedy.MORE_FOLDS
     elif lead.is_clear:
         yield f"{_margin(lead)}, which is more than the noise between folds.", "Prefer it to the runner-up."
     else:
@@ -241,7 +225,7 @@ def _margin(lead: Lead) -> str:
     return f"The best{shared} leads the runner-up by {words.amount(lead.margin, 2)}"
 
 
-def _choice_by_rule(analysis: Analysis) -> Sentences:
+def _choice_by_rule(analysis: Analysis) -> Iterator[Sentences]:
     table = analysis.table
     if table.chosen_by_rule and table.winner != table.leader:
         margin = words.amount(table.means[table.leader] - table.means[table.winner], 2)
@@ -252,28 +236,20 @@ def _choice_by_rule(analysis: Analysis) -> Sentences:
         yield f"The refit rule chose a winner that trails the best by {margin}.", advice
 
 
-def _spike(analysis: Analysis) -> Sentences:
+def _spike(analysis: Analysis) -> Iterator[Sentences]:
     if analysis.shape == "spike":
-        yield (
-            "The best is a spike: all its neighbours score clearly worse.",
-            "Search a finer grid around it, to see whether it holds.",
-        )
+        yield "The best is a spike: all its neighbours score clearly worse.", Remedy.FINER_GRID
 
 
-def _linear_scale(analysis: Analysis) -> Sentences:
-    if names := analysis.linear:
-        yield (
-            f"The search spaced {words.listing(map(words.value, names))} linearly, where the order of "
-            "magnitude is what counts.",
-            "Use a log scale, such as numpy.logspace or scipy.stats.loguniform.",
-        )
+def _linear_scale(analysis: Analysis) -> Iterator[Sentences]:
+    if analysis.linear:
+        names = words.listing(map(words.value, analysis.linear))
+        yield f"The search spaced {names} linearly, where the order of magnitude is what counts.", Remedy.LOG_SCALE
 
 
-def _flat(analysis: Analysis) -> Sentences:
+def _flat(analysis: Analysis) -> Iterator[Sentences]:
     at_edge = {edge.parameter for edge in analysis.edges}
     flat = [each.parameter for each in analysis.effects if each.is_flat and each.parameter not in at_edge]
     if flat and analysis.lead is not None:
-        yield (
-            f"The score hardly changes with {words.listing(map(words.value, flat), 'or')} over the values tried.",
-            f"Drop {'it' if len(flat) == 1 else 'them'} from the search to save fits.",
-        )
+        names = words.listing(map(words.value, flat), "or")
+        yield f"The score hardly changes with {names} over the values tried.", Remedy.DROP_PARAMETER

@@ -23,7 +23,7 @@ _MOST_VALUES = 30
 
 
 def write_page(analysis: Analysis, findings: list[Finding], title: str) -> str:
-    from foldwise.reporting import svg
+    from foldwise.reporting import plots
 
     rows = analysis.table.ranking[:_MOST_ROWS]
     columns = with_merged_settings(with_content(make_columns(analysis), rows), analysis.table, rows)
@@ -35,8 +35,8 @@ def write_page(analysis: Analysis, findings: list[Finding], title: str) -> str:
         title=title,
         gauge=_gauge(analysis),
         heatmaps=make_heatmaps(analysis),
-        curves=svg.curve_charts(analysis),
-        progress=svg.progress_chart(analysis),
+        curves=plots.curve_charts(analysis),
+        progress=plots.progress_chart(analysis),
         columns=[column for column in columns if not column.is_detail] + details[:_MOST_DETAILS],
         rows=rows.tolist(),
         record=_record(analysis.table),
@@ -93,7 +93,7 @@ def _gauge(analysis: Analysis) -> dict[str, Any] | None:
     scores = {"corrected": correction.score, "best": table.means[table.winner]}
     places = {name: 100 * (table.metric.shown(score) - low) / (high - low) for name, score in scores.items()}
     return {name: round(min(max(place, 0), 100), 1) for name, place in places.items()} | {
-        "ends": words.interval(correction.interval, table.metric).split(" to ")
+        "ends": words.interval_ends(correction.interval, table.metric)
     }
 
 

@@ -1,11 +1,16 @@
-"""Heatmaps, curves and the best score so far, drawn with matplotlib."""
+"""Heatmaps, curves and the best score so far, drawn with matplotlib: as figures, and as SVG for the page."""
 
+import io
 import math
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -18,12 +23,13 @@ from foldwise.reporting import words
 from foldwise.reporting.curves import Curve, make_curves
 from foldwise.reporting.heatmaps import Heatmap, make_heatmaps
 
-PANEL = (3.7, 2.7)
+_PANEL = (3.7, 2.7)
 _INK, _MUTED, _RULE, _BLUE, _PALE_BLUE, _GOLD = "#14202b", "#5b6672", "#e3e8ed", "#15599c", "#7fb2d9", "#f5b301"
 _MOST_DOTS = 600
 _LABEL_ROOM = 42  # characters that fit side by side under a panel
 _NARROWEST = 9  # characters to which a label is worth wrapping
 _PANELS_ACROSS = 3
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
 def make_figures(analysis: Analysis) -> list[Figure]:
@@ -39,18 +45,45 @@ def make_figures(analysis: Analysis) -> list[Figure]:
     figures: list[Figure] = []
     for heatmap in make_heatmaps(analysis):
         size = max(2.5 + 0.8 * len(heatmap.columns.labels), 5.5), 1.6 + 0.4 * len(heatmap.rows.labels)
-        draw_heatmap(new_figure("heatmap", *size).add_subplot(), heatmap, table)
+        _draw_heatmap(new_figure("heatmap", *size).add_subplot(), heatmap, table)
     if curves := make_curves(analysis):
         down, across = math.ceil(len(curves) / _PANELS_ACROSS), min(len(curves), _PANELS_ACROSS)
-        figure = new_figure("curves", PANEL[0] * across, PANEL[1] * down)
+        figure = new_figure("curves", _PANEL[0] * across, _PANEL[1] * down)
         for place, curve in enumerate(curves, start=1):
-            draw_curve(figure.add_subplot(down, across, place), curve, curves, table)
+            _draw_curve(figure.add_subplot(down, across, place), curve, curves, table)
     if table.winner is not None:
-        draw_progress(new_figure("best so far", 1.6 * PANEL[0], 1.2 * PANEL[1]).add_subplot(), table)
+        _draw_progress(new_figure("best so far", 1.6 * _PANEL[0], 1.2 * _PANEL[1]).add_subplot(), table)
     return figures
 
 
-def draw_heatmap(axes: Axes, heatmap: Heatmap, table: ScoreTable) -> None:
+def curve_charts(analysis: Analysis) -> list[tuple[str, Markup]]:
+    """Each parameter's name and chart."""
+    curves = make_curves(analysis)
+    return [
+        (curve.name, _svg(partial(_draw_curve, curve=curve, all_curves=curves, table=analysis.table), f"c{n}"))
+        for n, curve in enumerate(curves)
+    ]
+
+
+def progress_chart(analysis: Analysis) -> Markup | None:
+    table = analysis.table
+    return _svg(partial(_draw_progress, table=table), "p") if table.winner is not None and len(table) > 1 else None
+
+
+def _svg(draw: Callable[[Axes], None], salt: str) -> Markup:
+    """The same bytes for the same chart, whatever the user's own style. matplotlib escapes the text in it."""
+    buffer = io.StringIO()
+    with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": salt}]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
+        figure = Figure(figsize=_PANEL, layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(buffer, format="svg", metadata=_NO_METADATA, transparent=True)
+    document = buffer.getvalue()
+    element = re.sub(r' xmlns(:xlink)?="[^"]*"', "", document[document.index("<svg") :], count=2)
+    return Markup(re.sub(r'<g id="[^"]*"', "<g", element))  # these ids repeat from chart to chart
+
+
+def _draw_heatmap(axes: Axes, heatmap: Heatmap, table: ScoreTable) -> None:
     axes.imshow([[to_rgb(cell.colour) for cell in row] for row in heatmap.cells], aspect="auto")
     for down, row in enumerate(heatmap.cells):
         for across, cell in enumerate(row):
@@ -69,7 +102,7 @@ def draw_heatmap(axes: Axes, heatmap: Heatmap, table: ScoreTable) -> None:
     axes.tick_params(length=0, labelsize=9)
 
 
-def draw_curve(axes: Axes, curve: Curve, all_curves: Sequence[Curve], table: ScoreTable) -> None:
+def _draw_curve(axes: Axes, curve: Curve, all_curves: Sequence[Curve], table: ScoreTable) -> None:
     """One parameter's curve, on the same scale as the others so that a flat one looks flat."""
     means = curve.scores.mean(axis=1)
     if curve.others is not None:
@@ -90,7 +123,7 @@ def draw_curve(axes: Axes, curve: Curve, all_curves: Sequence[Curve], table: Sco
     _frame(axes, curve.name, table, np.concatenate([each.scores.ravel() for each in all_curves]))
 
 
-def draw_progress(axes: Axes, table: ScoreTable) -> None:
+def _draw_progress(axes: Axes, table: ScoreTable) -> None:
     """Each complete candidate in the order searched, and the best so far within each round."""
     complete = np.flatnonzero(table.status == "complete")
     shown = table.metric.shown(table.means)

@@ -1,4 +1,4 @@
-"""The public face of the analyses."""
+"""`Report`: the analyses of one search, as attributes, text, plots and HTML."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.edges import Edge
 from foldwise.analysis.reading import read_search
+from foldwise.analysis.remedies import Remedy, worded
 from foldwise.analysis.table import ScoreTable
 from foldwise.analysis.ties import Shape, near_best
 from foldwise.reporting.columns import make_columns, make_frame
@@ -20,6 +21,7 @@ from foldwise.reporting.text import write_text
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+    from sklearn.base import BaseEstimator
 
 
 class Report:
@@ -32,9 +34,8 @@ class Report:
     ----------
     scores : ScoreTable
         The scores, and what is known about the search.
-    phrases : mapping of str to str, optional
-        Replacements, made in order, for phrases of the findings' advice. They are for a front end
-        whose users have other controls than Python's.
+    wording : mapping of Remedy to str, optional
+        Other words for advice that names Python's controls, for a front end that has its own.
 
     Examples
     --------
@@ -44,7 +45,7 @@ class Report:
     [Edge(parameter='C', value=10.0, side='high', suggestion=[100.0, 1000.0])]
     """
 
-    def __init__(self, scores: ScoreTable, *, phrases: Mapping[str, str] | None = None) -> None:
+    def __init__(self, scores: ScoreTable, *, wording: Mapping[Remedy, str] | None = None) -> None:
         if not isinstance(scores, ScoreTable):
             raise TypeError(
                 f"Report takes a ScoreTable, got a {type(scores).__name__}. "
@@ -52,10 +53,11 @@ class Report:
             )
         self.scores = scores
         self._analysis = Analysis(scores)
-        self._findings = [finding.rephrased(phrases or {}) for finding in write_findings(self._analysis)]
+        self._wording = wording or {}
+        self._findings = write_findings(self._analysis, self._wording)
 
     @classmethod
-    def from_search(cls, search: Any, *, metric: str | None = None, n_samples: int | None = None) -> Self:
+    def from_search(cls, search: BaseEstimator, *, metric: str | None = None, n_samples: int | None = None) -> Self:
         """Report on a fitted search, scikit-learn's or foldwise's.
 
         Parameters
@@ -110,7 +112,7 @@ class Report:
     @property
     def correction_reason(self) -> str | None:
         """Why `corrected_score` or `interval` is None, and what to do instead."""
-        return self._analysis.correction.reason
+        return worded(self._analysis.correction.reason, self._wording) or None
 
     @property
     def edges(self) -> list[Edge]:

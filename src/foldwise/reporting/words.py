@@ -50,7 +50,11 @@ def score(stored: float, metric: Metric, digits: int = 4) -> str:
 
 
 def interval(ends: tuple[float, float], metric: Metric) -> str:
-    return " to ".join(score(end, metric, digits=3) for end in sorted(ends, key=metric.shown))
+    return " to ".join(interval_ends(ends, metric))
+
+
+def interval_ends(ends: tuple[float, float], metric: Metric) -> list[str]:
+    return [score(end, metric, digits=3) for end in sorted(ends, key=metric.shown)]
 
 
 def count(number: int, noun: str) -> str:

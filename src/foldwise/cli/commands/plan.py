@@ -8,12 +8,13 @@ from foldwise.cli.messages import explaining, show
 from foldwise.cli.models.search_spec import make_search_spec
 from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
 from foldwise.cli.runs.overview import describe_dataset, show_overview
+from foldwise.search.plan import SearchPlan
 
 
 @dataclass(frozen=True)
 class PlanResult:
     facts: dict[str, Any]
-    plan: Any
+    plan: SearchPlan
     n_searches: int
     """Nested cross-validation repeats the search on the training rows of each fold."""
 

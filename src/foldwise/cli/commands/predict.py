@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from foldwise.cli.data.target import Target
 from foldwise.cli.messages import UserError, counted, explaining, listed, nearest, quoted, say
 from foldwise.cli.models.search_spec import SearchSpec
-from foldwise.cli.options import FileOptions
+from foldwise.cli.options import FileOptions, OutputOptions
 from foldwise.cli.runs.folder import RunFolder, replacing
 from foldwise.cli.runs.model_file import load_model
 from foldwise.cli.tables.columns import ColumnReader, ColumnSpec
@@ -23,18 +23,11 @@ _ROWS_PER_BATCH = 50_000
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".tsv", ".gz", ".zip")
 
 
-@dataclass(frozen=True)
-class OutputOptions:
-    path: Path | None
-    keep: Sequence[str]
-    probabilities: bool
-
-
 def run(path: Path, file: Path, file_options: FileOptions, output: OutputOptions, trust: Sequence[str]) -> None:
     folder = RunFolder(path)
     record = folder.read_record()
     spec = SearchSpec.from_json(record["design"])
-    _check_destination(output.path, [file, *folder.files, *folder.earlier.glob("*/*")])
+    _check_destination(output.out, [file, *folder.files, *folder.earlier.glob("*/*")])
     file_options = _as_in_tuning(file_options, record["reading"])
     table = read_table(file, file_options, expected=[column.name for column in spec.columns])
     if not table.has_header:
@@ -45,11 +38,11 @@ def run(path: Path, file: Path, file_options: FileOptions, output: OutputOptions
     batches = (X.iloc[start : start + _ROWS_PER_BATCH] for start in range(0, len(X), _ROWS_PER_BATCH))
     with explaining("The model cannot predict these rows"):
         predictions = pd.concat(_predict(model, batch, spec.target, output) for batch in batches)
-    _write(pd.concat([kept, predictions], axis=1), output.path)
+    _write(pd.concat([kept, predictions], axis=1), output.out)
 
 
-def _check_destination(path: Path | None, precious: Sequence[Path]) -> None:
-    if path and path.resolve() in [other.resolve() for other in precious]:
+def _check_destination(path: Path | None, protected: Sequence[Path]) -> None:
+    if path and path.resolve() in [other.resolve() for other in protected]:
         raise UserError(f"--out would overwrite {path}, which is the input or part of the run. Name another file.")
     if path and path.suffix.lower() in _OTHER_FORMATS:
         raise UserError(f"Predictions are written as CSV, not as {path.suffix}. Give --out {path.with_suffix('.csv')}.")

@@ -15,14 +15,15 @@ from foldwise.cli.data.dataset import Dataset, load_dataset
 from foldwise.cli.data.splits import LabelledRows
 from foldwise.cli.messages import UserError, explaining, say
 from foldwise.cli.models.model_spec import to_plain
-from foldwise.cli.models.search_spec import SearchSpec, make_search_spec
+from foldwise.cli.models.search_spec import SearchSpec, make_search_spec, settings_of
 from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
 from foldwise.cli.runs.cleaning_steps import with_cleaning
 from foldwise.cli.runs.folder import RunFolder, read_rows, write_rows
 from foldwise.cli.runs.model_file import library_versions, save_model
 from foldwise.cli.runs.overview import baseline_scores, describe_dataset, show_overview
-from foldwise.cli.runs.summary import RunSummary, models_of, read_scores, settings_of
+from foldwise.cli.runs.summary import RunSummary, read_scores
 from foldwise.cli.tables.columns import PANDAS_MISSING
+from foldwise.search.base import SharedSearch
 
 _CONNECTION_SECONDS = 10
 _RESULT_KEYS = ("best_model", "best_params", "best_score", "n_candidates", "n_unfinished")
@@ -44,7 +45,8 @@ def run(
         _begin(folder, dataset, record)
         _fit(search, rows, spec)
         model = with_cleaning(search.best_estimator_, spec, file_options, dataset.headers, rows.X)
-        record |= {"winner": _winner(search, spec), "search": search.record_}
+        winner = {"model": spec.model_names([search.best_params_])[0], "settings": settings_of(search.best_params_)}
+        record |= {"winner": to_plain(winner), "search": search.record_}
         summary = _publish(RunSummary(folder, spec, record, read_scores(search, spec)), model)
         if search_options.nested:
             nested = _nested_scores(search, rows, spec)
@@ -99,7 +101,7 @@ def _search_of(record: Mapping[str, Any]) -> tuple[Any, ...]:
     return record["design"], record["reading"]["missing"], record["reading"]["not_missing"]
 
 
-def _fit(search: Any, rows: LabelledRows, spec: SearchSpec) -> None:
+def _fit(search: SharedSearch, rows: LabelledRows, spec: SearchSpec) -> None:
     try:
         search.fit(rows.X, spec.target.encode(rows.y), **rows.fit_params)
     except (ValueError, TypeError) as error:
@@ -108,7 +110,7 @@ def _fit(search: Any, rows: LabelledRows, spec: SearchSpec) -> None:
         if failures := getattr(search, "failures_", None):
             ((cause, _),) = Counter(failure.message for failure in failures).most_common(1)
             raise UserError(f"No candidate has a score on every fold. The commonest cause: {cause}") from error
-        if "time_budget" in str(error):
+        if search.time_budget and getattr(search, "record_", {}).get("unfinished"):
             raise UserError(
                 "The --budget ran out before any candidate was complete. Raise it, or run the same command again "
                 "to carry on from here."
@@ -116,13 +118,8 @@ def _fit(search: Any, rows: LabelledRows, spec: SearchSpec) -> None:
         raise
 
 
-def _winner(search: Any, spec: SearchSpec) -> dict[str, Any]:
-    (model_spec,) = models_of([search.best_params_], spec)
-    return {"model": model_spec.name, "settings": to_plain(settings_of(search.best_params_))}
-
-
 def _publish(summary: RunSummary, model: Pipeline) -> RunSummary:
-    """Write the results. Earlier ones are replaced only by their equals, whose nested score then still holds."""
+    """Write the results. Earlier results that differ move to `earlier/`; equal ones keep their nested score."""
     folder = summary.folder
     with folder.locked():
         earlier, result = folder.read_record(), to_plain(summary.to_json())
@@ -141,7 +138,7 @@ def _publish(summary: RunSummary, model: Pipeline) -> RunSummary:
     return summary
 
 
-def _nested_scores(search: Any, rows: LabelledRows, spec: SearchSpec) -> dict[str, float]:
+def _nested_scores(search: SharedSearch, rows: LabelledRows, spec: SearchSpec) -> dict[str, float]:
     say("Repeating the whole search inside each fold, to measure its optimism.")
     nested = foldwise.nested_cv(search, rows.X, spec.target.encode(rows.y), cv=spec.splitter, groups=rows.groups)
     return {name: float(getattr(nested, name)) for name in ("mean", "tuning_score", "optimism")}

@@ -41,7 +41,7 @@ def make_preprocessor(preparation: Preparation, columns: Sequence[ColumnSpec], s
 
 
 def _numbers(preparation: Preparation) -> Pipeline:
-    imputer = SimpleImputer(search_options="median", add_indicator=True, keep_empty_features=True)
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
     return make_pipeline(imputer) if preparation is Preparation.ORDINAL else make_pipeline(imputer, StandardScaler())
 
 

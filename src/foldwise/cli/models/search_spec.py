@@ -1,11 +1,12 @@
-"""A design is a search written as plain data: enough to build it again from a run's record."""
+"""A search written as plain data: enough to build it again from a run's record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline
 
 import foldwise
@@ -20,6 +21,8 @@ from foldwise.cli.models.preprocessing import make_preprocessor
 from foldwise.cli.models.spec_file import read_spec_file
 from foldwise.cli.options import DEFAULT_TRIALS, RunOptions, SearchMethod, SearchOptions, TaskType
 from foldwise.cli.tables.columns import ColumnKind, ColumnSpec
+from foldwise.search.base import SharedSearch
+from foldwise.search.results.record import plain as as_stored
 
 PREPARE, MODEL = "prepare", "model"
 _FIRST_ROUND_ROWS = 200
@@ -59,26 +62,37 @@ class SearchSpec:
         return Metric.named(self.scoring)
 
     @property
-    def splitter(self) -> Any:
+    def splitter(self) -> BaseCrossValidator:
         return make_splitter(self.folding, self.n_splits, self.target)
 
     def model_named(self, name: str) -> ModelSpec:
         return next(model_spec for model_spec in self.models if model_spec.name == name)
 
+    def model_names(self, candidates: Sequence[Mapping[str, Any]]) -> list[str]:
+        """Name the model that each candidate came from. A stored candidate has its steps as text."""
+        if len(self.models) == 1:
+            return [self.models[0].name] * len(candidates)
+        known = {_signature(self.pipeline(model, {}).named_steps, model.space, {}): model.name for model in self.models}
+        texts: dict[int, str] = {}
+        try:
+            return [known[_signature(params, settings_of(params), texts)] for params in candidates]
+        except KeyError:
+            raise UserError("The store's latest search is not the recorded one. Run `foldwise tune` again.") from None
+
     def pipeline(self, model_spec: ModelSpec, settings: Mapping[str, Any]) -> Pipeline:
-        """Build one recipe's model, preparation included."""
+        """Build one model, with its preprocessing."""
         model = build_estimator(model_spec.estimator, {**model_spec.fixed, **settings}, self.seed)
         return Pipeline([(PREPARE, make_preprocessor(model_spec.preparation, self.columns, self.seed)), (MODEL, model)])
 
-    def search(self, run_options: RunOptions, store: Path | None = None) -> Any:
-        """Build one search over all the recipes, so that they meet on the same folds."""
+    def search(self, run_options: RunOptions, store: Path | None = None) -> SharedSearch:
+        """Build one search over all the models, so that they are scored on the same folds."""
         pipelines = [self.pipeline(model_spec, {}) for model_spec in self.models]
         spaces = [self.space(model_spec) for model_spec in self.models]
         if len(spaces) > 1:
             for space, pipeline in zip(spaces, pipelines, strict=True):
                 space.update({name: [step] for name, step in pipeline.steps})
-        class_name, own_options = self._class_and_options()
-        return getattr(foldwise, class_name)(
+        search_class, own_options = self._class_and_options()
+        return search_class(
             pipelines[0],
             spaces,
             scoring=self.scoring,
@@ -103,20 +117,32 @@ class SearchSpec:
             model_spec.sampled for model_spec in self.models
         )
 
-    def _class_and_options(self) -> tuple[str, dict[str, Any]]:
+    def _class_and_options(self) -> tuple[Callable[..., SharedSearch], dict[str, Any]]:
         seeded = {"random_state": self.seed}
         if self.method is SearchMethod.GRID:
-            return "GridSearchCV", {"race": self.race, "widen": self.widen}
+            return foldwise.GridSearchCV, {"race": self.race, "widen": self.widen}
         if self.method is SearchMethod.RANDOM:
-            return "RandomizedSearchCV", {"n_iter": self.trials, "race": self.race, **seeded}
+            return foldwise.RandomizedSearchCV, {"n_iter": self.trials, "race": self.race, **seeded}
         if self.method is SearchMethod.BAYES:
-            return "BayesSearchCV", {"n_iter": self.trials, **seeded}
+            return foldwise.BayesSearchCV, {"n_iter": self.trials, **seeded}
         # Left to itself, halving would drop most candidates on the evidence of a few dozen rows.
         n_cuts = int(np.clip(np.log(self.n_rows / _FIRST_ROUND_ROWS) // np.log(3), 1, 3))
         halving = {"min_resources": self.n_rows // 3**n_cuts, "return_train_score": False, **seeded}
         if self._samples:
-            return "HalvingRandomSearchCV", {"n_candidates": self.trials, **halving}
-        return "HalvingGridSearchCV", halving
+            return foldwise.HalvingRandomSearchCV, {"n_candidates": self.trials, **halving}
+        return foldwise.HalvingGridSearchCV, halving
+
+
+def settings_of(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a candidate's searched values, by the estimator's own parameter names."""
+    return {name.removeprefix(f"{MODEL}__"): value for name, value in params.items() if name.startswith(f"{MODEL}__")}
+
+
+def _signature(steps: Mapping[str, Any], searched: Iterable[str], texts: dict[int, str]) -> Hashable:
+    """`texts` remembers each step by its id, since writing out an estimator for every candidate is slow."""
+    pair = steps.get(PREPARE), steps.get(MODEL)
+    texts.update({id(step): as_stored(step) for step in pair if id(step) not in texts})
+    return texts[id(pair[0])], texts[id(pair[1])], frozenset(searched)
 
 
 def make_search_spec(dataset: Dataset, search_options: SearchOptions) -> SearchSpec:

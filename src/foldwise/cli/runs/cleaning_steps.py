@@ -24,13 +24,15 @@ from foldwise.cli.tables.columns import MISSING, NO_VALUE, PANDAS_MISSING, Colum
 from foldwise.cli.tables.notations import (
     CleaningStep,
     category_steps,
+    date_steps,
     each,
-    month_first_steps,
+    plain_number,
     substitute,
     survive_parsing,
 )
 
-_READ, _NAME, _LABEL = "read", "name", "label"
+_READ, _NAME, _LABEL = "clean cells", "name columns", "label"
+CLEANING_STEPS = (_READ, _NAME)
 _SHAPE = "newshape" if np.__version__.startswith("2.0.") else "shape"
 
 
@@ -91,7 +93,7 @@ def _text_steps(column: ColumnSpec, file_options: FileOptions) -> list[CleaningS
     steps = [] if is_lossy and column.kind is not ColumnKind.DATE else [each(str)]
     steps += [each(unicodedata.normalize, "NFC"), substitute(r'(?s)^ +"(.*)"$', r"\1"), substitute(r"^\s+|\s+$", "")]
     if column.kind is ColumnKind.DATE:
-        return [*steps, _blank(file_options, [*MISSING, *NO_VALUE], ""), *month_first_steps(column.notation)]
+        return [*steps, _blank(file_options, [*MISSING, *NO_VALUE], ""), *date_steps(column.notation)]
     steps.append(_blank(file_options, MISSING, ""))
     return steps + category_steps(column.categories) if column.kind is ColumnKind.CATEGORY else steps
 
@@ -99,7 +101,7 @@ def _text_steps(column: ColumnSpec, file_options: FileOptions) -> list[CleaningS
 def _blank(file_options: FileOptions, markers: Sequence[str], replacement: str) -> CleaningStep:
     """Replace the marks of a missing value, also those that pandas has read as numbers."""
     own = [marker.strip() for marker in file_options.missing]
-    own += [f"{float(marker)}" for marker in own if re.fullmatch(r"[-+]?\d*\.?\d+", marker)]
+    own += [f"{float(marker)}" for marker in own if re.fullmatch(plain_number(), marker)]
     own += [marker.removesuffix(".0") for marker in own]
     kept = "".join(rf"(?!\s*{re.escape(text)}\s*$)" for text in file_options.not_missing)
     return substitute(rf"^{kept}\s*(?:(?i:{_any_of([*markers, *own])})|{_any_of(PANDAS_MISSING)})\s*\Z", replacement)
@@ -110,7 +112,7 @@ def _any_of(texts: Sequence[str]) -> str:
 
 
 def _labelled(winner: Pipeline, target: Target, X: pd.DataFrame) -> tuple[str, Any]:
-    """Give the last step. A vote of one is scikit-learn's only classifier that renames another's classes."""
+    """Give the last step. A `VotingClassifier` of one model is scikit-learn's only way to rename its classes."""
     model = winner[MODEL]
     if all(repr(value) == repr(known) for value, known in zip(target.values, target.classes, strict=True)):
         return MODEL, model

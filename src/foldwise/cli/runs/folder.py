@@ -6,7 +6,6 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -24,49 +23,20 @@ FORMAT = 1
 _TARGET, _GROUPS = " target", " groups"
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def store(self) -> Path:
-        return self.path / "store.db"
-
-    @property
-    def record(self) -> Path:
-        return self.path / "record.json"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def results(self) -> Path:
-        return self.path / "results.csv"
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model.skops"
-
-    @property
-    def development(self) -> Path:
-        return self.path / "development.parquet"
-
-    @property
-    def sealed(self) -> Path:
-        return self.path / "sealed.parquet"
-
-    @property
-    def earlier(self) -> Path:
-        return self.path / "earlier"
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return self.record, self.store, self.development, self.sealed, *self._outputs
-
-    @property
-    def argument(self) -> str:
-        return shlex.quote(str(self.path))
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.argument = shlex.quote(str(path))
+        self.store = path / "store.db"
+        self.record = path / "record.json"
+        self.report = path / "report.html"
+        self.results = path / "results.csv"
+        self.model = path / "model.skops"
+        self.development = path / "development.parquet"
+        self.sealed = path / "sealed.parquet"
+        self.earlier = path / "earlier"
+        self._outputs = self.report, self.results, self.model
+        self.files = self.record, self.store, self.development, self.sealed, *self._outputs
 
     def read_record(self) -> dict[str, Any]:
         try:
@@ -99,7 +69,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Wait for a turn at the files, and delete any that a killed command left half written."""
+        """Wait until no other command uses the files, and delete any that a killed command left half written."""
         with ExitStack() as stack:
             with _explaining_failure(self.path):
                 stack.enter_context(FileLock(self.path / ".files.lock"))
@@ -145,10 +115,6 @@ class RunFolder:
             for path in filter(Path.exists, self._outputs):
                 path.rename(earlier / path.name)
         say(f"The search has changed. The previous one's results are now in {earlier}.")
-
-    @property
-    def _outputs(self) -> tuple[Path, ...]:
-        return self.report, self.results, self.model
 
 
 def write_rows(rows: LabelledRows, path: Path) -> None:

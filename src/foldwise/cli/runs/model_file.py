@@ -1,34 +1,29 @@
 """Save a model with skops, and load it against our own list of types, never the file's."""
 
+import json
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
 from foldwise.cli.messages import UserError, listed, option, warn
 from foldwise.cli.models.search_spec import PREPARE, SearchSpec
-from foldwise.cli.runs.cleaning_steps import on_typed_columns
+from foldwise.cli.runs.cleaning_steps import CLEANING_STEPS, on_typed_columns
 from foldwise.cli.runs.folder import RunFolder, read_rows, replacing
 
 _LIBRARIES = ("scikit-learn", "skrub", "skops", "numpy", "scipy", "pandas")
 # What fitted models hold beyond scikit-learn's estimators, which skops trusts by itself.
+# A file can call whatever is listed with arguments of its own, so list nothing that calls or looks up other things.
 _TRUSTED_BY_MODULE = {
-    "_operator": ("getitem",),
-    "builtins": ("map", "object"),
     "collections": ("OrderedDict",),
     "functools": ("partial",),
-    "numpy": ("asarray", "dtype", "ravel", "reshape"),
-    "numpy.strings": ("lower",),
-    "pandas": ("DataFrame", "to_datetime"),
-    "pandas.core.frame": ("DataFrame",),
-    "pandas.core.tools.datetimes": ("to_datetime",),
-    "re": ("sub",),
-    "unicodedata": ("normalize",),
+    "numpy": ("dtype",),
     "sklearn._loss.loss": ("HalfTweedieLoss", "HalfTweedieLossIdentity"),
     "sklearn.calibration": ("_CalibratedClassifier", "_SigmoidCalibration"),
     "sklearn.ensemble._hist_gradient_boosting.predictor": ("TreePredictor",),
@@ -97,16 +92,36 @@ def _load(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) ->
     from skops import io
 
     try:
+        content = _without_cleaning(folder.model)
         with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
-            return on_typed_columns(io.load(folder.model, trusted=[*TRUSTED, *trust]))
+            return on_typed_columns(io.loads(content, trusted=[*TRUSTED, *trust]))
     except io.exceptions.UntrustedTypesFoundException as error:
         if record["versions"] == library_versions():
-            unknown = set(io.get_untrusted_types(file=folder.model)) - TRUSTED - set(trust)
+            unknown = set(io.get_untrusted_types(data=content)) - TRUSTED - set(trust)
             raise _untrusted(folder.model, sorted(unknown)) from error
         reason = "it comes from other library versions"
     except Exception as error:  # A file from other versions can fail in any way.
         reason = type(error).__name__
     return _refit(folder, record, trust, reason)
+
+
+def _without_cleaning(path: Path) -> bytes:
+    """A skops file less its cleaning steps. Typed columns need none, and `map` and the like must not be trusted."""
+    names = [json.dumps(name) for name in CLEANING_STEPS]
+
+    def is_cleaning(node: dict[str, Any]) -> bool:
+        return node["__loader__"] == "TupleNode" and any(part.get("content") in names for part in node["content"][:1])
+
+    def pruned(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("__loader__") == "ListNode":
+            node["content"] = [item for item in node["content"] if not is_cleaning(item)]
+        return node
+
+    with ZipFile(path) as saved, ZipFile(content := BytesIO(), "w") as rest:
+        for name in saved.namelist():
+            part = saved.read(name)
+            rest.writestr(name, json.dumps(json.loads(part, object_hook=pruned)) if name == "schema.json" else part)
+    return content.getvalue()
 
 
 def _refit(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str], reason: str) -> Pipeline:
@@ -119,7 +134,7 @@ def _refit(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str], r
 
 
 def trusted_spec(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str]) -> SearchSpec:
-    """Give a record's design for building, which imports the classes that it names."""
+    """Give a record's search, once the classes that building it would import are known to be trusted."""
     _check_estimators(folder, record["design"]["recipes"], trust)
     return SearchSpec.from_json(record["design"])
 

@@ -12,9 +12,11 @@ from foldwise.cli.data.dataset import Dataset
 from foldwise.cli.data.splits import LabelledRows
 from foldwise.cli.messages import counted, explaining, listed, quoted, show, show_facts, warn
 from foldwise.cli.models.search_spec import SearchSpec
+from foldwise.search.base import SharedSearch
+from foldwise.search.plan import SearchPlan
 
 
-def show_overview(dataset: Dataset, spec: SearchSpec, search: Any) -> Any:
+def show_overview(dataset: Dataset, spec: SearchSpec, search: SharedSearch) -> SearchPlan:
     """Say what is about to happen, and give the search's plan."""
     rows, target = dataset.development, spec.target
     classes = f" ({listed(dataset.target.labels, 6)})" if target.labels else ""
@@ -30,9 +32,7 @@ def show_overview(dataset: Dataset, spec: SearchSpec, search: Any) -> Any:
     show_facts(facts)
     with explaining("Cannot plan this search"):
         plan = search.plan(rows.X, target.encode(rows.y), **rows.fit_params)
-    for line in f"{plan}\n".split("\n"):
-        bullet = "  - " if line.startswith("  - ") else ""
-        show(line.removeprefix(bullet), "dim", label=bullet)
+    show(f"{plan}\n", "dim")
     for warning in dataset.warnings:
         warn(warning)
     return plan
@@ -67,7 +67,7 @@ def dummy(spec: SearchSpec) -> DummyClassifier | DummyRegressor:
     """A model that ignores the columns."""
     if spec.target.labels:
         return DummyClassifier()
-    return DummyRegressor(search_options="median" if "absolute" in spec.scoring else "mean")
+    return DummyRegressor(strategy="median" if "absolute" in spec.scoring else "mean")
 
 
 def baseline_scores(rows: LabelledRows, spec: SearchSpec) -> list[float]:

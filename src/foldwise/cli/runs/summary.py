@@ -1,29 +1,46 @@
 """What a search found: on the terminal, as JSON, and as the report and table in the run's folder."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from foldwise.analysis.reading import read_search
-from foldwise.cli.messages import UserError, show, show_facts, show_table
-from foldwise.cli.models.model_spec import ModelSpec, to_plain
-from foldwise.cli.models.search_spec import MODEL, PREPARE, SearchSpec
+from foldwise.analysis.remedies import Remedy
+from foldwise.cli.messages import show, show_facts, show_table
+from foldwise.cli.models.model_spec import to_plain
+from foldwise.cli.models.search_spec import MODEL, SearchSpec, settings_of
 from foldwise.cli.options import SearchMethod
-from foldwise.cli.phrases import AFTER_NESTING, PHRASES
 from foldwise.cli.runs.folder import RunFolder, replacing
 from foldwise.cli.tables.writing import to_csv
 from foldwise.reporting import Nested, Report, ScoreTable, words
 from foldwise.reporting.text import qualified_score
-from foldwise.search.results.record import plain as as_stored
 
 DUMMY = "dummy"
 _PYTHON_ONLY = ("estimator", "choice", "refit", "scoring", "train_scores")
-_PREFIX = f"{MODEL}__"
+WORDING = {
+    Remedy.NESTED_CV: "Add --nested to measure the optimism.",
+    Remedy.SCORE_BY_ERROR: "Use --scoring rmse or mae, or add --nested.",
+    Remedy.MORE_FOLDS: "Use --cv 5 or more.",
+    Remedy.TEST_ON_LATEST: "Confirm it on the latest rows, with `foldwise assess`.",
+    Remedy.RESUME: "Run the same `foldwise tune` again to resume.",
+    Remedy.SEE_FAILURES: "Correct the causes above, and search again to see these.",
+    Remedy.SEE_ERROR: "Check that --scoring suits the model and every fold.",
+    Remedy.CONVERGE: "Raise max_iter under [fixed] in a --search spec, and search again.",
+    Remedy.INSPECT_FOLD: "Look at its rows for a batch that differs from the rest, or outliers.",
+    Remedy.FINER_GRID: "Give --search a finer grid around it, to see whether it holds.",
+    Remedy.LOG_SCALE: 'Use a log scale, with scale = "log" or distribution = "loguniform" in the spec.',
+    Remedy.DROP_PARAMETER: "Leave such a parameter out of a --search spec to save fits.",
+}
+_WORDING_IF_NESTED = WORDING | {
+    Remedy.NESTED_CV: "Go by the nested score.",
+    Remedy.SCORE_BY_ERROR: "Use --scoring rmse or mae, or go by the nested score.",
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +56,7 @@ class RunSummary:
         saved = self.record.get("nested")
         nested = Nested(saved["mean"], saved["tuning_score"]) if saved else None
         scores = replace(self.scores, baseline=self._baseline, nested=nested, record=self._shown_record())
-        return Report(scores, phrases=AFTER_NESTING if nested else PHRASES)
+        return Report(scores, wording=_WORDING_IF_NESTED if nested else WORDING)
 
     def write(self) -> None:
         with replacing(self.folder.results) as path:
@@ -117,7 +134,7 @@ class RunSummary:
         warnings = self.record["problem"]["warnings"]
         cautions = [{"kind": f"data_{number}", "message": message} for number, message in enumerate(warnings)]
         return searched | {
-            "space": {model_spec.name: str(model_spec) for model_spec in self.spec.models},
+            "space": {model.name: str(model) for model in self.spec.models},
             "seed": self.spec.seed,
             "cautions": [*cautions, *searched.get("cautions", ())],
             **{name: self.record["problem"][name] for name in ("columns", "identifiers", "sealed_rows")},
@@ -161,58 +178,21 @@ def _settings(params: Mapping[str, Any]) -> str:
     return words.settings(params) if params else ""
 
 
-def read_scores(search: Any, spec: SearchSpec) -> ScoreTable:
-    """Read a fitted or a stored search. Among several models, `model__C` becomes `svm__C`."""
+def read_scores(search: BaseEstimator, spec: SearchSpec) -> ScoreTable:
+    """Read a fitted or a stored search, without the preprocessing. Among several models, `model__C` is `svm__C`."""
     table = read_search(search)
-    models = models_of(table.params, spec)
-    steps = [(model_spec.name, spec.pipeline(model_spec, {})[MODEL]) for model_spec in spec.models]
-    is_alone = len(steps) == 1
+    steps = [(model.name, spec.pipeline(model, {})[MODEL]) for model in spec.models]
 
-    def rename(model_spec: ModelSpec, params: Mapping[str, Any], label: Any) -> dict[str, Any]:
-        settings = settings_of(params)
-        if is_alone:
-            return settings
-        return {MODEL: label} | {f"{model_spec.name}__{name}": value for name, value in settings.items()}
+    def rename(name: str, params: Mapping[str, Any], label: object) -> dict[str, Any]:
+        own = settings_of(params)
+        return own if len(steps) == 1 else {MODEL: label} | {f"{name}__{key}": value for key, value in own.items()}
 
+    names = spec.model_names(table.params)
     return replace(
         table,
-        params=[
-            rename(model_spec, params, model_spec.name) for model_spec, params in zip(models, table.params, strict=True)
-        ],
-        spaces=[rename(model_spec, spec.space(model_spec), [model_spec.name]) for model_spec in spec.models],
-        # The report looks up each parameter's valid range by its path, so the models hang from one root.
-        estimator=steps[0][1] if is_alone else Pipeline(steps),
+        params=[rename(name, params, name) for name, params in zip(names, table.params, strict=True)],
+        spaces=[rename(model.name, spec.space(model), [model.name]) for model in spec.models],
+        # The report looks up each parameter's valid range by its path, so the models share one root.
+        estimator=steps[0][1] if len(steps) == 1 else Pipeline(steps),
         n_features={},
     )
-
-
-def settings_of(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Give a candidate's searched values, by the names that its recipe uses."""
-    return {name.removeprefix(_PREFIX): value for name, value in params.items() if name.startswith(_PREFIX)}
-
-
-def models_of(candidates: Sequence[Mapping[str, Any]], spec: SearchSpec) -> list[ModelSpec]:
-    """Give the recipe that each candidate came from."""
-    if len(spec.models) == 1:
-        return list(spec.models) * len(candidates)
-    known = {
-        _signature(spec.pipeline(model_spec, {}).named_steps, model_spec.space): model_spec
-        for model_spec in spec.models
-    }
-    found: dict[Hashable, ModelSpec | None] = {}
-    for params in candidates:
-        if (key := _identity(params)) not in found:
-            found[key] = known.get(_signature(params, settings_of(params)))
-    if None in found.values():
-        raise UserError("The store's latest search is not the one in the record. Run `foldwise tune` again.")
-    return [model_spec for params in candidates if (model_spec := found[_identity(params)])]
-
-
-def _identity(params: Mapping[str, Any]) -> Hashable:
-    """A cheap key, since writing out an estimator for each of many candidates is slow."""
-    steps = (params.get(name) for name in (PREPARE, MODEL))
-    return (*(step if isinstance(step, str) else id(step) for step in steps), *params)
-
-
-def _signature(steps: Mapping[str, Any], searched: Iterable[str]) -> Hashable:
-    return as_stored(steps.get(PREPARE)), as_stored(steps.get(MODEL)), frozenset(searched)

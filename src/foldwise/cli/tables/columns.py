@@ -16,8 +16,8 @@ from foldwise.cli.tables.layout import TextTable
 from foldwise.cli.tables.notations import (
     UNSEEN,
     apply,
-    are_plain,
     category_steps,
+    plain_number,
     read_dates,
     read_numbers,
     spelling_steps,
@@ -79,7 +79,7 @@ class ColumnReader:
     def kind(self, name: str) -> ColumnKind:
         """Type a column by what most of its cells are. `read` then objects to the others."""
         sample = _sample(self.valued(name))
-        if are_plain(sample).sum() > _MOSTLY * len(sample) or _is_mostly(_as_numbers, sample):
+        if sample.str.fullmatch(plain_number()).sum() > _MOSTLY * len(sample) or _is_mostly(_as_numbers, sample):
             return ColumnKind.NUMBER
         if _is_mostly(_as_dates, sample):
             return ColumnKind.DATE
@@ -139,7 +139,9 @@ class ColumnReader:
         cells = self.valued(name)
         cells = cells[cells.str.contains("[.,]")]
         # The usual case, settled without reading a long column twice.
-        if are_plain(cells).all() and not (len(cells) and cells.str.fullmatch(_POINT_OR_THOUSANDS).all()):
+        if cells.str.fullmatch(plain_number()).all() and not (
+            len(cells) and cells.str.fullmatch(_POINT_OR_THOUSANDS).all()
+        ):
             return DecimalMark.POINT
         readings = _as_numbers(cells)
         if mark := _best(readings) or self._usual_decimal_mark(cells):
@@ -161,7 +163,7 @@ class ColumnReader:
         columns = (_as_numbers(_sample(self.valued(name))) for name in self._table.cells)
         return {mark for readings in columns if _share_read(readings) >= _MOSTLY and (mark := _best(readings))}
 
-    def _date_order(self, name: str, known: str | None = None) -> Any:
+    def _date_order(self, name: str, known: str | None = None) -> DateOrder | None:
         if self._options.dates:
             return self._options.dates
         cells = self.valued(name).drop_duplicates()

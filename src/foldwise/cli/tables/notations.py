@@ -27,7 +27,7 @@ _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _MONTH_NAMED = rf"(?:\d\d?[- ]{_MONTH}[- ,]+(?:\d\d)?|{_MONTH}[- ](?:\d\d?,? )?\d\d)\d\d{_TIME}"
 # A short year needs slashes or padding, or version numbers such as 1.2.10 would pass.
 _YEAR_LAST = rf"(?:\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d){_TIME}"
-_MONTH_FIRST = r"(?:0?[1-9]|1[0-2])/"
+_NOT_A_DATE = "not a date as in tuning: "
 
 
 def each(function: Callable[..., Any], *arguments: Any) -> CleaningStep:
@@ -86,7 +86,7 @@ def category_steps(categories: Sequence[str]) -> list[CleaningStep]:
 
 
 def _parsed(category: str) -> str:
-    return str(float(category)) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", category) else category
+    return str(float(category)) if re.fullmatch(plain_number(), category) else category
 
 
 def read_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
@@ -98,13 +98,14 @@ def read_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
     return numbers.where(np.isfinite(numbers))
 
 
-def are_plain(cells: pd.Series, decimal: str = ".") -> pd.Series:
-    """Mark the numbers that are written as a program would write them."""
-    return cells.str.fullmatch(rf"[-+]?(?:[0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+def plain_number(marks: str = ".") -> str:
+    """The pattern of a number as a program writes it, with one of these decimal marks."""
+    return rf"[-+]?(?:[0-9]+[{marks}]?[0-9]*|[{marks}][0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 def _read_plain(cells: pd.Series, decimal: str) -> pd.Series:
-    return cells.where(are_plain(cells, decimal)).str.replace(decimal, ".").astype("float64[pyarrow]").astype(float)
+    plain = cells.where(cells.str.fullmatch(plain_number(decimal)))
+    return plain.str.replace(decimal, ".").astype("float64[pyarrow]").astype(float)
 
 
 def _undecorated(cells: pd.Series, mark: DecimalMark) -> pd.Series:
@@ -118,26 +119,21 @@ def _undecorated(cells: pd.Series, mark: DecimalMark) -> pd.Series:
     return cells.mask(grouped, cells.str.replace(separator, "", regex=True))
 
 
-def read_dates(cells: pd.Series, order: DateOrder) -> pd.Series:
-    """Read dates and times; those with an offset become UTC."""
-    year_last = cells.str.fullmatch(_YEAR_LAST)
-    month_first = cells.str.replace(*_to_month_first(order), regex=True)
-    # pandas would silently take a 13th month for the day.
-    valid = year_last & month_first.str.match(_MONTH_FIRST)
-    clear = cells.str.fullmatch(f"(?:{_YEAR_FIRST}|{_MONTH_NAMED})")
-    with warnings.catch_warnings(action="ignore"):
-        dates = pd.to_datetime(month_first.where(valid, cells.where(clear)), format="mixed", errors="coerce", utc=True)
-    return dates.dt.tz_localize(None).astype("datetime64[us]")
-
-
-def month_first_steps(order: str | None) -> list[CleaningStep]:
-    """Rewrite dates for pandas as `read_dates` does, and spoil those at which it would guess, so that it raises."""
-    year_last = f"|(?={_MONTH_FIRST}){_YEAR_LAST}" if order else ""
+def date_steps(order: str | None) -> list[CleaningStep]:
+    """Put the month first, for pandas, and mark as `_NOT_A_DATE` each text at which pandas would guess."""
+    forms = f"{_YEAR_FIRST}|{_MONTH_NAMED}" + (f"|{_YEAR_LAST}" if order else "")
     return [
-        substitute(*_to_month_first(order)),
-        substitute(rf"^(?!(?:{_YEAR_FIRST}|{_MONTH_NAMED}{year_last})$).+", r"not a date as in tuning: \g<0>"),
+        substitute(rf"(?s)^(?!(?:{forms})$).+", rf"{_NOT_A_DATE}\g<0>"),
+        substitute(r"^(\d\d?)[-/.](\d\d?)[-/.]", r"\2/\1/" if order == DateOrder.DAY_FIRST else r"\1/\2/"),
+        # pandas would silently take a 13th month for the day.
+        substitute(r"^(?!(?:0?[1-9]|1[0-2])/)\d\d?/", rf"{_NOT_A_DATE}\g<0>"),
     ]
 
 
-def _to_month_first(order: str | None) -> tuple[str, str]:
-    return r"^(\d\d?)[-/.](\d\d?)[-/.]", r"\2/\1/" if order == DateOrder.DAY_FIRST else r"\1/\2/"
+def read_dates(cells: pd.Series, order: DateOrder | None) -> pd.Series:
+    """Read dates and times; those with an offset become UTC."""
+    codes, distinct = pd.factorize(cells)
+    texts = pd.Series(apply(date_steps(order or DateOrder.MONTH_FIRST), distinct.tolist()), dtype="string[pyarrow]")
+    with warnings.catch_warnings(action="ignore"):
+        dates = pd.to_datetime(texts.mask(texts.str.startswith(_NOT_A_DATE)), format="mixed", errors="coerce", utc=True)
+    return dates.dt.tz_localize(None).astype("datetime64[us]").take(codes).set_axis(cells.index)

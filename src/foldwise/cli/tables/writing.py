@@ -4,8 +4,10 @@ import re
 
 import pandas as pd
 
+from foldwise.cli.tables.notations import plain_number
+
 _STARTS_A_FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[-+=@\uff0d\uff0b\uff1d\uff20]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(plain_number(".,"))
 # Whatever some reader takes for the end of a cell or of a line. The csv module quotes only its own dialect's.
 _NEEDS_QUOTES = re.compile(r'[",;\x00-\x1f\x85\u2028\u2029]')
 
