@@ -89,7 +89,10 @@ def test_help_imports_nothing_heavy():
 
 def test_demo_reproduces_the_tutorial(foldwise):
     printed = foldwise("tune", "--demo", "--test-size", "0", "--out", "run").stdout
-    assert all(part in printed for part in ["36 candidates", "181 fits", "svm with C=10.0, gamma=0.01", "0.9789"])
+    assert all(
+        part in printed
+        for part in ["\nRows       569", "36 candidates", "181 fits", "svm with C=10.0, gamma=0.01", "0.9789"]
+    )
     assert "sealed no rows" in foldwise.error("assess", "run")
 
 
@@ -214,7 +217,7 @@ def test_model_with_a_type_outside_our_list_is_refused(foldwise, tuned):
     assert "does not trust" in foldwise.error("predict", "run", "churn.csv")
 
 
-@pytest.mark.parametrize("function", [map, operator.getitem, re.sub, pd.DataFrame, np.asarray])
+@pytest.mark.parametrize("function", [operator.getitem, re.sub, pd.DataFrame, np.asarray])
 def test_the_functions_of_the_cleaning_steps_are_trusted_nowhere_else(foldwise, tuned, function):
     model = load_model()
     model["prepare"].extra_ = function

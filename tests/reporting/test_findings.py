@@ -25,7 +25,7 @@ Importance  C 100%, weights 0%
   0.835 to 0.865.
 - The best score, shared by 2 candidates, leads the runner-up by 0.050, which is more than the noise
   between folds. Prefer it to the runner-up.
-- The score hardly changes with weights over the values tried. Drop it from the search to save fits.
+- The score hardly changes with weights over the values tried. Drop such parameters from the search.
 
 rank  accuracy     C  weights  tied
    1    0.8500  10.0  None     yes

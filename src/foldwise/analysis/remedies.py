@@ -20,7 +20,7 @@ class Remedy(StrEnum):
     )
     FINER_GRID = "Search a finer grid around it, to see whether it holds."
     LOG_SCALE = "Use a log scale, such as numpy.logspace or scipy.stats.loguniform."
-    DROP_PARAMETER = "Drop such a parameter from the search to save fits."
+    DROP_PARAMETER = "Drop such parameters from the search."
 
 
 def worded(sentences: Iterable[str | Remedy], wording: Mapping[Remedy, str]) -> str:

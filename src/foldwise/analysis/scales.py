@@ -70,7 +70,7 @@ def _by_difference(outward: Sequence[float]) -> list[float]:
 
 
 def _by_ratio(outward: Sequence[float]) -> list[float]:
-    """Keep a constant ratio, or climb a ladder such as 1, 3, 10, 30, or else repeat the last ratio."""
+    """Keep a constant ratio, or continue a round series such as 1, 3, 10, 30, or else repeat the last ratio."""
     series = np.array([value for value in outward if value > 0], dtype=float)
     ratios = series[1:] / series[:-1]
     is_constant = np.allclose(ratios, ratios[0])
@@ -81,7 +81,7 @@ def _by_ratio(outward: Sequence[float]) -> list[float]:
 
 
 def _next_round_numbers(series: np.ndarray) -> list[float]:
-    """What follows, if the series is consecutive rungs of a customary ladder, going up or down."""
+    """What follows, if the values are consecutive ones of a round series such as 1, 2, 5, 10, going up or down."""
     decades = range(math.floor(math.log10(series.min())) - 2, math.ceil(math.log10(series.max())) + 2)
     for digits in _ROUND_SERIES:
         numbers = [float(f"{digit}e{decade}") for decade in decades for digit in digits]

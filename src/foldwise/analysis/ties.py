@@ -74,7 +74,7 @@ def _behind_the_leader(table: ScoreTable) -> tuple[np.ndarray, np.ndarray]:
 
 
 def find_shape(table: ScoreTable, ties: list[int]) -> Shape:
-    """ "plateau" if a neighbour of the best is as good, "spike" if the score falls away on all sides.
+    """A "plateau" if a neighbour of the best is as good, a "spike" if the score falls away on all sides.
 
     A neighbour is one step away along a numeric parameter or, among scattered samples, one of the
     nearest. It is as good if it ties, or lies within a standard error. The shape is "unknown" with

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.store import fingerprint
+from foldwise.utils.containers import container_name, has_one_dtype
 
 _BLOCK_CELLS = 2**16  # stays in the cache
 _FIRST_TARGET_COLUMN = 2**48
@@ -45,15 +46,14 @@ def _hash_table(table: Any, first_column: int) -> np.ndarray:
 
 def _parts(table: Any) -> Iterable[np.ndarray]:
     """The table's columns from left to right, in arrays of one type each."""
-    library = type(table).__module__.partition(".")[0]
     if isinstance(table, (list, tuple)):
         return [_listed(table)]
-    if library == "pandas" and table.ndim == 2:
-        is_uniform = len(set(table.dtypes)) == 1 and isinstance(table.dtypes.iloc[0], np.dtype)
-        return [table.to_numpy()] if is_uniform else (np.asarray(column) for _, column in table.items())
-    if library in ("polars", "pyarrow") and hasattr(table, "columns"):
+    container, library = container_name(type(table)), type(table).__module__.partition(".")[0]
+    if container == "pandas.DataFrame":
+        return [table.to_numpy()] if has_one_dtype(table) else (np.asarray(column) for _, column in table.items())
+    if container == "polars.DataFrame" or (library == "pyarrow" and hasattr(table, "columns")):
         return map(np.asarray, table.get_columns() if library == "polars" else table.columns)
-    if isinstance(table, np.ndarray) or library in ("pandas", "polars", "pyarrow"):
+    if container is not None or library in ("pandas", "pyarrow"):
         return [np.asarray(table)]
     raise TypeError  # it may be lazy, and far too large to load
 

@@ -9,10 +9,9 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from foldwise.store.code_parts import is_known_by_name
-from foldwise.utils.containers import is_from
+from foldwise.utils.containers import container_name, has_one_dtype
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _MANY = 100
@@ -25,28 +24,30 @@ def data_parts(value: Any) -> Iterable[Any] | None:
     kind = type(value)
     if kind in (list, tuple):
         return _sequence_parts(value)
-    if isinstance(value, np.ma.MaskedArray):
-        return [value.data, value.mask]
-    if isinstance(value, (np.ndarray, np.generic)):
-        return _array_parts(np.asarray(value))
-    if sparse.issparse(value):
-        stored = value if value.format in ("csr", "csc") else value.tocsr()
-        return [value.shape, stored.data, stored.indices, stored.indptr]
-    if is_from("pandas", kind, "DataFrame"):
-        return _frame_parts(value)
-    if is_from("pandas", kind, "MultiIndex"):
-        return [list(value.names), *value.levels, *value.codes]
-    if is_from("pandas", kind, "RangeIndex"):
-        return [value.name, value.start, value.stop, value.step]
-    if is_from("pandas", kind, "Series", "Index"):
-        return [value.name, getattr(value, "index", None), *_column_parts(value), *getattr(value, "attrs", {}).items()]
-    if is_from("polars", kind, "DataFrame"):
-        return value.get_columns()
-    if is_from("polars", kind, "Series"):
-        return [value.name, str(value.dtype), np.asarray(value.is_null()), value.to_numpy()]
-    if is_from("torch", kind, "Tensor"):  # its pickle holds a memory address
-        with suppress(TypeError):  # a dtype or layout that NumPy lacks
-            return [value.requires_grad, value.numpy(force=True)]
+    match "numpy.ndarray" if isinstance(value, np.generic) else container_name(kind):
+        case "numpy.ma.MaskedArray":
+            return [value.data, value.mask]
+        case "numpy.ndarray":
+            return _array_parts(np.asarray(value))
+        case "scipy.sparse.sparray" | "scipy.sparse.spmatrix":
+            stored = value if value.format in ("csr", "csc") else value.tocsr()
+            return [value.shape, stored.data, stored.indices, stored.indptr]
+        case "pandas.DataFrame":
+            return _frame_parts(value)
+        case "pandas.MultiIndex":
+            return [list(value.names), *value.levels, *value.codes]
+        case "pandas.RangeIndex":
+            return [value.name, value.start, value.stop, value.step]
+        case "pandas.Series" | "pandas.Index":
+            attrs = getattr(value, "attrs", {})
+            return [value.name, getattr(value, "index", None), *_column_parts(value), *attrs.items()]
+        case "polars.DataFrame":
+            return value.get_columns()
+        case "polars.Series":
+            return [value.name, str(value.dtype), np.asarray(value.is_null()), value.to_numpy()]
+        case "torch.Tensor":  # its pickle holds a memory address
+            with suppress(TypeError):  # a dtype or layout that NumPy lacks
+                return [value.requires_grad, value.numpy(force=True)]
     return None
 
 
@@ -104,8 +105,7 @@ def _array_parts(array: np.ndarray) -> Iterator[Any]:
 
 def _frame_parts(frame: Any) -> Iterator[Any]:
     yield from (frame.index, frame.columns, *frame.attrs.items())
-    dtypes = set(frame.dtypes)
-    if frame.shape[1] > _MANY and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+    if frame.shape[1] > _MANY and has_one_dtype(frame):
         yield frame.to_numpy()
     else:
         yield from (part for _, column in frame.items() for part in _column_parts(column))

@@ -102,8 +102,8 @@ class Database:
                 f"{self.path} has store format {version}, which is newer than this foldwise reads "
                 f"({FORMAT_VERSION}). Upgrade foldwise, or give another path."
             )
-        if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-            raise sqlite3.DatabaseError(verdict)
+        if (integrity := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(integrity)
         return version
 
     def _use_write_ahead_log(self) -> None:
@@ -130,9 +130,11 @@ class Database:
 
 def put(connection: sqlite3.Connection, table: str, rows: Iterable[Sequence[Any]], *, replace: bool = True) -> None:
     """Write rows, each with its checksum."""
-    if sealed := [(*row, _checksum(*row)) for row in rows]:
-        places = ", ".join("?" * len(sealed[0]))
-        connection.executemany(f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO {table} VALUES ({places})", sealed)
+    if checked := [(*row, _checksum(*row)) for row in rows]:
+        places = ", ".join("?" * len(checked[0]))
+        connection.executemany(
+            f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO {table} VALUES ({places})", checked
+        )
 
 
 def verified(rows: sqlite3.Cursor) -> Iterator[Sequence[Any]]:

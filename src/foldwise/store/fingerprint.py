@@ -31,7 +31,7 @@ def fingerprint(*values: Any) -> str:
 
 @dataclass
 class _Found:
-    """What was met on the way through a value."""
+    """What was found inside a value."""
 
     notes: set[Note] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)

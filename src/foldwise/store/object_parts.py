@@ -43,7 +43,9 @@ def object_parts(value: Any) -> Iterable[Any]:
         return [kind, value.__wrapped__, _numba_options(value)]
     if value is os.environ:
         return [Note("reads variables")]
-    if value is check_random_state(None):  # NumPy's global one, which SciPy's distributions hold; a study replays it
+    if value is check_random_state(
+        None
+    ):  # NumPy's global one, which SciPy's distributions hold; the store restores its state
         return []
     if isinstance(value, _WITHOUT_EFFECT) or _is_output(value):
         return []
@@ -84,10 +86,10 @@ def _pickled_parts(value: Any) -> list[Any]:
         return unhashable
     try:
         reduce = copyreg.dispatch_table.get(kind)
-        recipe = reduce(value) if reduce else value.__reduce_ex__(4)
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
     except Exception:  # whatever the object raises, the note tells the user
         return unhashable
-    if isinstance(recipe, str):  # only a name, as for `lru_cache` and compiled functions
+    if isinstance(reduced, str):  # only a name, as for `lru_cache` and compiled functions
         members = members_of(value)
-        return [recipe, Note("module", getattr(value, "__module__", None) or kind.__module__), *members.items()]
-    return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+        return [reduced, Note("module", getattr(value, "__module__", None) or kind.__module__), *members.items()]
+    return [list(part) if isinstance(part, Iterator) else part for part in reduced]

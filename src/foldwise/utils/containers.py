@@ -1,4 +1,4 @@
-"""Copies of data with the same container, dtype and memory layout, since all three can change results."""
+"""The containers that data comes in, and copies that keep container, dtype and layout: all can change results."""
 
 import copy
 import io
@@ -6,38 +6,40 @@ import pickle
 import sys
 from collections import deque
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 _COLLECTIONS = (list, tuple, dict)
 _EDITABLE = (list, dict, set, deque, bytearray)
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
+_LIBRARY_CONTAINERS = (  # subclasses come before their bases
+    *("numpy.ma.MaskedArray", "numpy.ndarray", "scipy.sparse.sparray", "scipy.sparse.spmatrix"),
+    *("pandas.DataFrame", "pandas.Series", "pandas.MultiIndex", "pandas.RangeIndex", "pandas.Index"),
+    *("polars.DataFrame", "polars.Series", "torch.Tensor"),
+)
 
 
-def is_from(library: str, kind: type, *names: str) -> bool:
-    """Whether a type is one of a library's named classes, or a subclass. The library is not imported."""
-    module = sys.modules.get(library)
-    return module is not None and issubclass(kind, tuple(getattr(module, name) for name in names))
+@lru_cache(maxsize=1024)
+def container_name(kind: type) -> str | None:
+    """The library's container that a type is or extends, such as "pandas.Series". No library is imported."""
+    for container in _LIBRARY_CONTAINERS:
+        module, _, name = container.rpartition(".")
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return container
+    return None
 
 
 def is_container(kind: type) -> bool:
     """Whether the type is one in which data is passed around, and that `private_copy` knows."""
-    return (
-        kind in _COLLECTIONS
-        or issubclass(kind, (np.ndarray, sparse.sparray, sparse.spmatrix))
-        or _is_pandas(kind)
-        or _can_clone(kind)
-    )
+    name = container_name(kind)
+    return kind in _COLLECTIONS or (name is not None and not name.endswith("Index"))
 
 
-def _is_pandas(kind: type) -> bool:
-    return is_from("pandas", kind, "DataFrame", "Series")
-
-
-def _can_clone(kind: type) -> bool:
-    return is_from("polars", kind, "DataFrame", "Series") or is_from("torch", kind, "Tensor")
+def has_one_dtype(frame: Any) -> bool:
+    """Whether all columns of a pandas frame have the same NumPy dtype, so that it is one array."""
+    return len(set(frame.dtypes)) == 1 and isinstance(frame.dtypes.iloc[0], np.dtype)
 
 
 def private_copy(data: Any) -> Any:
@@ -49,10 +51,11 @@ def private_copy(data: Any) -> Any:
         return _copy_collection(data)
     if kind in (np.ndarray, np.memmap):
         return _copy_array(data)
-    if _is_pandas(kind):
-        return _copy_frame(data)
-    if _can_clone(kind):
-        return data.clone()
+    match container_name(kind):
+        case "pandas.DataFrame" | "pandas.Series":
+            return _copy_frame(data)
+        case "polars.DataFrame" | "polars.Series" | "torch.Tensor":
+            return data.clone()
     return data.copy() if is_container(kind) else data
 
 

@@ -1,4 +1,4 @@
-"""From a file and a question to a problem: typed features, a target, and rows that are sealed."""
+"""From a file and the options to a dataset: typed features, a target, and the sealed test rows."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -70,7 +70,7 @@ class Dataset:
 
 
 def load_dataset(options: DataOptions, file_options: FileOptions) -> Dataset:
-    """Read the table and decide, aloud, what is learnt from what."""
+    """Read the table, choose the features and seal the test rows, with a note for each choice."""
     table, options = _load(options, file_options)
     name = str(options.target)
     every_row = ColumnReader(table, file_options)

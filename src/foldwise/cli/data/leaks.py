@@ -145,8 +145,8 @@ def copied_rows(X: pd.DataFrame) -> list[str]:
 def hidden_groups(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
     """Warn of whole numbers that behave as a repeating ID, whatever their column is called."""
     is_class = task is TaskType.CLASSIFICATION
-    outcome = (y == pd.Series(y).mode()[0]).astype(float) if is_class else stats.rankdata(y)
-    suspects = [name for name in X.select_dtypes("number") if _acts_as_label(X[name], outcome)]
+    target = (y == pd.Series(y).mode()[0]).astype(float) if is_class else stats.rankdata(y)
+    suspects = [name for name in X.select_dtypes("number") if _acts_as_label(X[name], target)]
     if not suspects:
         return []
     name = max(suspects, key=lambda name: X[name].nunique())
@@ -159,12 +159,12 @@ def hidden_groups(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
     ]
 
 
-def _acts_as_label(column: pd.Series, outcome: np.ndarray) -> bool:
+def _acts_as_label(column: pd.Series, target: np.ndarray) -> bool:
     """A quantity's effect changes gradually from value to value. A label's jumps about."""
     values = column.dropna()
     if not _FEWEST_SUBJECTS <= values.nunique() <= len(values) / _FEWEST_ROWS_EACH or (values % 1).any():
         return False
-    groups = pd.Series(outcome, column.index).groupby(column).agg(["size", "mean", "var"]).query("size > 1")
+    groups = pd.Series(target, column.index).groupby(column).agg(["size", "mean", "var"]).query("size > 1")
     if len(groups) < _REPEATING * values.nunique():
         return False
     return _are_alike_within(groups) and groups["mean"].autocorr() < _ORDERED

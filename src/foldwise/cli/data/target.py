@@ -65,7 +65,7 @@ class Target:
 
 
 def has_target(reader: ColumnReader, cells: pd.Series) -> np.ndarray:
-    """Mark the rows that have a target, and count the others aloud."""
+    """Mark the rows that have a target, and say how many do not."""
     name = str(cells.name)
     given = reader.valued(name) if reader.kind(name) is ColumnKind.NUMBER else reader.filled(name)
     if given.empty:

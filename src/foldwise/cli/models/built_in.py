@@ -1,4 +1,4 @@
-"""The built-in models. Their long axes are the ones that one fit can serve: rounds, depth, k, penalties."""
+"""The built-in models. They try many values where one fit serves them all: rounds, depth, k, penalties."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class DataProfile:
         y, options = dataset.development.y, dataset.options
         classifies = dataset.target.task is TaskType.CLASSIFICATION
         counts = y.value_counts()
-        # Balanced accuracy rewards models that give rare classes their due.
+        # Balanced accuracy counts each class alike, so training should too.
         is_skewed = scoring == "balanced_accuracy" and counts.max() > 3 * counts.min()
         is_uneven = dataset.development.groups is not None
         return cls(
@@ -57,7 +57,7 @@ class DataProfile:
     def estimator(self, stem: str) -> str:
         return f"sklearn.{stem}{'Classifier' if self.classifies else 'Regressor'}"
 
-    def below_a_fold(self, sizes: Sequence[int]) -> list[int]:
+    def that_fit_in_a_fold(self, sizes: Sequence[int]) -> list[int]:
         return [size for size in sizes if size <= self.smallest_training_set] or [1]
 
 
@@ -79,7 +79,7 @@ def _linear(data: DataProfile) -> ModelSpec:
 
 def _knn(data: DataProfile) -> ModelSpec:
     space: Space = {
-        "n_neighbors": data.below_a_fold([1, 2, 4, 8, 16, 32, 64, 128]),
+        "n_neighbors": data.that_fit_in_a_fold([1, 2, 4, 8, 16, 32, 64, 128]),
         "weights": ["uniform", "distance"],
     }
     return ModelSpec("knn", data.estimator("neighbors.KNeighbors"), Preparation.SCALED, space=space)
@@ -95,14 +95,17 @@ def _svm(data: DataProfile) -> ModelSpec:
 
 
 def _tree(data: DataProfile) -> ModelSpec:
-    space: Space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": data.below_a_fold([1, 4, 16, 64, 256])}
+    space: Space = {
+        "max_depth": [2, 4, 8, 16, "None"],
+        "min_samples_leaf": data.that_fit_in_a_fold([1, 4, 16, 64, 256]),
+    }
     return ModelSpec("tree", data.estimator("tree.DecisionTree"), Preparation.ORDINAL, data.weighting, space)
 
 
 def _forest(data: DataProfile) -> ModelSpec:
     # On long tables, leaves of single rows are slow to grow and make a model of gigabytes.
     leaves = [1, 3, 9, 27, 81] if data.n_rows <= 10_000 else [3, 9, 27, 81]
-    space: Space = {"min_samples_leaf": data.below_a_fold(leaves), "max_features": ["sqrt", 0.5]}
+    space: Space = {"min_samples_leaf": data.that_fit_in_a_fold(leaves), "max_features": ["sqrt", 0.5]}
     fixed = {"n_estimators": 100, **data.weighting}
     return ModelSpec("forest", data.estimator("ensemble.RandomForest"), Preparation.ORDINAL, fixed, space)
 
@@ -140,7 +143,7 @@ def built_in(names: Sequence[str], data: DataProfile) -> list[ModelSpec]:
 
 
 def suited_to(data: DataProfile) -> list[ModelSpec]:
-    """Give the models that repay their time on a table of this size."""
+    """Give the models that are worth their time on a table of this size."""
     if skipped := [name for name, (_, suits) in _MODELS.items() if not suits(data)]:
         say(f"Not tried, as unsuited to this size or metric (--model overrules): {', '.join(skipped)}.")
     return built_in([name for name in _MODELS if name not in skipped], data)

@@ -1,4 +1,4 @@
-"""A recipe names an estimator, its fixed settings and the space to search. It is data, never code."""
+"""One model of a search: an estimator, its fixed settings and the space to search. It is data, never code."""
 
 import importlib
 import sys
@@ -93,7 +93,7 @@ def from_plain(value: Any, seed: int) -> Any:
 
 
 def to_plain(value: Any) -> Any:
-    """Turn a parameter's value into JSON's: the inverse of `revive`."""
+    """Turn a parameter's value into JSON's: the inverse of `from_plain`."""
     if isinstance(value, BaseEstimator):
         return {"estimator": class_name(type(value)), "fixed": to_plain(value.get_params(deep=False))}
     if isinstance(value, Mapping):

@@ -66,7 +66,7 @@ class SearchSpec:
         return make_splitter(self.folding, self.n_splits, self.target)
 
     def model_named(self, name: str) -> ModelSpec:
-        return next(model_spec for model_spec in self.models if model_spec.name == name)
+        return next(model for model in self.models if model.name == name)
 
     def model_names(self, candidates: Sequence[Mapping[str, Any]]) -> list[str]:
         """Name the model that each candidate came from. A stored candidate has its steps as text."""
@@ -79,15 +79,15 @@ class SearchSpec:
         except KeyError:
             raise UserError("The store's latest search is not the recorded one. Run `foldwise tune` again.") from None
 
-    def pipeline(self, model_spec: ModelSpec, settings: Mapping[str, Any]) -> Pipeline:
+    def pipeline(self, model: ModelSpec, settings: Mapping[str, Any]) -> Pipeline:
         """Build one model, with its preprocessing."""
-        model = build_estimator(model_spec.estimator, {**model_spec.fixed, **settings}, self.seed)
-        return Pipeline([(PREPARE, make_preprocessor(model_spec.preparation, self.columns, self.seed)), (MODEL, model)])
+        estimator = build_estimator(model.estimator, {**model.fixed, **settings}, self.seed)
+        return Pipeline([(PREPARE, make_preprocessor(model.preparation, self.columns, self.seed)), (MODEL, estimator)])
 
     def search(self, run_options: RunOptions, store: Path | None = None) -> SharedSearch:
         """Build one search over all the models, so that they are scored on the same folds."""
-        pipelines = [self.pipeline(model_spec, {}) for model_spec in self.models]
-        spaces = [self.space(model_spec) for model_spec in self.models]
+        pipelines = [self.pipeline(model, {}) for model in self.models]
+        spaces = [self.space(model) for model in self.models]
         if len(spaces) > 1:
             for space, pipeline in zip(spaces, pipelines, strict=True):
                 space.update({name: [step] for name, step in pipeline.steps})
@@ -103,8 +103,8 @@ class SearchSpec:
             **own_options,
         )
 
-    def space(self, model_spec: ModelSpec) -> dict[str, Any]:
-        return {f"{MODEL}__{name}": self._values(axis) for name, axis in model_spec.space.items()}
+    def space(self, model: ModelSpec) -> dict[str, Any]:
+        return {f"{MODEL}__{name}": self._values(axis) for name, axis in model.space.items()}
 
     def _values(self, axis: Sequence[Any] | NumericRange) -> Any:
         if not isinstance(axis, NumericRange):
@@ -113,9 +113,7 @@ class SearchSpec:
 
     @property
     def _samples(self) -> bool:
-        return self.method in (SearchMethod.RANDOM, SearchMethod.BAYES) or any(
-            model_spec.sampled for model_spec in self.models
-        )
+        return self.method in (SearchMethod.RANDOM, SearchMethod.BAYES) or any(model.sampled for model in self.models)
 
     def _class_and_options(self) -> tuple[Callable[..., SharedSearch], dict[str, Any]]:
         seeded = {"random_state": self.seed}
@@ -174,13 +172,13 @@ def _models(dataset: Dataset, search_options: SearchOptions, scoring: str) -> li
     models = built_in(search_options.model, profile)
     if search_options.search:
         models += read_spec_file(search_options.search, dataset.target.task)
-    if len({model_spec.name for model_spec in models}) < len(models):
+    if len({model.name for model in models}) < len(models):
         raise UserError(f"Two models have the same name. Give each a 'name' of its own in {search_options.search}.")
     return models or ([DEMO] if dataset.options.demo and profile.classifies else suited_to(profile))
 
 
 def _method(search_options: SearchOptions, models: Sequence[ModelSpec]) -> SearchMethod:
-    sampled = [name for model_spec in models for name in model_spec.sampled]
+    sampled = [name for model in models for name in model.sampled]
     method = search_options.method or (SearchMethod.RANDOM if sampled else SearchMethod.GRID)
     if sampled and method is SearchMethod.GRID:
         raise UserError(

@@ -1,4 +1,4 @@
-"""Read recipes from a TOML file. A mistake names its key and the nearest valid one."""
+"""Read models from a TOML file. A mistake names its key and the nearest valid one."""
 
 import inspect
 import math
@@ -21,7 +21,7 @@ _DISTRIBUTIONS = ("uniform", "loguniform", "randint")
 
 
 def read_spec_file(path: Path, task: TaskType) -> list[ModelSpec]:
-    """Read one recipe from the top of the file, or one from each ``[[model]]`` table."""
+    """Read one model from the top of the file, or one from each ``[[model]]`` table."""
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
         _check_keys(document, ["model"] if "model" in document else [*_KEYS, "model"], "")

@@ -1,4 +1,4 @@
-"""What is said, and recorded, before the first fit: the task, the data, the folds and the plan."""
+"""What is printed, and recorded, before the first fit: the task, the data, the folds and the plan."""
 
 import warnings
 from collections import Counter
@@ -26,8 +26,8 @@ def show_overview(dataset: Dataset, spec: SearchSpec, search: SharedSearch) -> S
         "Task": f"{target.task} of {quoted(target.name)}{classes}",
         "Metric": f"{spec.metric.label}; {direction} is better",
         "Columns": ", ".join(f"{kind} x {count}" for kind, count in kinds.most_common()),
-        "LabelledRows": _rows(dataset),
-        "Models": f"{', '.join(model_spec.name for model_spec in spec.models)}; by {spec.method} search",
+        "Rows": _rows(dataset),
+        "Models": f"{', '.join(model.name for model in spec.models)}; by {spec.method} search",
     }
     show_facts(facts)
     with explaining("Cannot plan this search"):

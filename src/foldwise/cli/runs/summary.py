@@ -35,7 +35,7 @@ WORDING = {
     Remedy.INSPECT_FOLD: "Look at its rows for a batch that differs from the rest, or outliers.",
     Remedy.FINER_GRID: "Give --search a finer grid around it, to see whether it holds.",
     Remedy.LOG_SCALE: 'Use a log scale, with scale = "log" or distribution = "loguniform" in the spec.',
-    Remedy.DROP_PARAMETER: "Leave such a parameter out of a --search spec to save fits.",
+    Remedy.DROP_PARAMETER: "Leave such parameters out of a --search spec.",
 }
 _WORDING_IF_NESTED = WORDING | {
     Remedy.NESTED_CV: "Go by the nested score.",
