@@ -1,6 +1,9 @@
-"""Data and assertions for the tests of the linear, naive Bayes and perceptron rules."""
+"""Data and assertions for the tests of the linear, naive Bayes and MLP rules."""
 
+import inspect
 import warnings
+from fractions import Fraction
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -8,11 +11,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid
 
-from foldwise.rules import Fold, Needs, rule_for
-from foldwise.rules.memory import MemoryAccount
-from foldwise.rules.workspace import Workspace
+from foldwise.families.self_checks import fold_of
+from foldwise.rules import Blueprint, rule_for
 from foldwise.testing import check_rule
-from foldwise.utils.blueprint import Blueprint
 
 _random = np.random.default_rng(0)
 X = np.abs(_random.normal(size=(90, 6))) * (_random.random((90, 6)) < 0.8)
@@ -36,6 +37,38 @@ def assert_all_shared(*arguments, **options):
     return work
 
 
+def assert_numpy_floats_give_the_same_bits(estimator, values, y=BINARY):
+    """Unlike Python's floats, NumPy's turn float32 arithmetic into float64. Each parameter is tried as both."""
+    grid = [{name: [value, np.float64(value)]} for name, value in values.items()]
+    assert_all_shared(estimator, grid, DENSE["float32"], y.astype(np.float32) if y.dtype == float else y)
+
+
+def one_ulp_up(values):
+    return np.nextafter(values, np.inf)
+
+
+@np.vectorize
+def fused_multiply_add(a, b, c):
+    return float(Fraction(a) * Fraction(b) + Fraction(c))
+
+
+def changed_module(module, old, new):
+    """A copy of the module, with one piece of its source replaced."""
+    source, changed = inspect.getsource(module), ModuleType(module.__name__)
+    assert source.count(old) == 1
+    changed.fused_multiply_add = fused_multiply_add
+    exec(source.replace(old, new), vars(changed))
+    return changed
+
+
+def assert_self_check_fails(shortcut, monkeypatch, estimator, grid):
+    """Call it after changing the shortcut's code. The scores must stay right, and the mismatch be recorded."""
+    monkeypatch.setitem(vars(shortcut), "verdicts", {})
+    work = check(estimator, grid)
+    assert shortcut.name not in work.shortcuts
+    assert any("does not match" in reason for reason in work.declined + work.skipped)
+
+
 def count_calls(monkeypatch, owner, name):
     """A list that grows by one with each call of the attribute."""
     calls, original = [], getattr(owner, name)
@@ -50,10 +83,11 @@ def count_calls(monkeypatch, owner, name):
 
 def fit_by_rule(estimator, grid, y=BINARY):
     """Fit one group on all the rows. Yields each blueprint and its fold, as it is served."""
-    fold = Fold(X, y, (X,), {}, Workspace(Needs(None), 1, MemoryAccount(2**30)))
+    fold = fold_of(X, y, X)
     template = Blueprint.of(estimator)
     group = [template.replace(**candidate) for candidate in ParameterGrid(grid)]
-    for position, _ in rule_for(type(estimator)).fit(group, fold):
+    for position, fit in rule_for(type(estimator)).fit(group, fold):
+        assert not isinstance(fit, Exception), fit
         yield group[position], fold
 
 

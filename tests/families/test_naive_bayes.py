@@ -1,10 +1,18 @@
 import numpy as np
 import pytest
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
-from solver_checks import CONTAINERS, DENSE, NAMES, WEIGHTS, X, assert_all_shared, check, count_calls, fit_by_rule
-
-from foldwise.families import naive_bayes
-from foldwise.rules import probes
+from solver_checks import (
+    CONTAINERS,
+    DENSE,
+    NAMES,
+    WEIGHTS,
+    X,
+    assert_all_shared,
+    assert_numpy_floats_give_the_same_bits,
+    check,
+    count_calls,
+    fit_by_rule,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -34,7 +42,7 @@ def test_gaussian(container):
 
 @pytest.mark.parametrize(("estimator", "name"), [(MultinomialNB(), "alpha"), (GaussianNB(), "var_smoothing")])
 def test_one_fit_serves_all_smoothings(estimator, name, monkeypatch):
-    list(fit_by_rule(estimator, {name: [1]}))  # the probe fits too
+    list(fit_by_rule(estimator, {name: [1]}))  # the self-check fits too
     fits = count_calls(monkeypatch, type(estimator), "fit")
     assert len(list(fit_by_rule(estimator, {name: [0.1, 0.2, 0.3]}))) == 3
     assert len(fits) == 1
@@ -53,9 +61,5 @@ def test_bad_data_still_fails(bad_value):
 
 
 @pytest.mark.parametrize(("estimator", "name"), [(MultinomialNB(), "alpha"), (GaussianNB(), "var_smoothing")])
-def test_a_failed_probe_means_ordinary_fits(estimator, name, monkeypatch, request):
-    request.addfinalizer(probes.passes.cache_clear)
-    probes.passes.cache_clear()
-    monkeypatch.delattr(naive_bayes, "detach_query_check")
-    work = check(estimator, {name: [0.1, 1]})
-    assert (work.shared.total(), work.ordinary.total()) == (0, 4)
+def test_numpy_floats_on_float32_data(estimator, name):
+    assert_numpy_floats_give_the_same_bits(estimator, {name: 0.3}, NAMES)

@@ -1,6 +1,6 @@
 """The private parts of scikit-learn's linear models, and of SciPy's L-BFGS-B, that the rules call.
 
-Each is looked up when used, so one that has moved fails a probe and spares the other shortcuts.
+Each is looked up when used, so one that has moved fails its self-check and spares the other shortcuts.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,9 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
+import sklearn
 from scipy import optimize
+from sklearn import linear_model, utils
 
 
 class Centred(NamedTuple):
@@ -20,83 +22,57 @@ class Centred(NamedTuple):
     X_mean: np.ndarray
     y_mean: Any
 
-
-def checked_weights(sample_weight: Any, X: Any) -> np.ndarray:
-    """A private, validated copy of the weights in the dtype of `X`. Ones for None."""
-    from sklearn.utils.validation import _check_sample_weight
-
-    return _check_sample_weight(sample_weight, X, dtype=X.dtype, copy=True)
-
-
-def ridge_classifier_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-    """Validated `X`, targets of -1 and 1, and the rows' weights. Sets the estimator's `classes_`."""
-    X, _, sample_weight, targets = estimator._prepare_data(X, y, sample_weight, estimator.solver)
-    return X, targets, sample_weight
+    def intercept(self, coef: np.ndarray) -> Any:
+        return self.y_mean - self.X_mean @ coef.T
 
 
 def centre_for_ridge(X: Any, y: Any, sample_weight: Any, fit_intercept: bool) -> Centred:
     """A centred copy of data that is known to be finite."""
-    from sklearn.linear_model._base import _preprocess_data
-
-    return Centred(
-        *_preprocess_data(
-            X,
-            y,
-            fit_intercept=fit_intercept,
-            sample_weight=sample_weight,
-            check_input=False,
-            rescale_with_sw=False,
-        )[:4]
-    )
+    options = {"sample_weight": sample_weight, "check_input": False, "rescale_with_sw": False}
+    return Centred(*linear_model._base._preprocess_data(X, y, fit_intercept=fit_intercept, **options)[:4])
 
 
 def centre_for_descent(
     X: Any, y: Any, sample_weight: Any, fit_intercept: bool, precompute: bool
 ) -> tuple[Centred, dict[str, Any]]:
     """Centres and weights `X` in place. Also returns what `enet_path` must be told about that."""
-    from sklearn.linear_model._base import _pre_fit
-    from sklearn.linear_model._coordinate_descent import _set_order
-
-    X, y, X_mean, y_mean, scale, gram, Xy = _pre_fit(
+    X, y, X_mean, y_mean, scale, gram, Xy = linear_model._base._pre_fit(
         X, y, None, precompute, fit_intercept=fit_intercept, copy=False, sample_weight=sample_weight
     )
     arguments = {"precompute": gram, "Xy": Xy, "X_offset": X_mean, "X_scale": scale}
-    X, y = _set_order(X, y, order="F")
+    X, y = linear_model._coordinate_descent._set_order(X, y, order="F")
     return Centred(X, y, X_mean, y_mean), arguments | {"sample_weight": sample_weight}
 
 
+def _log_loss(n_classes: int) -> Any:
+    return (
+        sklearn._loss.HalfBinomialLoss() if n_classes == 2 else sklearn._loss.HalfMultinomialLoss(n_classes=n_classes)
+    )
+
+
 def pointwise_log_loss(n_classes: int) -> Callable[..., None]:
-    """The compiled `f(target, scores, weights, losses, slopes)`, which fills the last two arrays."""
-    from sklearn._loss._loss import CyHalfBinomialLoss, CyHalfMultinomialLoss
-
-    return (CyHalfBinomialLoss if n_classes == 2 else CyHalfMultinomialLoss)().loss_gradient
+    """The compiled `f(y, raw_prediction, sample_weight, loss_out, gradient_out)`."""
+    return _log_loss(n_classes).closs.loss_gradient
 
 
-def multinomial_objective(X: np.ndarray, codes: np.ndarray, strength: float, point: np.ndarray) -> float:
-    """What LogisticRegression minimises for several classes, with an intercept and no weights."""
-    from sklearn._loss import HalfMultinomialLoss
-    from sklearn.linear_model._linear_loss import LinearModelLoss
-
-    loss = LinearModelLoss(HalfMultinomialLoss(n_classes=int(codes.max()) + 1), fit_intercept=True)
-    return float(loss.loss_gradient(point, X, codes.astype(X.dtype), l2_reg_strength=strength)[0])
+def logistic_objective(n_classes: int) -> Callable[..., tuple[float, np.ndarray]]:
+    """LogisticRegression's own `f(coef, X, y, sample_weight, l2_reg_strength)`: the value and the gradient."""
+    return linear_model._linear_loss.LinearModelLoss(_log_loss(n_classes), fit_intercept=True).loss_gradient
 
 
-def warn_unconverged(status: int, message: str, n_iter: int, max_iter: int) -> None:
-    """Raise LogisticRegression's own ConvergenceWarning."""
-    from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG
-    from sklearn.utils.optimize import _check_optimize_result
-
-    result = optimize.OptimizeResult(status=status, message=message, nit=n_iter)
+def warn_unconverged(result: optimize.OptimizeResult, max_iter: int) -> None:
+    """Raise LogisticRegression's own ConvergenceWarning, if the result calls for one."""
     # It blames its caller, and filters often name a module: so call it as if from the estimator's.
     call = FunctionType(_call.__code__, {"__name__": "sklearn.linear_model._logistic"})
-    call(_check_optimize_result, "lbfgs", result, max_iter, _LOGISTIC_SOLVER_CONVERGENCE_MSG)
+    advice = linear_model._logistic._LOGISTIC_SOLVER_CONVERGENCE_MSG
+    call(utils.optimize._check_optimize_result, "lbfgs", result, max_iter, advice)
 
 
 def _call(function: Any, *arguments: Any) -> None:
     function(*arguments)
 
 
-class Request(IntEnum):
+class LbfgsTask(IntEnum):
     """What L-BFGS-B returns for. Any other code means that it has given up."""
 
     NEW_POINT = 1
@@ -105,7 +81,7 @@ class Request(IntEnum):
 
 
 class Lbfgs:
-    """SciPy's compiled L-BFGS-B without bounds, from zero, one request at a time."""
+    """SciPy's compiled L-BFGS-B without bounds, from zero, one task at a time."""
 
     _CORRECTIONS = 10
 
@@ -123,15 +99,13 @@ class Lbfgs:
         self._advance = optimize._lbfgsb.setulb
 
     def advance(self) -> int:
-        """Run until the next `Request`. Answer `EVALUATE` by setting `value` and filling `gradient`."""
+        """Run until the next `LbfgsTask`. Answer `EVALUATE` by setting `value` and filling `gradient`."""
         self._advance(self._CORRECTIONS, self.point, *self._bounds, self.value, self.gradient, *self._state)
         return int(self._task[0])
 
-    @property
-    def message(self) -> str:
+    def status(self) -> tuple[int, str]:
+        """The status and message that `minimize` gives, once the solver has stopped by itself."""
+        if self._task[0] == LbfgsTask.CONVERGED:
+            return 0, ""
         texts = optimize._lbfgsb_py
-        return f"{texts.status_messages[self._task[0]]}: {texts.task_messages[self._task[1]]}"
-
-    @property
-    def has_converged(self) -> bool:
-        return bool(self._task[0] == Request.CONVERGED)
+        return 2, f"{texts.status_messages[self._task[0]]}: {texts.task_messages[self._task[1]]}"

@@ -1,12 +1,13 @@
-"""The private parts of scikit-learn's multi-layer perceptrons that the lean training loop calls.
+"""The private parts of scikit-learn's multi-layer perceptrons that the training loop calls.
 
-Each is looked up when used, so one that has moved fails a probe and spares the other shortcuts.
+Each is looked up when used, so one that has moved fails its self-check and spares the other shortcuts.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import neural_network
 
 
 def begin_fit(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[list[Any], np.random.RandomState]:
@@ -20,28 +21,23 @@ def begin_fit(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[list[Any]
     return rows, model._random_state
 
 
-def new_optimiser(model: Any, weights: np.ndarray) -> Any:
-    """The model's optimiser, for one flat array of weights."""
-    from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
-
-    rate = model.learning_rate_init
+def new_optimizer(model: Any, weights: np.ndarray) -> Any:
+    """The model's optimizer, for one flat array of weights."""
+    optimizers, rate = neural_network._stochastic_optimizers, model.learning_rate_init
     if model.solver == "adam":
-        return AdamOptimizer([weights], rate, model.beta_1, model.beta_2, model.epsilon)
-    return SGDOptimizer([weights], rate, model.learning_rate, model.momentum, model.nesterovs_momentum, model.power_t)
+        return optimizers.AdamOptimizer([weights], rate, model.beta_1, model.beta_2, model.epsilon)
+    settings = model.learning_rate, model.momentum, model.nesterovs_momentum, model.power_t
+    return optimizers.SGDOptimizer([weights], rate, *settings)
 
 
 def activation(name: str) -> Callable[[np.ndarray], None]:
     """Applies the activation in place."""
-    from sklearn.neural_network._base import ACTIVATIONS
-
-    return ACTIVATIONS[name]
+    return neural_network._base.ACTIVATIONS[name]
 
 
-def activation_slope(name: str) -> Callable[[np.ndarray, np.ndarray], None]:
-    """Multiplies errors (its second argument) in place by the slope at the activated values."""
-    from sklearn.neural_network._base import DERIVATIVES
-
-    return DERIVATIVES[name]
+def derivative(name: str) -> Callable[[np.ndarray, np.ndarray], None]:
+    """Multiplies deltas (its second argument) in place by the derivative at the activated values."""
+    return neural_network._base.DERIVATIVES[name]
 
 
 def decode_labels(classifier: Any, encoded: np.ndarray) -> Any:

@@ -1,9 +1,8 @@
-"""Naive Bayes: count once, then smooth the counts for each candidate."""
+"""Naive Bayes: fit once, then smooth the counts or variances anew for each candidate."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -11,95 +10,73 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 from sklearn.utils.validation import check_array
 
 from foldwise.compat.naive_bayes import detach_query_check, smooth_again
-from foldwise.families.max_iter import Member
-from foldwise.families.self_checks import mirrors, small_fold
-from foldwise.families.validation import declining_bad_data, require_numpy, sortable_labels
-from foldwise.rules.base import Fit, Rule
-from foldwise.rules.fold import Fold
-from foldwise.rules.probes import require
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.families.self_checks import matches_ordinary_fit, small_fold
+from foldwise.families.validation import NumpyRule, fit_each, sortable_labels
+from foldwise.rules import Blueprint, Decline, Fit, Fold
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.copies import copy_if_needed
 
-_SMOOTHING = ("alpha", "force_alpha", "fit_prior", "class_prior", "norm")
+
+def _self_check(is_gaussian: bool) -> bool:
+    estimator = GaussianNB(var_smoothing=0.3) if is_gaussian else MultinomialNB(alpha=0.3, class_prior=[0.2, 0.8])
+    return matches_ordinary_fit(_fit_group, estimator, small_fold(2), ["predict_proba"])
 
 
-class _NaiveBayesRule(Rule):
-    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
-        require_numpy()
+SMOOTHING = Shortcut("smoothing one naive Bayes fit anew", _self_check, cases=((False,), (True,)))
 
 
-class CountsRule(_NaiveBayesRule):
-    estimators = (MultinomialNB, ComplementNB, BernoulliNB, CategoricalNB)
+class DiscreteNbRule(NumpyRule):
+    estimators: tuple[type, ...] = (MultinomialNB, ComplementNB, BernoulliNB, CategoricalNB)
     shares = "validation and the counts"
-    free = _SMOOTHING
+    free: tuple[str, ...] = ("alpha", "force_alpha", "fit_prior", "class_prior", "norm")
+    shortcuts = (SMOOTHING,)
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        require(_counts_match, "smoothing shared counts")
-        return _fit_counts(list(enumerate(group)), fold)
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+        fold.workspace.require(SMOOTHING, group[0].cls is GaussianNB)
+        return _fit_group(group, fold)
 
 
-class GaussianRule(_NaiveBayesRule):
+class GaussianNbRule(DiscreteNbRule):
     estimators = (GaussianNB,)
     shares = "validation, and the means and variances"
     free = ("var_smoothing",)
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        require(_moments_match, "smoothing shared variances")
-        return _fit_moments(list(enumerate(group)), fold)
+
+def _fit_group(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+    """One fitted model becomes each of the candidates in turn."""
+    is_gaussian = group[0].cls is GaussianNB
+    plain = group[0].replace(var_smoothing=0.0) if is_gaussian else group[0].replace(alpha=1.0, class_prior=None)
+    fitted = replace(fold, y=sortable_labels(fold.y)).fit(plain)
+    model, check = fitted.estimator, detach_query_check(fitted.estimator)
+    smooth = _variance_smoother(model, fold.X) if is_gaussian else _count_smoother(model)
+    query = cache(lambda index: check(copy_if_needed(fold.queries[index], False)))
+
+    def fit(blueprint: Blueprint) -> Fit:
+        elapsed = fold.workspace.stopwatch()
+        smooth(blueprint)
+        return Fit(lambda method, i: getattr(model, method)(query(i)), fitted.seconds + elapsed(), fitted.classes)
+
+    return fit_each(group, fit)
 
 
-def _fit_counts(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
-    with declining_bad_data():
-        plain = members[0][1].replace(alpha=1.0, class_prior=None)
-        counted = replace(fold, y=sortable_labels(fold.y)).fit(plain)
-
+def _count_smoother(model: Any) -> Callable[[Blueprint], None]:
     def smooth(blueprint: Blueprint) -> None:
-        vars(counted.estimator).update({name: blueprint[name] for name in _SMOOTHING if name in blueprint})
-        smooth_again(counted.estimator)
+        vars(model).update({name: blueprint[name] for name in DiscreteNbRule.free if name in blueprint})
+        smooth_again(model)
 
-    return _smooth_each(members, fold, counted, smooth)
+    return smooth
 
 
-def _fit_moments(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
-    with declining_bad_data():
-        measured = replace(fold, y=sortable_labels(fold.y)).fit(members[0][1].replace(var_smoothing=0.0))
-    variances, widest = measured.estimator.var_, check_array(fold.X).var(axis=0).max()
-    if not np.isfinite(widest):
+def _variance_smoother(model: GaussianNB, X: Any) -> Callable[[Blueprint], None]:
+    variances, largest = model.var_, check_array(X).var(axis=0).max()
+    if not np.isfinite(largest):
         raise Decline("a feature's variance overflows")
 
     def smooth(blueprint: Blueprint) -> None:
-        measured.estimator.var_ = variances.copy()
-        measured.estimator.var_ += blueprint["var_smoothing"] * widest
+        model.var_ = variances.copy()
+        model.var_ += blueprint["var_smoothing"] * largest
 
-    return _smooth_each(members, fold, measured, smooth)
-
-
-def _smooth_each(
-    members: list[Member], fold: Fold, fitted: Fit, smooth: Callable[[Blueprint], None]
-) -> Iterator[tuple[int, Fit]]:
-    """Turn one fitted model into each of the candidates in turn."""
-    check = detach_query_check(fitted.estimator)
-    queries = cache(lambda query: check(copy_if_needed(fold.queries[query], False)))
-
-    def respond(method: str, query: int) -> np.ndarray:
-        return getattr(fitted.estimator, method)(queries(query))
-
-    for position, blueprint in members:
-        start = perf_counter()
-        try:
-            smooth(blueprint)
-        except Exception:  # priors or alphas of the wrong length, say: the ordinary fit tells the user
-            continue
-        yield position, Fit(respond, fitted.seconds + perf_counter() - start, fitted.classes)
+    return smooth
 
 
-def _counts_match() -> bool:
-    return mirrors(_fit_counts, MultinomialNB(alpha=0.3, class_prior=[0.2, 0.8]), small_fold(2), ["predict_proba"])
-
-
-def _moments_match() -> bool:
-    return mirrors(_fit_moments, GaussianNB(var_smoothing=0.3), small_fold(2), ["predict_proba"])
-
-
-RULES = (CountsRule(), GaussianRule())
+RULES = (DiscreteNbRule(), GaussianNbRule())

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from foldwise.rules.base import Fit, Needs
-from foldwise.rules.fold import SMALL_BYTES, Fold
+from foldwise.rules import Blueprint, Fit, Fold, Needs
+from foldwise.rules.fold import SMALL_BYTES
 from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.workspace import Workspace
-from foldwise.utils.blueprint import Blueprint
 
 FitGroup = Callable[[Sequence[Blueprint], Fold], Iterator[tuple[int, Fit | Exception]]]
 """Like `Rule.fit`, but it does not ask the gate."""
@@ -47,7 +46,3 @@ def small_fold(n_classes: int = 0, *, n_rows: int = 24, n_features: int = 5, **f
     X = np.abs(noise[:, 1:])
     y = np.arange(n_rows) % 5 % n_classes if n_classes else noise[:, 0]
     return fold_of(X, y, X[::2] + 0.1, **fit_params)
-
-
-def mirrors(shortcut: Any, estimator: Any, fold: Fold, methods: Iterable[str] = ("predict",)) -> bool:
-    return matches_ordinary_fit(lambda group, fold: shortcut(list(enumerate(group)), fold), estimator, fold, methods)

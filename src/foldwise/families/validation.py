@@ -1,7 +1,7 @@
 """What each candidate's `fit` would do first, done once: validate the data and read the parameters."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -13,9 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from foldwise.compat.validation import check_sample_weight
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 from foldwise.utils.copies import copy_if_needed
 from foldwise.utils.identity import default_params
 
@@ -25,6 +23,13 @@ _CHECKS_OF_Y = ("multi_output", "y_numeric")
 def require_numpy() -> None:
     if get_config()["array_api_dispatch"]:
         raise Decline("array API dispatch is on")
+
+
+class NumpyRule(Rule):
+    """A rule whose arithmetic is NumPy's."""
+
+    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
+        require_numpy()
 
 
 def warnings_may_raise() -> bool:
@@ -41,6 +46,15 @@ def declining_bad_data() -> Iterator[None]:
         raise Decline("the estimator rejects the data or its settings") from error
 
 
+def fit_each(group: Sequence[Blueprint], fit: Callable[[Blueprint], Fit]) -> Iterator[tuple[int, Fit | Exception]]:
+    """A candidate for which `fit` raises gets an ordinary fit. If that one works, the error is recorded."""
+    for position, blueprint in enumerate(group):
+        try:
+            yield position, fit(blueprint)
+        except Exception as error:
+            yield position, error
+
+
 class ValidatedFold:
     """A fold as the estimator's `fit` has it after `validate_data(**checks)`. Declines what that rejects.
 
@@ -54,7 +68,8 @@ class ValidatedFold:
         labels = sortable_labels(y) if is_classifier(estimator) else y
         with declining_bad_data():
             validated = validate_data(estimator, X, labels, **checks)
-        self.X, self.y = (validated, None) if y is None else validated
+        self.X: Any = validated if y is None else validated[0]
+        self.y: Any = None if y is None else validated[1]
         if query_checks is None:
             query_checks = {name: value for name, value in checks.items() if name not in _CHECKS_OF_Y}
         self.query = checked_queries(estimator, fold, **query_checks)

@@ -72,7 +72,6 @@ def load_by_old_name(name: str, seconds_saved: float) -> ModuleType | None:
 
 
 MODULES = {
-    "sgd": "foldwise.families.linear_model.kernels",
     "density": "foldwise.families.neighbors.kde.kernel",
     "svm": "foldwise.families.svm.kernels",
     "trees.counted": "foldwise.families.tree.kernels.histogram_builder",

@@ -21,7 +21,7 @@ FAMILIES = (
     ("sklearn.svm", "svm"),
     ("sklearn.svm", "linear_model"),
     ("sklearn.linear_model", "linear_model"),
-    ("sklearn.discriminant_analysis", "linear_model"),
+    ("sklearn.discriminant_analysis", "discriminant_analysis"),
     ("sklearn.neighbors._kde", "neighbors.kde"),
     ("sklearn.neighbors", "neighbors"),
     ("sklearn.naive_bayes", "naive_bayes"),
@@ -29,8 +29,8 @@ FAMILIES = (
     ("sklearn.feature_extraction", "text"),
     ("sklearn.compose", "compose"),
     ("sklearn.pipeline", "compose"),
-    ("sklearn.decomposition", "reduction"),
-    ("sklearn.feature_selection", "reduction"),
+    ("sklearn.decomposition", "decomposition"),
+    ("sklearn.feature_selection", "feature_selection"),
 )
 
 _registered: list[Rule] = []

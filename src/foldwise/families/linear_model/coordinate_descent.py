@@ -3,34 +3,38 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from numbers import Number
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
 from sklearn.linear_model import ElasticNet, Lasso, enet_path
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
-from foldwise.compat.linear_model import Centred, centre_for_descent, checked_weights
-from foldwise.families.linear_model.base import LinearRule
-from foldwise.families.linear_model.responses import regressor_fit
-from foldwise.families.max_iter import Member, fit_until_converged
-from foldwise.families.self_checks import mirrors, small_fold
-from foldwise.families.validation import checked_queries, declining_bad_data
-from foldwise.rules.base import Fit
-from foldwise.rules.fold import Fold
-from foldwise.rules.probes import require
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
-from foldwise.utils.copies import copy_if_needed
+from foldwise.compat.linear_model import Centred, centre_for_descent
+from foldwise.families.linear_model.responses import linear_fit
+from foldwise.families.linear_model.rule import FLOATS, LinearRule
+from foldwise.families.max_iter import fit_until_converged
+from foldwise.families.self_checks import matches_ordinary_fit, small_fold
+from foldwise.families.validation import ValidatedFold, checked_weights, declining_bad_data
+from foldwise.rules import Blueprint, Decline, Fit, Fold
+from foldwise.rules.shortcuts import Shortcut
 
 _SOLVER_SETTINGS = ("max_iter", "tol", "positive", "selection", "random_state")
+_LAYOUT: dict[str, Any] = {"accept_sparse": "csc", "accept_large_sparse": False, "order": "F", "dtype": FLOATS}
+
+
+def _self_check() -> bool:
+    return matches_ordinary_fit(_fit_group, ElasticNet(0.01), small_fold(sample_weight=np.arange(1.0, 25.0)))
+
+
+DESCENT = Shortcut("coordinate descent on data centred once", _self_check)
 
 
 class CoordinateDescentRule(LinearRule):
     estimators = (Lasso, ElasticNet)
     shares = "validation and centring; a converged fit serves larger max_iter"
     thread_safe = True
+    shortcuts = (DESCENT,)
 
     def unread(self, blueprint: Blueprint) -> list[str]:
         return ["warm_start"] if blueprint["selection"] == "random" else ["warm_start", "random_state"]
@@ -41,7 +45,7 @@ class CoordinateDescentRule(LinearRule):
         if not blueprint["copy_X"]:
             raise Decline("copy_X=False asks for the data to be centred in place")
         if blueprint["alpha"] == 0:
-            raise Decline("alpha=0 draws the estimator's own advice")
+            raise Decline("the estimator warns against alpha=0")
         return blueprint.cls, bool(blueprint["fit_intercept"]), blueprint["precompute"]
 
     def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
@@ -49,63 +53,42 @@ class CoordinateDescentRule(LinearRule):
         if isinstance(fit_params.get("sample_weight"), Number):
             raise Decline("sample_weight is a single number")
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        require(_descent_matches, "the shared coordinate descent")
-        return _fit_members(list(enumerate(group)), fold)
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+        fold.workspace.require(DESCENT)
+        return _fit_group(group, fold)
 
 
-def _fit_members(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
-    start = perf_counter()
-    witness = members[0][1].build()
+def _fit_group(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+    elapsed, model = fold.workspace.stopwatch(), group[0].build()
+    query_checks = {"accept_sparse": ["csr", "csc", "coo"]}
+    data = ValidatedFold(model, fold, query_checks, copy=True, multi_output=True, y_numeric=True, **_LAYOUT)
     with declining_bad_data():
-        data, arguments = _training_data(witness, fold)
-    queries = checked_queries(witness, fold, accept_sparse=["csr", "csc", "coo"])
-    preparation = perf_counter() - start
+        y = check_array(data.y, order="F", dtype=data.X.dtype, ensure_2d=False)
+        if (weights := checked_weights(fold.sample_weight, data.X, y.dtype)) is not None:
+            weights = weights * (len(weights) / weights.sum())
+        centred, arguments = centre_for_descent(data.X, y, weights, model.fit_intercept, model.precompute)
+    shared_seconds = elapsed()
 
     def fit(blueprint: Blueprint) -> tuple[Fit, int]:
-        start = perf_counter()
-        coef, n_iter = _descend(blueprint, data, arguments)
-        intercept = data.y_mean - data.X_mean @ coef.T if witness.fit_intercept else 0.0
+        elapsed = fold.workspace.stopwatch()
+        coef, n_iter = _descend(blueprint, centred, arguments)
+        intercept = centred.intercept(coef) if model.fit_intercept else 0.0
         if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
-            raise FloatingPointError("coordinate descent overflowed")
-        return regressor_fit(coef, intercept, queries, preparation + perf_counter() - start), n_iter
+            raise Decline("the coefficients overflow")
+        return linear_fit(coef, intercept, data.query, shared_seconds + elapsed(), None), n_iter
 
-    return fit_until_converged(members, fit)
-
-
-def _training_data(witness: Any, fold: Fold) -> tuple[Centred, dict[str, Any]]:
-    layout = {"accept_sparse": "csc", "accept_large_sparse": False, "order": "F", "copy": True}
-    X, y = validate_data(
-        witness,
-        copy_if_needed(fold.X, False),
-        fold.y,
-        dtype=[np.float64, np.float32],
-        multi_output=True,
-        y_numeric=True,
-        **layout,
-    )
-    y = check_array(y, order="F", dtype=X.dtype, ensure_2d=False)
-    weights = fold.sample_weight
-    if weights is not None:
-        weights = checked_weights(weights, X)
-        weights = weights * (len(weights) / weights.sum())
-    return centre_for_descent(X, y, weights, witness.fit_intercept, witness.precompute)
+    return fit_until_converged(group, fit)
 
 
 def _descend(blueprint: Blueprint, data: Centred, arguments: dict[str, Any]) -> tuple[np.ndarray, int]:
-    """The coefficients, a row for each target if there are several, and the most sweeps that one took."""
-    settings = arguments | {name: blueprint[name] for name in _SOLVER_SETTINGS}
+    """The coefficients, a row for each target if there are several, and the most iterations that one took."""
+    settings = arguments | deepcopy({name: blueprint[name] for name in _SOLVER_SETTINGS})  # a generator starts afresh
     settings |= {"alphas": [blueprint["alpha"]], "l1_ratio": blueprint.get("l1_ratio", 1.0)}
-    settings["random_state"] = deepcopy(settings["random_state"])  # a generator must start afresh
-    targets, moments = data.y.reshape(len(data.y), -1).T, settings.pop("Xy")
-    coef, most_sweeps = np.empty((len(targets), data.X.shape[1]), data.X.dtype, order="F"), 0
+    targets, all_Xy = data.y.reshape(len(data.y), -1).T, settings.pop("Xy")
+    coef, max_n_iter = np.empty((len(targets), data.X.shape[1]), data.X.dtype, order="F"), 0
     for row, target in enumerate(targets):
-        Xy = None if moments is None else moments.reshape(len(moments), -1)[:, row]
+        Xy = None if all_Xy is None else all_Xy.reshape(len(all_Xy), -1)[:, row]
         with config_context(skip_parameter_validation=True):
-            _, path, _, sweeps = enet_path(data.X, target, Xy=Xy, return_n_iter=True, check_input=False, **settings)
-        coef[row], most_sweeps = path[:, 0], max(most_sweeps, *sweeps)
-    return coef[0] if len(coef) == 1 else coef, most_sweeps
-
-
-def _descent_matches() -> bool:
-    return mirrors(_fit_members, ElasticNet(0.01), small_fold(sample_weight=np.arange(1.0, 25.0)))
+            _, path, _, n_iter = enet_path(data.X, target, Xy=Xy, return_n_iter=True, check_input=False, **settings)
+        coef[row], max_n_iter = path[:, 0], max(max_n_iter, *n_iter)
+    return coef[0] if len(coef) == 1 else coef, max_n_iter

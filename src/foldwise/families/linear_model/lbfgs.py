@@ -1,12 +1,13 @@
-"""One run of L-BFGS-B that serves many stopping rules, since none of them bends its path."""
+"""One run of L-BFGS-B that serves every `max_iter` and `tol`, since these only say where on its path to stop."""
 
 from collections.abc import Callable, Collection, Iterator
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 
-from foldwise.compat.linear_model import Lbfgs, Request
+from foldwise.compat.linear_model import Lbfgs, LbfgsTask
 
 Objective = Callable[[np.ndarray, np.ndarray], float]
 """Returns the value at a point (the first argument), and writes the gradient into the second."""
@@ -16,64 +17,53 @@ _FTOL = 64 * np.finfo(float).eps
 _MAX_LINE_STEPS = 50
 _MAX_EVALUATIONS = 15_000
 
-_CONVERGED = 0, ""
-_OUT_OF_ITERATIONS = 1, "STOP: TOTAL NO. OF ITERATIONS REACHED LIMIT"
-_OUT_OF_EVALUATIONS = 1, "STOP: TOTAL NO. OF F,G EVALUATIONS EXCEEDS LIMIT"
 
-
-class Stop(NamedTuple):
-    """When one candidate gives up, and the gradient that satisfies it."""
-
+class StoppingRule(NamedTuple):
     max_iter: int
     tol: float
 
-
-class Solution(NamedTuple):
-    """Where a run ended for one `Stop`, with the status and message that `minimize` would give."""
-
-    point: np.ndarray
-    n_iter: int
-    seconds: float
-    status: int
-    message: str
+    def status(self, n_iter: int, n_evaluations: int, gradient_norm: float) -> tuple[int, str] | None:
+        """SciPy's status and message, if it would stop here."""
+        if n_iter >= max(self.max_iter, 1):
+            return 1, "STOP: TOTAL NO. OF ITERATIONS REACHED LIMIT"
+        if n_evaluations > _MAX_EVALUATIONS:
+            return 1, "STOP: TOTAL NO. OF F,G EVALUATIONS EXCEEDS LIMIT"
+        return (0, "") if gradient_norm <= self.tol else None
 
 
-def minimise(objective: Objective, size: int, dtype: Any, stops: Collection[Stop]) -> dict[Stop, Solution]:
-    """What `scipy.optimize.minimize` finds for each stop, from zeros of the given dtype."""
-    start, waiting, solutions = perf_counter(), set(stops), {}
+def minimize(
+    objective: Objective, size: int, dtype: Any, stops: Collection[StoppingRule]
+) -> dict[StoppingRule, OptimizeResult]:
+    """What `scipy.optimize.minimize` returns for each stop, from zeros of the given dtype, and its `seconds`."""
+    start, waiting, results = perf_counter(), set(stops), {}
     tolerances = {stop.tol for stop in stops}
-    solver = Lbfgs(size, min(tolerances), _FTOL, _MAX_LINE_STEPS)
-    n_iter = 0
+    solver, n_iter = Lbfgs(size, min(tolerances), _FTOL, _MAX_LINE_STEPS), 0
+
+    def result(status: int, message: str) -> OptimizeResult:
+        seconds = perf_counter() - start
+        return OptimizeResult(x=solver.point.copy(), nit=n_iter, status=status, message=message, seconds=seconds)
+
     for n_iter, n_evaluations in enumerate(_iterate(solver, objective, dtype)):
         # The solver itself watches for the smallest tolerance.
-        steepness = float(np.abs(solver.gradient).max()) if len(tolerances) > 1 else np.inf
+        gradient_norm = float(np.abs(solver.gradient).max()) if len(tolerances) > 1 else np.inf
         for stop in tuple(waiting):
-            if verdict := _verdict(stop, n_iter, n_evaluations, steepness):
-                solutions[stop] = Solution(solver.point.copy(), n_iter, perf_counter() - start, *verdict)
+            if status := stop.status(n_iter, n_evaluations, gradient_norm):
+                results[stop] = result(*status)
                 waiting.remove(stop)
         if not waiting:
-            return solutions
-    verdict = _CONVERGED if solver.has_converged else (2, solver.message)
-    return solutions | dict.fromkeys(waiting, Solution(solver.point, n_iter, perf_counter() - start, *verdict))
-
-
-def _verdict(stop: Stop, n_iter: int, n_evaluations: int, steepness: float) -> tuple[int, str] | None:
-    if n_iter >= max(stop.max_iter, 1):
-        return _OUT_OF_ITERATIONS
-    if n_evaluations > _MAX_EVALUATIONS:
-        return _OUT_OF_EVALUATIONS
-    return _CONVERGED if steepness <= stop.tol else None
+            return results
+    return results | dict.fromkeys(waiting, result(*solver.status()))
 
 
 def _iterate(solver: Lbfgs, objective: Objective, dtype: Any) -> Iterator[int]:
     """Pause at the start and after each iteration, giving the number of evaluations so far."""
     n_evaluations, evaluated = 0, None
-    while (request := solver.advance()) in (Request.EVALUATE, Request.NEW_POINT):
-        if request == Request.EVALUATE:
+    while (task := solver.advance()) in (LbfgsTask.EVALUATE, LbfgsTask.NEW_POINT):
+        if task == LbfgsTask.EVALUATE:
             # SciPy does not count a point that it has just seen.
             n_evaluations += evaluated is None or bool((solver.point != evaluated).any())
             is_first, evaluated = evaluated is None, solver.point.astype(dtype)
             solver.value = objective(evaluated, solver.gradient)
-        if is_first or request == Request.NEW_POINT:
+        if is_first or task == LbfgsTask.NEW_POINT:
             is_first = False
             yield n_evaluations

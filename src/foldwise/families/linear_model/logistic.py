@@ -1,37 +1,62 @@
-"""LogisticRegression: its default solver without the wrapping, and the others on data validated once."""
+"""LogisticRegression: L-BFGS is driven directly. With other solvers, the estimator fits data validated once."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
 
-from foldwise.compat.linear_model import checked_weights, multinomial_objective, warn_unconverged
+from foldwise.compat.linear_model import logistic_objective, warn_unconverged
 from foldwise.compat.releases import SINCE_1_10
-from foldwise.families.linear_model.base import CheckedFold, LinearRule
-from foldwise.families.linear_model.lbfgs import Stop, minimise
+from foldwise.families.linear_model.lbfgs import StoppingRule, minimize
 from foldwise.families.linear_model.log_loss import LogLoss
-from foldwise.families.linear_model.responses import classifier_fit
-from foldwise.families.max_iter import Member, partition
-from foldwise.families.self_checks import mirrors, small_fold
-from foldwise.families.validation import declining_bad_data, warnings_may_raise
-from foldwise.rules.base import Fit, Needs
-from foldwise.rules.fold import Fold
-from foldwise.rules.probes import require
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.families.linear_model.responses import linear_fit
+from foldwise.families.linear_model.rule import LinearRule, validate_for_solver
+from foldwise.families.max_iter import partition
+from foldwise.families.self_checks import are_identical, matches_ordinary_fit, small_fold
+from foldwise.families.validation import ValidatedFold, checked_weights, warnings_may_raise
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.identity import value_key
 
 _UNSET = "deprecated"  # the default of `penalty` in scikit-learn 1.9; of `C`, `dual` and `intercept_scaling` in 1.10
+
+
+def _self_check() -> bool:
+    binary = LogisticRegression(C=30.0, class_weight="balanced")
+    multinomial = LogisticRegression(max_iter=6, **{"alpha" if SINCE_1_10 else "C": 30.0})
+    return all(
+        _objective_matches(n_classes)
+        and matches_ordinary_fit(_fit_by_lbfgs, estimator, small_fold(n_classes), ("predict", "predict_proba"))
+        for estimator, n_classes in ((binary, 2), (multinomial, 3))
+    )
+
+
+def _objective_matches(n_classes: int) -> bool:
+    """A last bit seldom shows in a short fit, but in a long one it turns the line search."""
+    fold, theirs = small_fold(n_classes), logistic_objective(n_classes)
+    weights = fold.X[:, 0] + 0.5 if n_classes == 2 else None
+    ours = LogLoss(fold.X, fold.y, n_classes, weights, fit_intercept=True)
+    points, gradient = np.sin(np.arange(12.0 * ours.size) ** 2).reshape(12, -1), np.empty(ours.size)
+    return all(
+        are_identical(
+            (ours.evaluate(0.7, point, gradient), gradient), theirs(point, fold.X, 1.0 * fold.y, weights, 0.7)
+        )
+        for point in points
+    )
+
+
+LBFGS = Shortcut("the L-BFGS driver of logistic regression", _self_check)
 
 
 class LogisticRule(LinearRule):
     estimators = (LogisticRegression,)
     shares = "validation; one L-BFGS run for all max_iter and tol, or a converged fit for larger max_iter"
     thread_safe = False  # liblinear has one random generator for the whole process
+    shortcuts = (LBFGS,)
 
     def unread(self, blueprint: Blueprint) -> list[str]:
         solver = blueprint["solver"]
@@ -46,7 +71,7 @@ class LogisticRule(LinearRule):
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         if _may_warn(blueprint) and warnings_may_raise():
-            raise Decline("the settings may draw a warning that is set to raise")
+            raise Decline("the settings may cause a warning, and a filter raises warnings as errors")
         changes = dict(super().canonical(blueprint, needs))
         if (penalty := blueprint.get("penalty", _UNSET)) in ("l1", "l2", None):
             changes["l1_ratio"] = 1.0 if penalty == "l1" else 0.0
@@ -57,12 +82,10 @@ class LogisticRule(LinearRule):
             raise Decline("Newton's coordinate descent takes its data in another layout")
         return super().group(blueprint), _runs_lbfgs(blueprint)
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        members = list(enumerate(group))
-        if not _runs_lbfgs(group[0]):
-            return CheckedFold(group[0], fold).fit_each(members)
-        require(_lbfgs_matches, "the lean L-BFGS driver")
-        return _fit_by_lbfgs(members, fold)
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+        if _runs_lbfgs(group[0]) and fold.workspace.allows(LBFGS):
+            return _fit_by_lbfgs(group, fold)
+        return super().fit(group, fold)
 
 
 def _penalty(blueprint: Blueprint) -> str | None:
@@ -81,64 +104,52 @@ def _runs_lbfgs(blueprint: Blueprint) -> bool:
     return blueprint["solver"] in ("lbfgs", "auto") and _penalty(blueprint) in ("l2", None)
 
 
-def _strength(blueprint: Blueprint, loss: LogLoss) -> float:
+def _strength(blueprint: Blueprint, sw_sum: float) -> float:
+    """The penalty's factor beside the mean loss."""
     if blueprint["C"] == _UNSET:
-        return loss.strength_of_alpha(blueprint["alpha"])
-    return loss.strength(np.inf if _penalty(blueprint) is None else blueprint["C"])
+        return blueprint["alpha"] / sw_sum
+    return 0.0 if _penalty(blueprint) is None else 1.0 / (blueprint["C"] * sw_sum)
 
 
-def _fit_by_lbfgs(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
-    with declining_bad_data():
-        data = _Data(members[0][1], fold)
-        for alike in partition(members, _deprecated_settings):
-            _warn_of_settings(alike[0][1])
-    for alike in partition(members, lambda b: (value_key(b["class_weight"]), b["fit_intercept"])):
-        try:
-            loss = data.loss(alike[0][1])
-        except (ValueError, TypeError):  # weights that do not suit the rows or the classes
-            continue
-        for run in partition(alike, lambda blueprint: blueprint.key_without("max_iter", "tol")):
-            yield from _fit_run(run, loss, data)
+def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+    data = validate_for_solver(group[0], fold)
+    classes, codes = data.encode_labels()
+    if len(classes) < 2:
+        raise Decline("the fold has one class")
+    for blueprint in {_deprecated_settings(each): each for each in group if _may_warn(each)}.values():
+        # Let the estimator word its own warnings, in a fit that has converged before it starts.
+        blueprint.build(class_weight=None).fit(np.zeros((2, 1)), [0, 1])
 
-
-class _Data(CheckedFold):
-    """A checked fold with its labels numbered."""
-
-    def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
-        super().__init__(blueprint, fold)
-        check_classification_targets(self.y)
-        classes, self._codes = np.unique(self.y, return_inverse=True)
-        self.classes = self.as_given(classes)
-        if len(self.classes) < 2:
-            raise Decline("the fold has one class")
-
-    def loss(self, blueprint: Blueprint) -> LogLoss:
-        weights, class_weight = self.sample_weight, blueprint["class_weight"]
-        if weights is not None or class_weight is not None:
-            weights = checked_weights(weights, self.X)
+    def build_loss(blueprint: Blueprint) -> LogLoss:
+        weights, class_weight = checked_weights(fold.sample_weight, data.X, data.X.dtype), blueprint["class_weight"]
         if class_weight is not None:
-            by_class = compute_class_weight(class_weight, classes=self.classes, y=self.y, sample_weight=weights)
-            weights *= by_class[self._codes].astype(weights.dtype)
-        return LogLoss(self.X, self._codes, len(self.classes), weights, bool(blueprint["fit_intercept"]))
+            weights = np.ones(len(codes), data.X.dtype) if weights is None else weights
+            by_class = compute_class_weight(class_weight, classes=classes, y=data.y, sample_weight=weights)
+            weights *= by_class[codes].astype(weights.dtype)
+        return LogLoss(data.X, codes, len(classes), weights, bool(blueprint["fit_intercept"]))
+
+    for alike in partition(enumerate(group), lambda each: (value_key(each["class_weight"]), each["fit_intercept"])):
+        loss = None
+        for run in partition(alike, lambda blueprint: blueprint.key_without("max_iter", "tol")):
+            stops = {position: StoppingRule(each["max_iter"], float(each["tol"])) for position, each in run}
+            try:
+                loss = loss or build_loss(run[0][1])
+                objective = partial(loss.evaluate, _strength(run[0][1], float(loss.sw_sum)))
+                results = minimize(objective, loss.size, loss.dtype, stops.values())
+            except Exception as error:  # weights that do not suit the classes, say
+                yield from ((position, error) for position in stops)
+                continue
+            for position, stop in stops.items():
+                yield position, _as_fit(results[stop], stop.max_iter, loss, data, classes)
 
 
-def _fit_run(members: list[Member], loss: LogLoss, data: _Data) -> Iterator[tuple[int, Fit]]:
-    first = members[0][1]
-    stops = {position: Stop(blueprint["max_iter"], float(blueprint["tol"])) for position, blueprint in members}
-    try:
-        strength = _strength(first, loss)
-        solutions = minimise(partial(loss.evaluate, strength), loss.size, loss.dtype, stops.values())
-    except (ArithmeticError, Warning):  # weights that sum to zero, or a warning that is set to raise
-        return
-    for position, stop in stops.items():
-        solution = solutions[stop]
+def _as_fit(result: OptimizeResult, max_iter: int, loss: LogLoss, data: ValidatedFold, classes: Any) -> Fit | Warning:
+    if result.status:
         try:
-            if solution.status:
-                warn_unconverged(solution.status, solution.message, solution.n_iter, stop.max_iter)
-        except Warning:
-            continue
-        seconds = data.seconds + solution.seconds
-        yield position, classifier_fit(*loss.model(solution.point), data.classes, data.queries, seconds)
+            warn_unconverged(result, max_iter)
+        except Warning as warning:  # a filter raises it
+            return warning
+    return linear_fit(*loss.model(result.x), data.query, data.seconds + result.seconds, classes)
 
 
 def _deprecated_settings(blueprint: Blueprint) -> tuple[Any, ...]:
@@ -149,29 +160,3 @@ def _deprecated_settings(blueprint: Blueprint) -> tuple[Any, ...]:
 
 def _may_warn(blueprint: Blueprint) -> bool:
     return _deprecated_settings(blueprint) not in ((_UNSET, 0, None), (True, True, True, 0))
-
-
-def _warn_of_settings(blueprint: Blueprint) -> None:
-    """Let the estimator word its own warnings, in a fit that has converged before it starts."""
-    if _may_warn(blueprint):
-        blueprint.build(class_weight=None).fit(np.zeros((2, 1)), [0, 1])
-
-
-def _objective_matches() -> bool:
-    """The value's last bit seldom shows in a short fit, but in a long one it turns the line search."""
-    fold = small_fold(3)
-    loss = LogLoss(fold.X, fold.y, 3, None, True)
-    points = np.sin(np.arange(8.0 * loss.size) ** 2).reshape(8, -1)
-    return all(
-        loss.evaluate(2.0, point, np.empty(loss.size)) == multinomial_objective(fold.X, fold.y, 2.0, point)
-        for point in points
-    )
-
-
-def _lbfgs_matches() -> bool:
-    binary = LogisticRegression(C=30.0, class_weight="balanced")
-    multinomial = LogisticRegression(max_iter=6, **{"alpha" if SINCE_1_10 else "C": 30.0})
-    return _objective_matches() and all(
-        mirrors(_fit_by_lbfgs, estimator, small_fold(n_classes), ("predict", "predict_proba"))
-        for estimator, n_classes in ((binary, 2), (multinomial, 3))
-    )

@@ -7,28 +7,22 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils.extmath import softmax
 
-from foldwise.rules.base import Fit
-
-Queries = Callable[[int], Any]
+from foldwise.rules import Fit
 
 
-def regressor_fit(coef: np.ndarray, intercept: Any, queries: Queries, seconds: float) -> Fit:
-    def respond(method: str, query: int) -> np.ndarray:
-        if method != "predict":
-            raise AttributeError(method)
-        return queries(query) @ coef.T + intercept
+def linear_fit(coef: np.ndarray, intercept: Any, query: Callable[[int], Any], seconds: float, classes: Any) -> Fit:
+    """`classes` is None for a regressor."""
 
-    return Fit(respond, seconds)
-
-
-def classifier_fit(coef: np.ndarray, intercept: Any, classes: np.ndarray, queries: Queries, seconds: float) -> Fit:
-    def respond(method: str, query: int) -> np.ndarray:
-        scores = queries(query) @ coef.T + intercept
-        if len(classes) == 2:
+    def respond(method: str, index: int) -> np.ndarray:
+        scores = query(index) @ coef.T + intercept
+        if classes is not None and len(classes) == 2:
             scores = scores.ravel()
+        if classes is None or method == "decision_function":
+            return scores
         if method == "predict":
             return classes.take((scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1))
-        return _FROM_SCORES[method](scores)
+        probabilities = _probabilities(scores)
+        return np.log(probabilities) if method == "predict_log_proba" else probabilities
 
     return Fit(respond, seconds, classes)
 
@@ -38,10 +32,3 @@ def _probabilities(scores: np.ndarray) -> np.ndarray:
         return softmax(scores, copy=False)
     positive = expit(scores)
     return np.stack([1 - positive, positive], axis=1)
-
-
-_FROM_SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "decision_function": lambda scores: scores,
-    "predict_proba": _probabilities,
-    "predict_log_proba": lambda scores: np.log(_probabilities(scores)),
-}

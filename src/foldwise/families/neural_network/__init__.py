@@ -1,5 +1,5 @@
 """Multi-layer perceptrons."""
 
-from foldwise.families.neural_network.rule import PerceptronRule
+from foldwise.families.neural_network.rule import MlpRule
 
-RULES = (PerceptronRule(),)
+RULES = (MlpRule(),)

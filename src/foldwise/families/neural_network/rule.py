@@ -1,22 +1,21 @@
-"""One training run serves every `max_iter`. A warm start could not: it resets the optimiser."""
+"""One training run serves every `max_iter`. A warm start could not: it resets the optimizer."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from time import perf_counter
+from operator import attrgetter
 from typing import Any
 
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from foldwise.compat.warning import warn_as
-from foldwise.families.max_iter import Member, fit_until_converged, require_silence
-from foldwise.families.neural_network.training import MixedPrecision, Training
-from foldwise.families.self_checks import mirrors, small_fold
-from foldwise.families.validation import at_defaults, declining_bad_data, require_numpy
-from foldwise.rules.base import Fit, Needs, Rule
-from foldwise.rules.fold import Fold
-from foldwise.rules.probes import require
-from foldwise.utils.blueprint import Blueprint
+from foldwise.families.max_iter import fit_until_converged, require_silence
+from foldwise.families.neural_network.training import Training
+from foldwise.families.self_checks import are_identical, small_fold
+from foldwise.families.validation import NumpyRule, at_defaults
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
+from foldwise.rules.shortcuts import Shortcut
 
 _ADAM_ONLY = ("beta_1", "beta_2", "epsilon")
 _SGD_ONLY = ("learning_rate", "momentum", "nesterovs_momentum", "power_t")
@@ -28,10 +27,28 @@ _UNREAD = {
 }
 
 
-class PerceptronRule(Rule):
+def _self_check(cls: type) -> bool:
+    """The fits stop by themselves within a few epochs. Each weight and each epoch's loss is compared."""
+    quick = {"batch_size": 14, "learning_rate_init": 0.05, "tol": 0.05, "n_iter_no_change": 3, "random_state": 0}
+    fitted_values = attrgetter("coefs_", "intercepts_", "loss_curve_")
+    for n_classes, settings in ((2, {}), (3, {"solver": "sgd", "early_stopping": True})):
+        fold = small_fold(n_classes if cls is MLPClassifier else 0)
+        ours = cls(hidden_layer_sizes=(4, 3), alpha=0.3, **quick, **settings)
+        theirs = clone(ours).fit(fold.X, fold.y)
+        Training(ours, fold).run_until(ours.max_iter)
+        if not are_identical(fitted_values(ours), fitted_values(theirs)):
+            return False
+    return True
+
+
+TRAINING_LOOP = Shortcut("the MLP training loop", _self_check, cases=((MLPClassifier,), (MLPRegressor,)))
+
+
+class MlpRule(NumpyRule):
     estimators = (MLPClassifier, MLPRegressor)
     shares = "one training run for all max_iter"
     free = ("max_iter",)
+    shortcuts = (TRAINING_LOOP,)
 
     def needs_seed(self, blueprint: Blueprint) -> bool:
         return True
@@ -48,41 +65,26 @@ class PerceptronRule(Rule):
         require_silence(blueprint)
         return super().group(blueprint)
 
-    def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
-        require_numpy()
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+        def fit_ordinarily(blueprint: Blueprint) -> tuple[Fit, int]:
+            fitted = fold.fit(blueprint)
+            return replace(fitted, estimator=None), fitted.estimator.n_iter_
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        members = list(enumerate(group))
-        if group[0]["solver"] == "lbfgs":
-            return _fit_whole(members, fold)
-        require(_classifier_matches if group[0].cls is MLPClassifier else _regressor_matches, "the training loop")
-        return _fit_by_epochs(members, fold)
-
-
-def _fit_whole(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
-    def fit(blueprint: Blueprint) -> tuple[Fit, int]:
-        fitted = fold.fit(blueprint)
-        return replace(fitted, estimator=None), fitted.estimator.n_iter_
-
-    return fit_until_converged(members, fit)
+        if group[0]["solver"] != "lbfgs" and fold.workspace.allows(TRAINING_LOOP, group[0].cls):
+            try:
+                training = Training(group[0].build(), fold)
+            except Decline as decline:
+                fold.workspace.skip(TRAINING_LOOP, decline)
+            else:
+                return _fit_by_epochs(group, fold, training)
+        return fit_until_converged(group, fit_ordinarily)
 
 
-def _fit_by_epochs(members: list[Member], fold: Fold) -> Iterator[tuple[int, Fit]]:
-    model, (X, y, fit_params), start = members[0][1].build(), fold.fit_arguments(), perf_counter()
-    try:
-        with declining_bad_data():
-            training = Training(model, X, y, fit_params.get("sample_weight"))
-    except MixedPrecision:
-        yield from _fit_whole(members, fold)
-        return
-    seconds = perf_counter() - start
-    for position, blueprint in sorted(members, key=lambda member: member[1]["max_iter"]):
-        start = perf_counter()
-        with declining_bad_data():
-            training.run_until(blueprint["max_iter"])
-            _warn_as_the_estimator_would(training)
-        seconds += perf_counter() - start
-        yield position, replace(fold.wrap(model, seconds), estimator=None)
+def _fit_by_epochs(group: Sequence[Blueprint], fold: Fold, training: Training) -> Iterator[tuple[int, Fit]]:
+    for position, blueprint in sorted(enumerate(group), key=lambda member: member[1]["max_iter"]):
+        training.run_until(blueprint["max_iter"])
+        _warn_as_the_estimator_would(training)
+        yield position, replace(fold.wrap(training.model, training.seconds), estimator=None)
 
 
 def _warn_as_the_estimator_would(training: Training) -> None:
@@ -96,27 +98,3 @@ def _warn_as_the_estimator_would(training: Training) -> None:
             "hasn't converged yet."
         )
         warn_as(MLPClassifier, message, ConvergenceWarning)
-
-
-# The probes stop by themselves within a few epochs, so they compare the losses too.
-_PROBED = {
-    "batch_size": 16,
-    "learning_rate_init": 0.05,
-    "tol": 0.05,
-    "n_iter_no_change": 1,
-    "random_state": 0,
-}
-
-
-def _classifier_matches() -> bool:
-    return all(
-        mirrors(_fit_by_epochs, MLPClassifier((4, 3), **settings, **_PROBED), small_fold(n), ["predict_proba"])
-        for n, settings in ((2, {}), (3, {"solver": "sgd", "early_stopping": True}))
-    )
-
-
-def _regressor_matches() -> bool:
-    return all(
-        mirrors(_fit_by_epochs, MLPRegressor(hidden_layer_sizes=(4, 3), **settings, **_PROBED), small_fold())
-        for settings in ({}, {"solver": "sgd", "early_stopping": True})
-    )

@@ -1,28 +1,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import (
-    SelectFdr,
-    SelectFpr,
-    SelectFwe,
     SelectKBest,
-    SelectPercentile,
-    chi2,
-    mutual_info_classif,
 )
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from transformer_checks import check_transformers, declined_because, variations
 
-from foldwise import GridSearchCV
-from foldwise.families import reduction
 from foldwise.testing import check_rule
 
 X, y = make_classification(200, 8, random_state=0)
-SIZES = {"n_components": [1, 3, 8, None, 0.5, 0.99]}
+SIZES = {"n_components": [1, 3, 8, None, 0.5, np.float64(0.99)]}
 LAYOUTS = {
     "plain": X,
     "float32": X.astype(np.float32),
@@ -64,69 +55,18 @@ def test_sizes_left_to_ordinary_fits():
         check_transformers([PCA(2), PCA(2).set_params(n_components=9)], X)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(
-    ("selector", "grid"),
-    [
-        (SelectKBest(), {"k": [1, 3, "all"]}),
-        (SelectPercentile().set_output(transform="pandas"), {"percentile": [20, 50, 100]}),
-        *((cls(), {"alpha": [0.05, 0.9]}) for cls in (SelectFpr, SelectFdr, SelectFwe)),
-    ],
-)
-def test_selections_are_identical(layout, selector, grid):
-    assert not check_transformers(variations(selector, grid), LAYOUTS[layout], y).ordinary
-
-
 def test_swapped_steps_may_differ_in_set_output():
     work = check_transformers([PCA(1), PCA(2).set_output(transform="pandas")], X)
     assert not work.shared
 
 
-def test_a_score_function_may_sort_sparse_rows():
-    counts = sparse.csr_matrix(np.abs(3 * X).astype(int))[:, ::-1]
-    assert not counts.has_sorted_indices
-    assert not check_transformers(variations(SelectKBest(chi2), {"k": [2, 5]}), counts, y).ordinary
-
-
-def search_sizes(score_func, sizes):
-    model = make_pipeline(SelectKBest(score_func), LogisticRegression())
-    return GridSearchCV(model, {"selectkbest__k": sizes}, cv=[(np.arange(60), np.arange(60, 80))] * 3, refit=False)
-
-
-def test_random_scores_are_drawn_afresh_for_each_fold_and_search():
-    draws = []
-
-    def score(X, y):
-        draws.append(mutual_info_classif(np.round(X), y))
-        return draws[-1]
-
-    for _ in range(2):
-        search_sizes(score, [1, 2, 3]).fit(X, y)
-    assert len({draw.tobytes() for draw in draws}) == len(draws) == 6
-
-
-def test_too_large_a_k_still_warns():
-    with pytest.warns(UserWarning, match="k=9 is greater than n_features=8"):
-        search_sizes(SelectKBest().score_func, [2, 9]).fit(X, y)
-
-
-@pytest.mark.parametrize("transformers", [variations(PCA(), SIZES), variations(SelectKBest(), {"k": [1, 2]})])
-def test_bad_data_stays_an_error(transformers):
+def test_bad_data_stays_an_error():
     with pytest.raises(ValueError, match="NaN"):
-        check_transformers(transformers, np.where(X > 2, np.nan, X), y)
+        check_transformers(variations(PCA(), SIZES), np.where(X > 2, np.nan, X))
 
 
-@pytest.mark.parametrize(
-    ("probe", "transformers"),
-    [
-        ("truncation_matches", variations(PCA(), SIZES)),
-        ("choice_of_solver_matches", variations(PCA(), SIZES)),
-        ("selection_matches", variations(SelectKBest(), {"k": [1, 2]})),
-    ],
-)
-def test_a_failed_probe_means_ordinary_fits(monkeypatch, probe, transformers):
-    monkeypatch.setattr(reduction, probe, lambda: False)
-    assert not check_transformers(transformers, X[:40], y[:40]).shared
+def test_without_memory_for_all_components_there_are_ordinary_fits():
+    assert declined_because(check_transformers(variations(PCA(), SIZES), X, memory=100), "FOLDWISE_MEMORY")
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -3,10 +3,19 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from solver_checks import BINARY, DENSE, NAMES, X, assert_all_shared, check
+from solver_checks import (
+    BINARY,
+    DENSE,
+    NAMES,
+    X,
+    assert_all_shared,
+    assert_numpy_floats_give_the_same_bits,
+    assert_self_check_fails,
+    check,
+    one_ulp_up,
+)
 
-from foldwise.families.linear_model import discriminant
-from foldwise.rules import probes
+from foldwise.families import discriminant_analysis
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -44,9 +53,12 @@ def test_as_a_transformer_it_gets_ordinary_fits():
     assert work.ordinary == {"LinearDiscriminantAnalysis": 4}
 
 
-def test_a_failed_probe_means_ordinary_fits(monkeypatch, request):
-    request.addfinalizer(probes.passes.cache_clear)
-    probes.passes.cache_clear()
-    monkeypatch.setattr(discriminant, "_shrunk", lambda covariance, shrinkage: covariance)
-    work = check(MODEL, GRID)
-    assert (work.shared.total(), work.ordinary.total()) == (0, 4)
+@pytest.mark.parametrize("solver", ["lsqr", "eigen"])
+def test_numpy_floats_on_float32_data(solver):
+    assert_numpy_floats_give_the_same_bits(LinearDiscriminantAnalysis(solver), {"shrinkage": 0.3}, NAMES)
+
+
+def test_the_self_check_sees_a_last_bit(monkeypatch):
+    shrunk = discriminant_analysis._shrunk
+    monkeypatch.setattr(discriminant_analysis, "_shrunk", lambda *arguments: one_ulp_up(shrunk(*arguments)))
+    assert_self_check_fails(discriminant_analysis.COVARIANCES, monkeypatch, MODEL, GRID)

@@ -9,16 +9,17 @@ from solver_checks import (
     WEIGHTS,
     X,
     assert_all_shared,
+    assert_numpy_floats_give_the_same_bits,
     assert_same_convergence_warnings,
+    assert_self_check_fails,
+    changed_module,
     check,
     count_calls,
     fit_by_rule,
 )
 
 from foldwise import GridSearchCV
-from foldwise.families.neural_network import network
-from foldwise.families.neural_network.training import Training
-from foldwise.rules import probes
+from foldwise.families.neural_network import network, rule, training
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -56,7 +57,20 @@ def test_regressor():
 
 
 def test_float32_data_with_float64_weights():
-    assert_all_shared(MLPClassifier(**QUICK), LIMITS, CONTAINERS["float32"], BINARY, WEIGHTS)
+    work = assert_all_shared(MLPClassifier(**QUICK), LIMITS, CONTAINERS["float32"], BINARY, WEIGHTS)
+    assert list(work.skipped) == ["the MLP training loop: sample_weight is more precise than the data"]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "values", "y"),
+    [
+        (MLPClassifier(), {"beta_1": 0.8, "beta_2": 0.9, "epsilon": 1e-7}, NAMES),
+        (MLPRegressor(solver="sgd", learning_rate="invscaling"), {"momentum": 0.8, "power_t": 0.1}, TARGET),
+    ],
+)
+def test_numpy_floats_on_float32_data(estimator, values, y):
+    values = values | {"alpha": 0.3, "learning_rate_init": 0.03, "tol": 0.02}
+    assert_numpy_floats_give_the_same_bits(estimator.set_params(max_iter=8, **QUICK), values, y)
 
 
 def test_lbfgs():
@@ -69,8 +83,8 @@ def test_an_unseeded_network_shares_its_run():
 
 def test_each_epoch_runs_once(monkeypatch):
     estimator = MLPClassifier(**QUICK | {"n_iter_no_change": 99})
-    list(fit_by_rule(estimator, {"max_iter": [1]}))  # the probe trains too
-    epochs = count_calls(monkeypatch, Training, "_run_epoch")
+    list(fit_by_rule(estimator, {"max_iter": [1]}))  # the self-check trains too
+    epochs = count_calls(monkeypatch, training.Training, "_run_epoch")
     assert len(list(fit_by_rule(estimator, {"max_iter": [7, 3, 5]}))) == 3
     assert len(epochs) == 7
 
@@ -91,10 +105,24 @@ def test_invalid_layers_and_overflowing_weights_still_fail():
     assert (work.shared.total(), work.ordinary.total()) == (2, 4)
 
 
-@pytest.mark.parametrize("estimator", [MLPClassifier(**QUICK), MLPRegressor(**QUICK)])
-def test_a_failed_probe_means_ordinary_fits(estimator, monkeypatch, request):
-    request.addfinalizer(probes.passes.cache_clear)
-    probes.passes.cache_clear()
-    monkeypatch.setattr(network, "_apply_relu_slope", lambda activated, errors: None)
-    work = check(estimator, LIMITS)
-    assert (work.shared.total(), work.ordinary.total()) == (0, 4)
+@pytest.mark.parametrize("cls", [MLPClassifier, MLPRegressor])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("output += intercept", "output += np.nextafter(intercept, np.inf)"),
+        ("np.add.reduce(deltas, ", "np.add.reduce(deltas[::-1], "),
+        ("self.gradient /= sw_sum", "self.gradient *= 1 / sw_sum"),
+        (
+            "np.add(activations[depth].T @ deltas, self._model.alpha * coef, out=coef_gradient)",
+            "coef_gradient[...] = fused_multiply_add(self._model.alpha, coef, activations[depth].T @ deltas)",
+        ),
+        # These two change only the loss, which decides when to stop.
+        ("np.add.reduce(terms)", "np.add.reduce(terms[::-1])"),
+        ("0.5 * self._model.alpha * squares / sw_sum", "np.nextafter(0.5 * self._model.alpha * squares / sw_sum, 9)"),
+    ],
+)
+def test_the_self_check_sees_a_last_bit(cls, old, new, monkeypatch):
+    changed = changed_module(network, old, new)
+    for name in ("Network", "batch_loss"):
+        monkeypatch.setattr(training, name, getattr(changed, name))
+    assert_self_check_fails(rule.TRAINING_LOOP, monkeypatch, cls(**QUICK), {"max_iter": [1]})

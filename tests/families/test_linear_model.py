@@ -22,16 +22,19 @@ from solver_checks import (
     WEIGHTS,
     X,
     assert_all_shared,
+    assert_numpy_floats_give_the_same_bits,
     assert_same_convergence_warnings,
+    assert_self_check_fails,
+    changed_module,
     check,
     count_calls,
     fit_by_rule,
+    one_ulp_up,
 )
 
 from foldwise import GridSearchCV
-from foldwise.families.linear_model import coordinate_descent as descent
-from foldwise.families.linear_model import logistic, ridge, sgd
-from foldwise.rules import probes
+from foldwise.compat.linear_model import Centred
+from foldwise.families.linear_model import coordinate_descent, log_loss, logistic, ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 TWO_TARGETS = np.c_[TARGET, TARGET**2]
@@ -39,20 +42,6 @@ TWO_TARGETS = np.c_[TARGET, TARGET**2]
 
 def n_distinct(estimator, grid):
     return GridSearchCV(estimator, grid).plan(X, BINARY).n_distinct
-
-
-@pytest.fixture
-def fresh_probes():
-    probes.passes.cache_clear()
-    yield
-    probes.passes.cache_clear()
-
-
-@pytest.fixture
-def sgd_kernel(monkeypatch):
-    monkeypatch.setenv("FOLDWISE_KERNELS", "always")
-    assert sgd.kernels.load_by_old_name("sgd", 0.0)
-    assert probes.passes(sgd._kernel_matches)
 
 
 @pytest.mark.parametrize("container", DENSE)
@@ -74,7 +63,7 @@ def test_ridge_classifier(y):
 
 
 def test_ridge_centres_once_for_all_alphas(monkeypatch):
-    assert probes.passes(ridge._regressor_matches)
+    list(fit_by_rule(Ridge(), {"alpha": [1]}, TARGET))  # the self-check centres too
     centrings = count_calls(monkeypatch, ridge, "centre_for_ridge")
     assert len(list(fit_by_rule(Ridge(), {"alpha": [1, 2, 3]}, TARGET))) == 3
     assert len(centrings) == 1
@@ -117,7 +106,7 @@ def test_logistic_regression_with_weights_and_without_intercept():
 def test_one_lbfgs_run_serves_every_stopping_rule(monkeypatch):
     grid = {"max_iter": [0, 4, 100], "tol": [0, 1e-3, 10]}
     assert_all_shared(LogisticRegression(), grid)
-    runs = count_calls(monkeypatch, logistic, "minimise")
+    runs = count_calls(monkeypatch, logistic, "minimize")
     assert len(list(fit_by_rule(LogisticRegression(), grid))) == 9
     assert len(runs) == 1
 
@@ -167,48 +156,24 @@ def test_a_converged_fit_serves_larger_limits(estimator, monkeypatch):
     assert len(fits) == 2
 
 
-@pytest.mark.usefixtures("sgd_kernel")
 @pytest.mark.parametrize(("container", "y"), [("array", BINARY), ("sparse", NAMES)])
-def test_sgd_classifier_in_lockstep(container, y):
-    losses = ["hinge", "perceptron", "squared_hinge", "modified_huber", "log_loss"]
+def test_sgd_classifier(container, y):
     estimator = SGDClassifier(alpha=0.01, class_weight="balanced", random_state=0)
-    grid = {"loss": losses, "penalty": ["l2", "l1", "elasticnet", None]}
+    grid = {"penalty": ["l2", "elasticnet"], "early_stopping": [False, True], "max_iter": [3, 200]}
     assert_all_shared(estimator, grid, CONTAINERS[container], y, WEIGHTS)
 
 
-@pytest.mark.usefixtures("sgd_kernel")
-def test_sgd_regressor_in_lockstep():
-    grid = {
-        "loss": ["squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"],
-        "learning_rate": ["constant", "optimal", "invscaling", "adaptive"],
-        "max_iter": [3, 200],
-    }
-    assert_all_shared(SGDRegressor(alpha=0.1, penalty="elasticnet"), grid, X, TARGET)
+def test_an_invalid_sgd_candidate_fails_alone():
+    work = check(SGDClassifier(random_state=0), {"alpha": [0, 0.1, 1]})
+    assert (work.shared.total(), work.ordinary.total()) == (4, 2)
 
 
-@pytest.mark.usefixtures("sgd_kernel")
-def test_the_sgd_kernel_replaces_the_estimators_fits(monkeypatch):
-    fits = count_calls(monkeypatch, SGDClassifier, "fit")
-    grid = {"alpha": [0.01, 0.1, 1], "max_iter": [2, 50]}
-    assert len(list(fit_by_rule(SGDClassifier(random_state=0), grid))) == 6
-    assert not fits
-
-
-@pytest.mark.usefixtures("sgd_kernel")
-def test_sgd_settings_beyond_the_kernel():
-    grid = [{"average": [True], "alpha": [0.1, 1]}, {"early_stopping": [True]}, {"alpha": [0, 0.1, 1]}]
-    work = check(SGDClassifier(random_state=0), grid)
-    assert (work.shared.total(), work.ordinary.total()) == (10, 2)
-
-
-@pytest.mark.usefixtures("sgd_kernel")
 def test_sgd_that_overflows_still_fails():
     estimator = SGDRegressor(learning_rate="constant", penalty=None, random_state=0)
     work = check(estimator, {"eta0": [0.01, 1e300]}, X, TARGET)
     assert (work.shared.total(), work.ordinary.total()) == (2, 2)
 
 
-@pytest.mark.usefixtures("sgd_kernel")
 @pytest.mark.parametrize(
     ("estimator", "strength"),
     [
@@ -247,26 +212,47 @@ def test_bad_data_still_fails(estimator):
     check(estimator, grid, X, np.zeros(90))
 
 
-@pytest.mark.usefixtures("fresh_probes")
 @pytest.mark.parametrize(
-    ("estimator", "module", "private"),
+    ("estimator", "values", "y"),
     [
-        (Ridge(), ridge, "centre_for_ridge"),
-        (RidgeClassifier(), ridge, "ridge_classifier_data"),
-        (Lasso(0.01), descent, "centre_for_descent"),
-        (LogisticRegression(), logistic, "minimise"),
+        *((Ridge(solver=solver), {"alpha": 0.3, "tol": 0.01}, TARGET) for solver in ("auto", "svd", "lsqr")),
+        (RidgeClassifier(), {"alpha": 0.3}, NAMES),
+        (ElasticNet(0.01), {"alpha": 0.03, "l1_ratio": 0.3, "tol": 0.01}, TARGET),
+        *((LogisticRegression(), {"C": 0.3, "tol": 0.01, "l1_ratio": 0.0}, y) for y in (BINARY, NAMES)),
+        (LogisticRegression(class_weight={0: np.float64(0.3), 1: 0.7}), {"C": np.inf}, BINARY),
+        (LinearSVR(random_state=0), {"C": 0.3, "epsilon": 0.1}, TARGET),
+        (SGDRegressor(random_state=0), {"alpha": 0.03, "eta0": 0.03}, TARGET),
     ],
 )
-def test_a_failed_probe_means_ordinary_fits(estimator, module, private, monkeypatch):
-    monkeypatch.delattr(module, private)
-    work = check(estimator, {"tol": [0.01, 0.1]})
-    assert not work.shared
-    assert all("does not match" in reason for reason in work.declined)
+def test_numpy_floats_on_float32_data(estimator, values, y):
+    assert_numpy_floats_give_the_same_bits(estimator, values, y)
 
 
-@pytest.mark.usefixtures("fresh_probes")
-def test_an_sgd_kernel_that_differs_is_not_used(monkeypatch):
-    monkeypatch.setenv("FOLDWISE_KERNELS", "always")
-    monkeypatch.setattr("foldwise.families.linear_model.lockstep._SPARSE_INTERCEPT_RATE", 0.02)
-    assert_all_shared(SGDClassifier(random_state=0), {"alpha": [0.01, 0.1]}, CONTAINERS["sparse"])
-    assert not probes.passes(sgd._kernel_matches)
+@pytest.mark.parametrize(
+    ("shortcut", "estimator"),
+    [(ridge.RIDGE, Ridge()), (coordinate_descent.DESCENT, Lasso(0.01))],
+    ids=["ridge", "lasso"],
+)
+def test_self_checks_see_the_intercepts_last_bit(shortcut, estimator, monkeypatch):
+    intercept = Centred.intercept
+    monkeypatch.setattr(Centred, "intercept", lambda *arguments: one_ulp_up(intercept(*arguments)))
+    assert_self_check_fails(shortcut, monkeypatch, estimator, {"tol": [0.01, 0.1]})
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("return coefs @ coefs", "return np.nextafter(coefs @ coefs, np.inf)"),
+        ("np.add.reduce(self._losses)", "np.add.reduce(self._losses[::-1])"),
+        ("np.add.reduce(grad_pointwise)", "np.add.reduce(grad_pointwise[::-1])"),
+        ("grad_pointwise /= self.sw_sum", "grad_pointwise *= 1 / self.sw_sum"),
+        ("X_grad + strength * coefs", "fused_multiply_add(strength, coefs, X_grad)"),
+        (
+            "self._X @ coefs.reshape(-1, *self._per_feature)",
+            "self._X[:, ::-1] @ coefs.reshape(-1, *self._per_feature)[::-1]",
+        ),
+    ],
+)
+def test_the_self_check_sees_a_last_bit_in_the_objective(old, new, monkeypatch):
+    monkeypatch.setattr(logistic, "LogLoss", changed_module(log_loss, old, new).LogLoss)
+    assert_self_check_fails(logistic.LBFGS, monkeypatch, LogisticRegression(), {"tol": [0.01, 0.1]})

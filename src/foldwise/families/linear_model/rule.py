@@ -1,0 +1,91 @@
+"""What the linear rules have in common, and the two that need nothing more."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.linear_model import SGDClassifier, SGDRegressor
+from sklearn.svm import LinearSVC, LinearSVR
+
+from foldwise.families.max_iter import fit_until_converged, require_silence
+from foldwise.families.validation import NumpyRule, ValidatedFold, at_defaults
+from foldwise.rules import Blueprint, Fit, Fold, Needs
+
+FLOATS = (np.float64, np.float32)
+
+
+def validate_for_solver(blueprint: Blueprint, fold: Fold, dtype: Any = FLOATS) -> ValidatedFold:
+    """The data in the layout that the compiled solvers take, so that no fit converts it again."""
+    return ValidatedFold(blueprint.build(), fold, {"accept_sparse": "csr"}, accept_sparse="csr", dtype=dtype, order="C")
+
+
+class LinearRule(NumpyRule):
+    """The estimator's own fits, on data that is validated once: that can cost as much as a fit."""
+
+    shares = "validation; a converged fit serves larger max_iter"
+    free: tuple[str, ...] = ("max_iter",)
+    dtype: Any = FLOATS
+
+    def unread(self, blueprint: Blueprint) -> list[str]:
+        """The parameters that a first fit with these settings never reads."""
+        raise NotImplementedError
+
+    def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
+        return at_defaults(blueprint, self.unread(blueprint))
+
+    def needs_seed(self, blueprint: Blueprint) -> bool:
+        return "random_state" not in self.unread(blueprint)
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        require_silence(blueprint)
+        return blueprint.cls
+
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+        data = validate_for_solver(group[0], fold, self.dtype)
+        validated = replace(fold, X=data.X, y=data.y)
+
+        def fit(blueprint: Blueprint) -> tuple[Fit, Any]:
+            with config_context(skip_parameter_validation=True):
+                fitted = validated.fit(blueprint)
+            model, classes = fitted.estimator, fitted.classes
+            if classes is not None and blueprint.cls is not SGDClassifier:  # which makes text labels of its own accord
+                model.classes_ = classes = data.in_given_dtype(classes)
+            return Fit(lambda method, i: getattr(model, method)(data.query(i)), fitted.seconds, classes), model.n_iter_
+
+        return fit_until_converged(group, fit)
+
+
+class LinearSvmRule(LinearRule):
+    estimators = (LinearSVC, LinearSVR)
+    thread_safe = False  # liblinear has one random generator for the whole process
+    dtype = np.float64
+
+    def unread(self, blueprint: Blueprint) -> list[str]:
+        unread = [] if blueprint["fit_intercept"] else ["intercept_scaling"]
+        if blueprint.get("multi_class") == "crammer_singer":
+            unread += ["penalty", "loss", "dual"]
+        elif not blueprint["dual"] and blueprint.get("penalty", "l2") == "l2":
+            unread.append("random_state")
+        return unread
+
+
+class SgdRule(LinearRule):
+    estimators = (SGDClassifier, SGDRegressor)
+    thread_safe = True
+
+    def unread(self, blueprint: Blueprint) -> list[str]:
+        schedule, penalty = blueprint["learning_rate"], blueprint["penalty"]
+        is_read = {
+            "l1_ratio": penalty == "elasticnet",
+            "alpha": penalty is not None or schedule == "optimal",
+            "eta0": schedule != "optimal",
+            "power_t": schedule == "invscaling" or blueprint["power_t"] < 0,  # a negative one is warned of
+            "epsilon": blueprint["loss"] in ("huber", "epsilon_insensitive", "squared_epsilon_insensitive"),
+            "validation_fraction": blueprint["early_stopping"],
+            "n_iter_no_change": blueprint["tol"] is not None,
+            "random_state": blueprint["shuffle"] or blueprint["early_stopping"],
+            "warm_start": False,
+        }
+        return [name for name, read in is_read.items() if not read]
