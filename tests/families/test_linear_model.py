@@ -193,7 +193,7 @@ def test_convergence_warnings(estimator, strength):
         (Ridge(solver="svd"), {"tol": [0.1, 0.2], "max_iter": [5, None], "random_state": [0, 1]}),
         (Lasso(), {"warm_start": [True, False], "random_state": [0, 1]}),
         (LogisticRegression(), {"intercept_scaling": [1, 2], "random_state": [0, 1]}),
-        (LogisticRegression(penalty=None), {"C": [1, 2], "l1_ratio": [0.2, 0.7]}),
+        (LogisticRegression(), {"penalty": [None], "C": [1, 2], "l1_ratio": [0.2, 0.7]}),
         (LinearSVC(dual=False, fit_intercept=False), {"intercept_scaling": [1, 2], "random_state": [0, 1]}),
         (SGDClassifier(random_state=0), {"l1_ratio": [0.1, 0.9], "eta0": [0.1, 1], "epsilon": [0.1, 1]}),
     ],

@@ -104,7 +104,8 @@ def test_a_failed_self_check(name, self_check, reason, monkeypatch):
     shortcut = SHORTCUTS[name]
     monkeypatch.setenv("FOLDWISE_KERNELS", "never" if shortcut.kernel is None else "always")
     # It is never let through, so its kernel need not be compiled, nor its release be verified.
-    for field, value in dict(self_check=self_check, verdicts={}, kernel=None, releases=(), platforms=None).items():
+    changes = {"self_check": self_check, "verdicts": {}, "kernel": None, "releases": (), "platforms": None}
+    for field, value in changes.items():
         monkeypatch.setitem(vars(shortcut), field, value)
     works = (work_of(*each) for each in SEARCHES if shortcut in rule_of(each[0]).shortcuts)
     work = next((work for work in works if shortcut.verdicts), None)

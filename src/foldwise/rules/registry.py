@@ -86,7 +86,8 @@ class _UnavailableRule(Rule):
     """Takes the place of a rule that could not be imported, so that the reason reaches the user."""
 
     def __init__(self, cls: type, refusal: Refusal) -> None:
-        self.estimators, self.transforms, self._refusal = (cls,), not hasattr(cls, "predict"), refusal
+        self.estimators, self._refusal = (cls,), refusal
+        self.transforms = hasattr(cls, "transform") and not hasattr(cls, "predict")
 
     def group(self, blueprint: Blueprint) -> Hashable:
         raise Decline(self._refusal)
