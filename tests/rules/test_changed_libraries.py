@@ -19,7 +19,7 @@ from solver_checks import BINARY, TARGET, X
 from xgboost import XGBClassifier
 
 from foldwise import GridSearchCV
-from foldwise.compat.scorers import recipe_of
+from foldwise.compat.scorers import scorer_spec
 from foldwise.rules import registry, rule_for
 from foldwise.testing import assert_same_results, check_rule
 
@@ -151,5 +151,5 @@ def test_a_scorer_whose_parts_have_moved_is_called_as_it_is(monkeypatch):
     scorer = make_scorer(accuracy_score)
     monkeypatch.delattr(type(scorer).__base__, "_get_pos_label")
     monkeypatch.setattr(type(scorer), "_score", lambda _, __, model, X, y: accuracy_score(y, model.predict(X)))
-    assert recipe_of(scorer) is None
+    assert scorer_spec(scorer) is None
     check_rule(svm.SVC(), {"C": [1, 2]}, X, BINARY, scoring=scorer, error_score="raise")
