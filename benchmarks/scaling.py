@@ -40,7 +40,7 @@ from foldwise.execution.executors import pool
 from foldwise.execution.runner import Runner
 from foldwise.execution.task import Collector
 from foldwise.planning import make_plan
-from foldwise.search.config import read_inputs
+from foldwise.search.config import SearchConfig
 
 FOREST = RandomForestClassifier(random_state=0)
 SEARCHES = {
@@ -125,7 +125,7 @@ def peak_bytes(command):
 
 def estimate(scale):
     X, y = table(int(1500 * scale))
-    job = read_inputs(GridSearchCV(FOREST, LARGE_SPACE), X, y, {}).job
+    job = SearchConfig.of(GridSearchCV(FOREST, LARGE_SPACE), X, y, {}).job
     plan = make_plan(job, list(ParameterGrid(LARGE_SPACE)))
     batch, runner = Batch(plan, [Split(*rows) for rows in KFold().split(X)], seed=0), Runner(job, 2**30)
     ladders = plan.submodel_groups()

@@ -17,13 +17,13 @@ from foldwise.execution import Task
 from foldwise.execution import scheduler as schedule
 from foldwise.execution.scheduler import Pace, Schedule
 from foldwise.planning import make_plan
-from foldwise.search.config import read_inputs
+from foldwise.search.config import SearchConfig
 
 PIPELINE = Pipeline([("prelude", Prelude()), ("actor", Actor())])
 
 
 def plan_of(estimator, space):
-    job = read_inputs(GridSearchCV(estimator, space, cv=2), X, y, {}).job
+    job = SearchConfig.of(GridSearchCV(estimator, space, cv=2), X, y, {}).job
     return make_plan(job, list(ParameterGrid(space)))
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 from score_tables import grid_table, line_table, numbered
 
-from foldwise.reporting import Failure, FitWarning, Report
+from foldwise.reporting import Failure, RepeatedWarning, Report
 
 VALUES, PEAK = [0.1, 1, 10], [0.7, 0.9, 0.8]
 
@@ -65,7 +65,10 @@ def test_many_causes_stay_a_few_findings():
 
 
 def test_a_loser_that_did_not_converge_is_only_a_note():
-    warnings = [FitWarning("ConvergenceWarning", "lbfgs", 5, (2,)), FitWarning("FutureWarning", "old", 15, (1,))]
+    warnings = [
+        RepeatedWarning("ConvergenceWarning", "lbfgs", 5, (2,)),
+        RepeatedWarning("FutureWarning", "old", 15, (1,)),
+    ]
     report = Report(line_table("C", VALUES, PEAK, warnings=warnings))
     assert report.alarms == []
     assert any(finding.startswith("1 of 3 candidates (C=10) did not converge") for finding in report.findings)

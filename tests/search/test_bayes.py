@@ -108,7 +108,9 @@ def test_each_dict_of_a_list_gets_the_ladder_of_its_own_last_step():
 
 def test_a_ladder_spreads_its_rungs_over_all_free_parameters():
     space = Space({"k": stats.randint(0, 600), "w": ["a", "b"], "p": [1, 2]}, np.random.RandomState(0))
-    rungs = [space.params_at(point) for point in space.ladder(Point(0, {"k": 0, "w": 0, "p": 1}), ["k", "w"], 12)]
+    rungs = [
+        space.params_at(point) for point in space.submodel_points(Point(0, {"k": 0, "w": 0, "p": 1}), ["k", "w"], 12)
+    ]
     assert sorted((each["k"] // 100, each["w"], each["p"]) for each in rungs) == [
         (k, w, 2) for k in range(6) for w in "ab"
     ]

@@ -290,3 +290,16 @@ def test_train_scores_are_taken_on_the_very_rows_that_were_fitted(estimator, gri
     """scikit-learn sets a table's distances to itself to exactly zero, but not those to its copy."""
     table = np.random.default_rng(0).normal(3, size=(60, 9))
     check_rule(estimator, grid, container(table[:, 1:]), table[:, 0], scoring=scoring, return_train_score=True)
+
+
+def test_an_infinite_mean_wins_neither_in_the_search_nor_in_its_report():
+    search = GridSearchCV(Constant(), {"value": [np.inf, -1.0, -2.0]}).fit(X, y)
+    assert search.cv_results_["rank_test_score"].tolist() == [3, 1, 2]
+    assert search.best_index_ == search.report().best_index == 1
+
+
+def test_a_score_equal_to_error_score_is_no_failure_beside_another_metrics():
+    scoring = {"own": lambda model, X, y: model.value, "broken": lambda model, X, y: 1 / model.value}
+    search = GridSearchCV(Constant(), {"value": [0.0, -1.0]}, scoring=scoring, refit="own", error_score=0).fit(X, y)
+    assert {failure.metrics for failure in search.failures_} == {("broken",)}
+    assert search.best_index_ == search.report().best_index == 0

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from adaptive_checks import run_out_of_time
 from sklearn import model_selection
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_diabetes, load_iris
@@ -106,13 +107,10 @@ def test_it_stops_at_the_limit_on_candidates(monkeypatch):
         assert widened({"C": [0.1, 1.0]}, 3).record_["widened"] == 1
 
 
-def test_it_stops_when_the_time_is_out():
-    class Spent(GridSearchCV):
-        def _widen(self, evaluation):
-            evaluation.evaluator.out_of_time = True
-            super()._widen(evaluation)
-
-    assert Spent(Peak(), {"C": [0.1, 1.0]}, widen=3).fit(X, y).record_["widened"] == 0
+def test_it_stops_when_the_time_is_out(monkeypatch):
+    run_out_of_time(monkeypatch, 9)
+    with pytest.warns(UserWarning, match="time_budget"):
+        assert widened({"C": [0.1, 1.0]}, 3, cv=5, time_budget=60).record_["widened"] == 0
 
 
 def test_the_refit_rule_chooses_from_the_widened_grid():

@@ -23,6 +23,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import ExtraTreeRegressor
 
 from foldwise import GridSearchCV, RandomizedSearchCV, load_search
+from foldwise.execution import FitFailure, FitResult
 from foldwise.search.results.stored import is_reusable
 from foldwise.testing import assert_same_results
 
@@ -79,19 +80,19 @@ def test_failures_and_warnings_come_back(store):
 
 
 @pytest.mark.parametrize(
-    ("stage", "message", "limit", "reusable"),
+    ("stage", "cause", "limit", "reusable"),
     [
         ("timeout", "", 1, True),
         ("timeout", "", 2, False),
         ("timeout", "", None, False),
         ("crash", "SIGSEGV", None, True),
         ("crash", "SIGKILL", None, False),
-        ("fit", "ModuleNotFoundError: No module named 'extra'", None, False),
-        ("fit", "_ArrayMemoryError: 3 GB", None, False),
+        ("fit", "ModuleNotFoundError", None, False),
+        ("fit", "_ArrayMemoryError", None, False),
     ],
 )
-def test_which_failures_are_tried_again(stage, message, limit, reusable):
-    assert is_reusable({"faults": [[stage, message, "", ""]], "fit_timeout": 1.0}, limit) == reusable
+def test_which_failures_are_tried_again(stage, cause, limit, reusable):
+    assert is_reusable(FitResult(failures=(FitFailure(stage, "", "", cause=cause),)), 1.0, limit) == reusable
 
 
 def scaled_by(factor):

@@ -1,7 +1,6 @@
 """A fitted search, scikit-learn's or ours, as a ScoreTable."""
 
-from collections.abc import Mapping
-from copy import copy
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,22 +12,26 @@ from sklearn.pipeline import Pipeline
 from foldwise.analysis.folds import Folds
 from foldwise.analysis.metrics import Metric
 from foldwise.analysis.ranges import owner_of
-from foldwise.analysis.table import Failure, FitWarning, Halving, ScoreTable
+from foldwise.analysis.table import Failure, Halving, ScoreTable
+from foldwise.compat.search import BaseSearchCV
 from foldwise.utils.identity import is_estimator
 
 _MEAN = "mean_test_"
 
 
-def read_search(search: Any, metric: str | None = None, n_samples: int | None = None) -> ScoreTable:
-    """All that a fitted search knows about its scores. See `Report.from_search`."""
-    search = _with_all_rounds(search)
-    results = _results_of(search)
+def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int | None = None) -> ScoreTable:
+    """Read the public attributes, which a `StoredSearch` has too. See `Report.from_search`."""
+    results, best_index = _results_of(search)
     metrics = _metrics_of(search)
-    main = _main_key(search, list(metrics))
-    key = main if metric is None else _checked_key(metric, list(metrics))
+    named = metric_named_by(search.refit)
+    main = named if named in metrics else next(iter(metrics))
+    if (key := main if metric is None else metric) not in metrics:
+        raise ValueError(f"The search has no scores for metric={metric!r}. Choose one of {list(metrics)}.")
     record = getattr(search, "record_", None) or _record_of(search)
-    has_chosen = key == main and hasattr(search, "best_index_")
-    scores = _real_scores(search, key, metrics[key])
+    chosen = best_index if key == main else None
+    is_halving, has_rule = "iter" in results, record.get("refit_is_callable", callable(search.refit))
+    scores, failures = _scores_and_failures(search, results, key, metrics[key])
+    others = {each: _scores_and_failures(search, results, name, each) for name, each in metrics.items() if name != key}
     return ScoreTable(
         params=results["params"],
         scores=scores,
@@ -37,37 +40,34 @@ def read_search(search: Any, metric: str | None = None, n_samples: int | None = 
         estimator=search.estimator,
         spaces=getattr(search, "param_grid", None) or getattr(search, "param_distributions", ()),
         method=record.get("method", "grid"),
-        chosen=int(search.best_index_) if has_chosen else None,
-        chosen_by_rule=has_chosen and callable(search.refit) and "iter" not in results,
+        chosen=chosen,
+        chosen_by_rule=chosen is not None and has_rule and not is_halving,
         widened=record.get("widened", 0),
-        halving=_halving_of(search),
+        halving=Halving(results["iter"], results["n_resources"], search.resource) if is_halving else None,
         dropped=record.get("dropped", ()),
         unfinished=record.get("unfinished", ()),
-        failures=_failures_of(search, key) + _infinite_scores(scores),
-        warnings=[
-            FitWarning(each.category, each.message, each.count, tuple(each.candidates))
-            for each in getattr(search, "warnings_", ())
-        ],
+        failures=failures + _infinite_scores(scores),
+        warnings=getattr(search, "warnings_", ()),
         train_scores=results.get(f"mean_train_{key}"),
         fit_seconds=results.get("mean_fit_time"),
-        other_metrics={other: results[_MEAN + name] for name, other in metrics.items() if name != key},
-        other_failures=_other_failures(search, key, metrics),
+        other_metrics={each: results[_MEAN + name] for name, each in metrics.items() if name != key},
+        other_failures={each: lost for each, found in others.items() if (lost := _lost_beside(scores, *found))},
         n_features=_feature_counts(search),
         record=record,
     )
 
 
-def _with_all_rounds(search: Any) -> Any:
-    """From scikit-learn 1.10 on, a halving search's `cv_results_` holds only the last round."""
-    if not hasattr(search, "all_cv_results_"):
-        return search
-    whole = copy(search)
-    whole.cv_results_ = search.all_cv_results_
-    whole.best_index_ += len(whole.cv_results_["params"]) - len(search.cv_results_["params"])
-    return whole
+def metric_named_by(refit: Any) -> str | None:
+    return refit if isinstance(refit, str) else getattr(refit, "metric", None)
 
 
-def _results_of(search: Any) -> Mapping[str, Any]:
+def metric_keys(cv_results: Mapping[str, Any]) -> list[str]:
+    """The metrics' names in `cv_results_`. A lone metric is "score"."""
+    return [column.removeprefix(_MEAN) for column in cv_results if column.startswith(_MEAN)]
+
+
+def _results_of(search: BaseSearchCV) -> tuple[Mapping[str, Any], int | None]:
+    """The whole table and the winner's row. From scikit-learn 1.10, halving's `cv_results_` is only its end."""
     if not hasattr(search, "estimator") or not hasattr(search, "refit"):
         raise TypeError(
             f"A report needs a fitted search such as GridSearchCV, got a {type(search).__name__}. "
@@ -75,13 +75,14 @@ def _results_of(search: Any) -> Mapping[str, Any]:
         )
     if not hasattr(search, "cv_results_"):
         raise NotFittedError(f"This {type(search).__name__} has no results yet. Call fit before asking for a report.")
-    return search.cv_results_
+    results = getattr(search, "all_cv_results_", search.cv_results_)
+    n_earlier = len(results["params"]) - len(search.cv_results_["params"])
+    return results, int(search.best_index_) + n_earlier if hasattr(search, "best_index_") else None
 
 
-def _metrics_of(search: Any) -> dict[str, Metric]:
+def _metrics_of(search: BaseSearchCV) -> dict[str, Metric]:
     """Each metric by its name in `cv_results_`."""
-    keys = [name.removeprefix(_MEAN) for name in search.cv_results_ if name.startswith(_MEAN)]
-    scoring, model = search.scoring, _typical_model(search)
+    keys, scoring, model = metric_keys(search.cv_results_), search.scoring, _typical_model(search)
     if isinstance(scoring, Mapping):
         return _told_apart({key: Metric.of(scoring[key], model) for key in keys})
     if keys == ["score"]:
@@ -98,7 +99,7 @@ def _told_apart(metrics: dict[str, Metric]) -> dict[str, Metric]:
     }
 
 
-def _typical_model(search: Any) -> Any:
+def _typical_model(search: BaseSearchCV) -> Any:
     """The estimator whose `score` was used. A grid may have replaced a pipeline's last step."""
     if not isinstance(search.estimator, Pipeline):
         return search.estimator
@@ -106,84 +107,53 @@ def _typical_model(search: Any) -> Any:
     return search.cv_results_["params"][getattr(search, "best_index_", 0)].get(name, step)
 
 
-def _main_key(search: Any, keys: list[str]) -> str:
-    named = search.refit if isinstance(search.refit, str) else getattr(search.refit, "metric", None)
-    return named if named in keys else keys[0]
-
-
-def _checked_key(metric: str, keys: list[str]) -> str:
-    if metric not in keys:
-        raise ValueError(f"The search has no scores for metric={metric!r}. Choose one of {keys}.")
-    return metric
-
-
-def _real_scores(search: Any, key: str, metric: Metric) -> np.ndarray:
-    """The split scores, with NaN wherever a numeric `error_score` stands in for one."""
-    results = search.cv_results_
-    columns = [results[f"split{fold}_test_{key}"] for fold in range(search.n_splits_)]
-    scores = np.column_stack(columns).astype(float)
-    if hasattr(search, "failures_"):
-        for failure in _failures_of(search, key):
-            scores[failure.candidate, failure.fold] = np.nan
-    elif not isinstance(getattr(search, "error_score", "raise"), str):
+def _scores_and_failures(
+    search: BaseSearchCV, results: Mapping[str, Any], key: str, metric: Metric
+) -> tuple[np.ndarray, list[Failure]]:
+    """One metric's split scores, with NaN wherever a numeric `error_score` stands in, and the known reasons."""
+    scores = np.column_stack([results[f"split{fold}_test_{key}"] for fold in range(search.n_splits_)]).astype(float)
+    failures = [each for each in getattr(search, "failures_", ()) if each.metrics is None or key in each.metrics]
+    for failure in failures:
+        scores[failure.candidate, failure.fold] = np.nan
+    if not hasattr(search, "failures_") and not isinstance(getattr(search, "error_score", "raise"), str):
         # scikit-learn keeps no list of failures. A score that a model could really earn, such as an
         # F1 of 0, counts as one only if the candidate was never scored at all.
         could_be_earned = not metric.is_loss and search.error_score >= 0
         never_scored = np.asarray(results["mean_score_time"])[:, None] == 0
         scores[(scores == search.error_score) & (never_scored | (not could_be_earned))] = np.nan
-    return scores
-
-
-def _failures_of(search: Any, key: str) -> list[Failure]:
-    """The failures that cost this metric a score. Another metric's scorer may fail on its own."""
-
-    def lacks_score(failure: Any) -> bool:
-        score = search.cv_results_[f"split{failure.fold}_test_{key}"][failure.candidate]
-        return failure.stage != "score" or np.isnan(score) or score == search.error_score
-
-    return [
-        Failure(each.candidate, each.message, each.fold, each.stage, each.step)
-        for each in getattr(search, "failures_", ())
-        if lacks_score(each)
-    ]
+    return scores, failures
 
 
 def _infinite_scores(scores: np.ndarray) -> list[Failure]:
     cells = np.argwhere(np.isinf(scores)).tolist()
-    return [Failure(row, f"The score is {scores[row, fold]}.", fold, "score") for row, fold in cells]
+    return [Failure(row, f"The score is {scores[row, fold]}.", fold=fold, stage="score") for row, fold in cells]
 
 
-def _other_failures(search: Any, key: str, metrics: Mapping[str, Metric]) -> dict[Metric, list[Failure]]:
-    """For each further metric, the folds on which it lacks a score that the main one has."""
-    is_scored = np.isfinite(_real_scores(search, key, metrics[key]))
-    found = {}
-    for name, metric in metrics.items():
-        if cells := np.argwhere(is_scored & np.isnan(_real_scores(search, name, metric))).tolist():
-            known = {(each.candidate, each.fold): each for each in _failures_of(search, name)}
-            found[metric] = [known.get((row, fold), Failure(row, "", fold, "score")) for row, fold in cells]
-    return found
+def _lost_beside(main_scores: np.ndarray, scores: np.ndarray, failures: list[Failure]) -> list[Failure]:
+    """The folds on which a further metric lacks a score that the main one has."""
+    known = {(each.candidate, each.fold): each for each in failures}
+    cells = np.argwhere(np.isfinite(main_scores) & np.isnan(scores)).tolist()
+    return [known.get((row, fold), Failure(row, "", fold=fold, stage="score")) for row, fold in cells]
 
 
-def _folds_of(search: Any, n_samples: int | None) -> Folds:
+def _folds_of(search: BaseSearchCV, n_samples: int | None) -> Folds:
     if hasattr(search, "splits_"):
         return Folds.from_splits(search.splits_)
     return Folds.from_splitter(search.cv, search.n_splits_, n_samples)
 
 
-def _halving_of(search: Any) -> Halving | None:
-    results = search.cv_results_
-    return Halving(results["iter"], results["n_resources"], search.resource) if "iter" in results else None
-
-
-def _feature_counts(search: Any) -> dict[str, int]:
+def _feature_counts(search: BaseSearchCV) -> dict[str, int]:
     fitted = getattr(search, "best_estimator_", None)
-    if not is_estimator(fitted):
-        return {}
-    owners = {name.rpartition("__")[0]: owner_of(name, fitted, {}) for name in search.best_params_}
+    return feature_counts(fitted, search.best_params_) if is_estimator(fitted) else {}
+
+
+def feature_counts(fitted: Any, parameters: Iterable[str]) -> dict[str, int]:
+    """How many features the steps that own these parameters have seen."""
+    owners = {name.rpartition("__")[0]: owner_of(name, fitted, {}) for name in parameters}
     return {step: owner.n_features_in_ for step, owner in owners.items() if hasattr(owner, "n_features_in_")}
 
 
-def _record_of(search: Any) -> dict[str, Any]:
+def _record_of(search: BaseSearchCV) -> dict[str, Any]:
     """As much of a record as one of scikit-learn's searches can give."""
     cv = search.cv
     return {
@@ -196,7 +166,7 @@ def _record_of(search: Any) -> dict[str, Any]:
     }
 
 
-def _method_of(search: Any) -> str:
+def _method_of(search: BaseSearchCV) -> str:
     if "iter" in search.cv_results_:
         return "halving"
     if hasattr(search, "param_grid"):

@@ -14,20 +14,25 @@ from foldwise.analysis.metrics import Metric
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Failure:
-    """Why a candidate has no score on a fold."""
+    """One candidate's failure on one fold."""
 
-    candidate: int
-    message: str
+    candidate: int = field(kw_only=False)
+    params: Mapping[str, Any] = field(default_factory=dict)
     fold: int = 0
     stage: str = "fit"
-    step: str | None = None
+    """Or "score", "crash" or "timeout"."""
+    step: str = ""
+    message: str = field(kw_only=False)
+    details: str = field(default="", repr=False)
+    metrics: tuple[str, ...] | None = field(default=None, repr=False)
+    """Those left without a test score on that fold, as `cv_results_` names them. None stands for all."""
 
 
 @dataclass(frozen=True)
-class FitWarning:
-    """A warning that fits raised."""
+class RepeatedWarning:
+    """A warning, and the fits that raised it."""
 
     category: str
     message: str
@@ -81,7 +86,7 @@ class ScoreTable:
         candidate that lacks a score counts as failed.
     failures : sequence of Failure
         A candidate named here counts as failed, whatever its scores.
-    warnings : sequence of FitWarning
+    warnings : sequence of RepeatedWarning
     train_scores, fit_seconds : array-like of shape (n_candidates,), optional
         Means over the folds.
     other_metrics : mapping of Metric to array-like of shape (n_candidates,)
@@ -112,7 +117,7 @@ class ScoreTable:
     dropped: Sequence[int] = ()
     unfinished: Sequence[int] = ()
     failures: Sequence[Failure] = ()
-    warnings: Sequence[FitWarning] = ()
+    warnings: Sequence[RepeatedWarning] = ()
     train_scores: np.ndarray | None = None
     fit_seconds: np.ndarray | None = None
     other_metrics: Mapping[Metric, np.ndarray] = field(default_factory=dict)

@@ -4,29 +4,30 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_consistent_length, indexable
 
 from foldwise.analysis import bootstrap
 from foldwise.analysis.metrics import Metric
 from foldwise.analysis.overlap import leaked_share
-from foldwise.assessment.looks import count_look
 from foldwise.assessment.plain_fits import fit_safely
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.rescoring import HeldOut, Rescorer
-from foldwise.assessment.training_row_hashes import OwnRows
+from foldwise.assessment.row_hashes import RowHashes
 from foldwise.compat.mlflow import unlogged
 from foldwise.reporting import words
-from foldwise.store import fingerprint
+from foldwise.store import Store, fingerprint
 
 _LARGELY = 0.5
 _RESAMPLES, _FEWEST_RESAMPLES = 1000, 200
 _RESAMPLED_ROWS = 20_000_000
 _FEW_GROUPS = 10
+_WHAT_MAKES_A_SEARCH = ("method", "estimator", "space", "scoring", "refit", "data", "n_candidates")
 
 Ends = tuple[float, float]
 
@@ -95,24 +96,49 @@ class Assessment:
         return "This is the first look at these rows. Change the search now, and they stop being a test set."
 
 
+@dataclass(frozen=True)
+class Winner:
+    """What an assessment needs to know of a fitted search."""
+
+    model: Any
+    untuned: Any
+    refit_metric: RefitMetric
+    training_rows: RowHashes | None
+    record: Mapping[str, Any]
+    looks: dict[str, list[str]]
+    """For each test set, the search that took each look at it. Assessing adds to it."""
+    store: str | PathLike[str] | None
+
+    def count_look(self, test_set: str) -> tuple[int, int]:
+        """Add a look. Return how many there have been at this test set, and by how many different searches."""
+        this = fingerprint([self.record.get(part) for part in _WHAT_MAKES_A_SEARCH], self.record["choice"]["params"])
+        remembered, stored = self.looks.setdefault(test_set, []), []
+        remembered.append(this)
+        if self.store is not None and Path(self.store).expanduser().is_file():
+            with Store(self.store) as store:
+                stored = store.add_look(test_set, this)
+        elif self.store is not None:
+            message = f"The store {self.store} is not there, so only this search's own looks are counted."
+            warnings.warn(message, stacklevel=4)
+        return max(len(remembered), len(stored)), len({*remembered, *stored})
+
+
 def assess(
-    search: Any, X: Any, y: Any, train: Any, sample_weight: Any, groups: Any, n_resamples: int | None, seed: int
+    winner: Winner, X: Any, y: Any, train: Any, sample_weight: Any, groups: Any, n_resamples: int | None, seed: int
 ) -> Assessment:
-    """See `SharedSearch.assess`."""
-    if not hasattr(search, "best_estimator_"):
-        raise NotFittedError("There is no fitted winner to assess. Call `fit` first, with `refit` on, or `refit_best`.")
+    """See `GridSearchCV.assess`."""
     _check_options(train, n_resamples)
     X, y, sample_weight, groups = indexable(X, y, sample_weight, groups)
     test = HeldOut(X, y, {} if sample_weight is None else {"sample_weight": sample_weight})
-    decider, rows = RefitMetric.of(search, "assess"), OwnRows.of(X, y)
-    cautions = list(_check_for_leak(getattr(search, "_own_rows", None), rows))
-    models = [search.best_estimator_, *([] if train is None else [_untuned(search.estimator, *train)])]
-    scorers = [Rescorer(model, decider, test) for model in models]
-    metric = decider.metric_of(search.best_estimator_)
-    resampled = _resample(scorers, _draws(search, test, groups), n_resamples or _affordable(scorers, test), seed)
+    rows = RowHashes.of(X, y)
+    cautions = list(_check_for_leak(winner.training_rows, rows))
+    models = [winner.model, *([] if train is None else [_untuned(winner.untuned, *train)])]
+    scorers = [Rescorer(model, winner.refit_metric, test) for model in models]
+    metric = winner.refit_metric.metric_of(winner.model)
+    resampled = _resample(scorers, _draws(winner.model, test, groups), n_resamples or _affordable(scorers, test), seed)
     n_units = len(test) if groups is None else len(np.unique(groups))
     interval = _interval(scorers[0].score, resampled[0], metric, n_units)
-    looks, n_searches = count_look(search, rows.content if rows else fingerprint(X, y))
+    looks, n_searches = winner.count_look(rows.content if rows else fingerprint(X, y))
     final = Assessment(
         score=scorers[0].score,
         interval=interval,
@@ -139,7 +165,7 @@ def _check_options(train: Any, n_resamples: int | None) -> None:
         raise ValueError(f"n_resamples must be a whole number above 1, such as 1000, got {n_resamples!r}.")
 
 
-def _check_for_leak(own: OwnRows | None, test: OwnRows | None) -> Iterator[str]:
+def _check_for_leak(own: RowHashes | None, test: RowHashes | None) -> Iterator[str]:
     n_matching, n_compared = own.compare(test) if own and test else (0, 0)
     if not own or not test or not n_compared:
         yield "These rows could not be compared with the search's own. Make sure that it never saw them."
@@ -179,13 +205,13 @@ def _affordable(scorers: Sequence[Rescorer], test: HeldOut) -> int:
     return int(np.clip(_RESAMPLED_ROWS // len(test), _FEWEST_RESAMPLES, _RESAMPLES))
 
 
-def _draws(search: Any, test: HeldOut, groups: Any) -> Iterator[bootstrap.Draw]:
+def _draws(model: Any, test: HeldOut, groups: Any) -> Iterator[bootstrap.Draw]:
     """The ways to resample, best first."""
     if groups is not None:
         yield bootstrap.draw_groups(np.asarray(groups))
         return
     yield bootstrap.draw_rows(len(test))
-    if is_classifier(search.best_estimator_) and np.ndim(test.y) == 1:
+    if is_classifier(model) and np.ndim(test.y) == 1:
         yield bootstrap.draw_within_classes(np.asarray(test.y))
 
 

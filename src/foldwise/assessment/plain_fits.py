@@ -1,18 +1,15 @@
-"""Ordinary fits outside the engine: the refit, a baseline, an outer fold."""
+"""Ordinary fits outside the engine: the refit, a baseline, one fold."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from sklearn.base import clone
+import numpy as np
 
+from foldwise.compat.search import take_params
+from foldwise.execution.slicing import pairwise_part, rows_of
+from foldwise.planning import Job
+from foldwise.rules import Blueprint
 from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, may_write_to_input
-
-
-def configured(estimator: Any, params: Mapping[str, Any]) -> Any:
-    """An unfitted copy of the estimator with a candidate's parameters."""
-    model = clone(estimator)
-    model.set_params(**clone(params, safe=False))
-    return model
 
 
 def may_write(estimator: Any) -> bool:
@@ -24,3 +21,10 @@ def fit_safely(estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any]) ->
     writes = may_write(estimator)
     data = [copy_if_needed(part, writes) for part in (X, y) if part is not None]
     estimator.fit(*data, **copy_params_if_needed(fit_params, writes))
+
+
+def fit_on_rows(job: Job, params: Mapping[str, Any], rows: np.ndarray) -> Any:
+    """One candidate, fitted on some of the job's rows."""
+    model = Blueprint.of(job.estimator).build(**params)
+    fit_safely(model, *rows_of(job, rows, rows, pairwise_part(model)), take_params(job.X, job.fit_params, rows))
+    return model

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldwise.analysis.metrics import Metric
+from foldwise.analysis.reading import metric_named_by
 from foldwise.scoring import SINGLE, as_numbers
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_params_if_needed
-
-
-def metric_named_by(refit: Any) -> str | None:
-    return refit if isinstance(refit, str) else getattr(refit, "metric", None)
 
 
 def deciding_metric(refit: Any, names: list[str], caller: str) -> str:
@@ -37,14 +34,12 @@ class RefitMetric:
     """As the user gave it: a name says more than the scorer made from it."""
 
     @classmethod
-    def of(cls, search: Any, caller: str) -> "RefitMetric":
-        if not search.multimetric_:
-            return cls(SINGLE, search.scorer_, search.scoring)
-        names = [key.removeprefix("rank_test_") for key in search.cv_results_ if key.startswith("rank_test_")]
-        name = deciding_metric(search.refit, names, caller)
-        if not isinstance(search.scorer_, dict):
-            return cls(name, search.scorer_, search.scoring)
-        return cls(name, search.scorer_[name], search.scoring[name] if isinstance(search.scoring, dict) else name)
+    def among(cls, names: list[str], scorers: Any, scoring: Any, refit: Any, caller: str) -> "RefitMetric":
+        """In a search with several metrics. `scorers` is a dict, or one callable that answers for all."""
+        name = deciding_metric(refit, names, caller)
+        if not isinstance(scorers, dict):
+            return cls(name, scorers, scoring)
+        return cls(name, scorers[name], scoring[name] if isinstance(scoring, dict) else name)
 
     @property
     def key(self) -> str:

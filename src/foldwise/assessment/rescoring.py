@@ -36,12 +36,12 @@ class HeldOut:
 class Rescorer:
     """Predicts once. Only a scorer that looks inside the model makes it predict for each resample."""
 
-    def __init__(self, model: Any, decider: RefitMetric, test: HeldOut) -> None:
-        self._model, self._decider, self._test = model, decider, test
+    def __init__(self, model: Any, refit_metric: RefitMetric, test: HeldOut) -> None:
+        self._model, self._refit_metric, self._test = model, refit_metric, test
         self._blueprint = Blueprint.of(_last_step(model))
         self._predict = cache(lambda method: getattr(model, method)(copy_if_needed(test.X, may_write(model))))
         self._classes = getattr(model, "classes_", None)
-        self._reads_rows = not (scorer_spec(decider.scorer) or calls_own_score(decider.scorer))
+        self._reads_rows = not (scorer_spec(refit_metric.scorer) or calls_own_score(refit_metric.scorer))
         self._workspace = Workspace(Needs(None), 1, MemoryAccount(0))
         self.predicts_once = True
         try:
@@ -49,7 +49,7 @@ class Rescorer:
         except NeedsRealEstimator:
             self.predicts_once = False
         if not self.predicts_once:  # outside the handler, so that the scorer's own error stands alone
-            self.score = decider.score(model, test.X, test.y, test.params)
+            self.score = refit_metric.score(model, test.X, test.y, test.params)
 
     def on_each(self, resamples: Iterable[np.ndarray]) -> np.ndarray:
         """The score of each resample. NaN where it has none, as when a class is missing from it."""
@@ -60,7 +60,7 @@ class Rescorer:
         try:
             if self.predicts_once:
                 return self._score_predictions(rows)
-            return self._decider.score(self._model, take_rows(self._test.X, rows), *self._answers(rows))
+            return self._refit_metric.score(self._model, take_rows(self._test.X, rows), *self._answers(rows))
         except (NeedsRealEstimator, ValueError, ArithmeticError):
             return math.nan
 
@@ -73,8 +73,8 @@ class Rescorer:
         # Without an estimator in the fit, nothing asks for the fold.
         model = FittedCandidate(self._blueprint, Fit(respond, 0.0, self._classes), cast(Fold, None), is_whole=False)
         X = take_rows(self._test.X, rows) if self._reads_rows else rows
-        return self._decider.pick(
-            FoldScorer(self._decider.scorer, X, *self._answers(rows), 0, self._workspace).score(model)
+        return self._refit_metric.pick(
+            FoldScorer(self._refit_metric.scorer, X, *self._answers(rows), 0, self._workspace).score(model)
         )
 
     def _answers(self, rows: np.ndarray) -> tuple[Any, Mapping[str, Any]]:

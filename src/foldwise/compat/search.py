@@ -1,12 +1,17 @@
 """The private parts of scikit-learn's searches that a drop-in must share with them.
 
-The search classes also inherit `_get_scorers`, `_get_routed_params_for_fit`, `_check_input_parameters`,
-`_run_search`, `_format_results`, `_select_best_index`, `_check_refit_for_multimetric` and
-`_init_callback_context`. The tests run scikit-learn's own search tests to check all of these.
+The search classes also inherit `_check_input_parameters`, `_run_search`, `_select_best_index`,
+`_check_refit_for_multimetric` and `_init_callback_context`. The tests run scikit-learn's own search
+tests to check all of these.
 """
+
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
 
 from sklearn.base import _fit_context as fit_context
 from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._split import _CVIterableWrapper as ListOfSplits
 from sklearn.model_selection._validation import _warn_or_raise_about_fit_failures as announce_fit_failures
 from sklearn.utils import _safe_indexing as take_rows
 from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
@@ -18,6 +23,7 @@ __all__ = [
     "BaseSearchCV",
     "Interval",
     "InvalidParameterError",
+    "ListOfSplits",
     "StrOptions",
     "announce_fit_failures",
     "count_rows",
@@ -26,3 +32,21 @@ __all__ = [
     "take_rows",
     "take_split",
 ]
+
+
+def scorer_of(search: BaseSearchCV) -> Any:
+    return search._get_scorers()[0]
+
+
+def route_params(search: BaseSearchCV, params: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+    """Divide the keyword arguments of `fit` among the estimator, the scorer and the splitter."""
+    routed = search._get_routed_params_for_fit(params)
+    return dict(routed.estimator.fit), dict(routed.scorer.score), dict(routed.splitter.split)
+
+
+def format_results(
+    params: list[Any], n_splits: int, fits: Sequence[Any], extra_columns: Mapping[str, Any], train_scores: bool
+) -> dict[str, Any]:
+    """`cv_results_`. The method that makes it reads one option of its search, and nothing else."""
+    options = SimpleNamespace(return_train_score=train_scores)
+    return BaseSearchCV._format_results(options, params, n_splits, fits, extra_columns)

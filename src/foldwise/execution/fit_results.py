@@ -15,10 +15,13 @@ class FitFailure:
     details: str
     step: str = ""
     """The name of the pipeline step that failed, where it is known."""
+    cause: str = ""
+    """The name of the exception's class, or of the signal that ended the worker."""
 
     @classmethod
     def of(cls, stage: Stage, error: BaseException, step: str = "") -> "FitFailure":
-        return cls(stage, f"{type(error).__name__}: {error}", "".join(format_exception(error)), step)
+        cause = type(error).__name__
+        return cls(stage, f"{cause}: {error}", "".join(format_exception(error)), step, cause)
 
 
 class FitWarning(NamedTuple):

@@ -2,7 +2,7 @@
 
 from foldwise.analysis.folds import Folds
 from foldwise.analysis.metrics import Metric
-from foldwise.analysis.table import Failure, FitWarning, Halving, Nested, ScoreTable
+from foldwise.analysis.table import Failure, Halving, Nested, RepeatedWarning, ScoreTable
 from foldwise.reporting.report import Report
 
-__all__ = ["Failure", "FitWarning", "Folds", "Halving", "Metric", "Nested", "Report", "ScoreTable"]
+__all__ = ["Failure", "Folds", "Halving", "Metric", "Nested", "RepeatedWarning", "Report", "ScoreTable"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from foldwise.rules.refusals import Cause, Refusal
 
-_COUNTERS = ("ordinary", "shared", "declined", "shortcuts", "skipped", "crashes")
+_COUNTERS = ("ordinary", "shared", "declined", "shortcuts", "skipped", "crashes", "mismatches")
 
 
 @dataclass
@@ -24,6 +24,8 @@ class FitCounts:
     """By reason: how often a rule did without a shortcut, and shared what it could."""
     crashes: Counter[str] = field(default_factory=Counter)
     """Those of the reasons above that are errors in a rule."""
+    mismatches: Counter[str] = field(default_factory=Counter)
+    """Those that are a self-check's finding of a difference."""
     refusals: dict[Refusal, None] = field(default_factory=dict, init=False, repr=False)
     """All distinct reasons, in order. Workers send them along, since only the caller's log is read."""
 
@@ -38,6 +40,8 @@ class FitCounts:
         self.refusals[refusal] = None
         if refusal.cause is Cause.CRASH:
             self.crashes[str(refusal)] += 1
+        elif refusal.cause is Cause.MISMATCH:
+            self.mismatches[str(refusal)] += 1
 
     def take(self) -> FitCounts:
         """The counts so far. These start again from nothing."""

@@ -1,7 +1,7 @@
 """The one `fit` that every search shares."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from inspect import signature
 from numbers import Integral, Real
@@ -10,30 +10,30 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
 from sklearn import get_config
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.assessment.plain_fits import configured, fit_safely
-from foldwise.assessment.refit_metric import RefitMetric, metric_named_by
-from foldwise.assessment.training_row_hashes import OwnRows
+from foldwise.analysis.reading import metric_keys
+from foldwise.assessment.plain_fits import fit_safely
+from foldwise.assessment.refit_metric import RefitMetric
+from foldwise.assessment.row_hashes import RowHashes
 from foldwise.compat.callbacks import callback_metadata
 from foldwise.compat.mlflow import autologged, unlogged
 from foldwise.compat.scorers import named_scorers
-from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, count_rows, fit_context
-from foldwise.execution import Evaluator, Settings
+from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, fit_context
 from foldwise.execution.fit_warnings import listening
-from foldwise.execution.progress import Progress
 from foldwise.execution.slicing import pairwise_part
+from foldwise.rules import Blueprint
 from foldwise.scoring import SINGLE
-from foldwise.search.config import Inputs, check_scorer_names, read_inputs
-from foldwise.search.evaluation.checkpoint import Checkpoint, journal_of
+from foldwise.search.config import SearchConfig, check_scorer_names
+from foldwise.search.evaluation.checkpoint import open_checkpoint
 from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.pickling import pack_state, unpack_state
 from foldwise.search.plan import SearchPlan
-from foldwise.search.results.record import describe_choice
-from foldwise.search.results.results import Failure, RepeatedWarning, SearchResults
-from foldwise.search.results.selection import check_refit_rule, choose
-from foldwise.search.splits.packing import Pair, pack_splits, recipe_for, unpack_splits
+from foldwise.search.results.selection import check_refit_rule
+from foldwise.search.splits.packing import Pair, unpack_splits
 
 if TYPE_CHECKING:
     from foldwise.assessment.assessment import Assessment
@@ -50,15 +50,9 @@ OPTION_CONSTRAINTS = {
 RACE_CONSTRAINTS = {"race": ["boolean"]}
 WIDEN_CONSTRAINTS = {"widen": [Interval(Integral, 0, None, closed="left")]}
 
-_CHOICE = (
-    "best_index_",
-    "best_score_",
-    "best_params_",
-    "best_estimator_",
-    "refit_time_",
-    "feature_names_in_",
-)
-_PICKLED_AS_DICTS = {"failures_": Failure, "warnings_": RepeatedWarning}
+# What a new fit makes untrue, and may not get as far as replacing.
+_STALE: tuple[str, ...] = ("best_index_", "best_score_", "best_params_", "best_estimator_", "refit_time_")
+_STALE += ("feature_names_in_", "splits_", "all_cv_results_")
 
 
 class SharedSearch(BaseSearchCV):
@@ -68,18 +62,14 @@ class SharedSearch(BaseSearchCV):
     """The kind of search, for the record."""
     _is_inner = False
     """Whether this is one of the searches that `nested_cv` runs."""
+    _row_hashes: RowHashes | None = None
+    cv_results_: dict[str, Any]
 
     def _keep_arguments(self, arguments: Mapping[str, Any]) -> None:
         """Store a constructor's `locals()`. scikit-learn reads the signature, so each class spells it out."""
         self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
 
-    @property
-    def _space(self) -> Any:
-        """The grid or the distributions."""
-        raise NotImplementedError
-
-    def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
-        """For the plan: how many candidates there are, and all of them or, if too many, a sample."""
+    def _plan(self, config: SearchConfig) -> SearchPlan:
         raise NotImplementedError
 
     @autologged
@@ -104,18 +94,16 @@ class SharedSearch(BaseSearchCV):
         self
         """
         with listening():
-            inputs = self._read(X, y, params)
-            task = _as_task(self, inputs)
+            config = self._configure(X, y, params)
+            task = self._as_task(config)
             context = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
             context.call_on_fit_task_begin(**task)
-            self._checked_cv_orig = inputs.cv
-            self._check_input_parameters(X=inputs.job.X, y=inputs.job.y, split_params=inputs.split_params)
-            self.n_splits_ = inputs.n_splits
-            check_refit_rule(self, inputs)
-            with journal_of(self, inputs, is_listed=not self._is_inner) as journal:
-                self._choose(self._search(inputs, journal, context))
+            self._check_config(config)
+            check_refit_rule(config)
+            with open_checkpoint(config, is_listed=not self._is_inner) as checkpoint:
+                self._choose(self._search(Evaluation(config, checkpoint), context))
             if self.refit:
-                self._refit(inputs, context)
+                self._refit(config, context)
             context.call_on_fit_task_end(**task)
         return self
 
@@ -125,10 +113,13 @@ class SharedSearch(BaseSearchCV):
         Returns
         -------
         plan : SearchPlan
-            Print it for the counts, the duplicates, and what is shared or declined.
+            Print it for the counts, the duplicates, what is shared or declined, and halving's rounds.
         """
         self._validate_params()
-        return SearchPlan.of(self, self._read(X, y, params))
+        plan, work = self._plan(self._configure(X, y, params)), getattr(self, "record_", {}).get("work", {})
+        defects = [*work.get("crashes", ()), *work.get("mismatches", ())]  # these show only in a fit
+        plan.declined += tuple(f"in the last fit, {reason}" for reason in defects)
+        return plan
 
     def report(self) -> "Report":
         """Say how far to believe the result. Nothing more is fitted.
@@ -175,9 +166,13 @@ class SharedSearch(BaseSearchCV):
         -------
         assessment : Assessment
         """
-        from foldwise.assessment.assessment import assess
+        from foldwise.assessment.assessment import Winner, assess
 
-        return assess(self, X, y, train, sample_weight, groups, n_resamples, random_state)
+        if not hasattr(self, "best_estimator_"):
+            raise NotFittedError("There is no fitted winner to assess. Call `fit` with `refit` on, or `refit_best`.")
+        metric, looks = refit_metric_of(self, "assess"), self.__dict__.setdefault("_looks", {})
+        winner = Winner(self.best_estimator_, self.estimator, metric, self._row_hashes, self.record_, looks, self.store)
+        return assess(winner, X, y, train, sample_weight, groups, n_resamples, random_state)
 
     def cross_val_predict(self, X: Any, y: Any = None, *, method: str = "predict", **params: Any) -> Any:
         """Predict each row with the winner's settings, fitted on the search's own split that held it out.
@@ -195,11 +190,13 @@ class SharedSearch(BaseSearchCV):
         predictions : ndarray
             In the order of `X`. A row that no split tests has NaN or, among text labels, None.
         """
-        from foldwise.assessment.out_of_fold import predict_out_of_fold
+        from foldwise.assessment.out_of_fold import check_same_rows, predict_out_of_fold
 
         if not hasattr(self, "best_params_"):
             raise NotFittedError("There is no winner to predict with yet. Call `fit` first.")
-        return predict_out_of_fold(self, self._read(X, y, params).job, method)
+        job = self._configure(X, y, params).job
+        check_same_rows(job, self.record_["data"]["rows"], self._row_hashes)
+        return predict_out_of_fold(job, self.best_params_, self.splits_, method, self.n_jobs)
 
     @fit_context(prefer_skip_nested_validation=False)
     def refit_best(self, X: Any, y: Any = None, **params: Any) -> Self:
@@ -211,7 +208,7 @@ class SharedSearch(BaseSearchCV):
         """
         if not hasattr(self, "best_params_"):
             raise NotFittedError("There is no winner to refit yet. Call `fit` first.")
-        self._refit(self._read(X, y, params), self._init_callback_context(max_subtasks=1))
+        self._refit(self._configure(X, y, params), self._init_callback_context(max_subtasks=1))
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
@@ -223,11 +220,11 @@ class SharedSearch(BaseSearchCV):
         """
         if not (callable(self.refit) and getattr(self, "multimetric_", False)):
             return super().score(X, y, **params)
-        decider = RefitMetric.of(self, "score")
+        metric = refit_metric_of(self, "score")
         check_is_fitted(self)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer["score"]
-        return decider.score(self.best_estimator_, X, y, params)
+        return metric.score(self.best_estimator_, X, y, params)
 
     @cached_property
     def splits_(self) -> list[Pair]:
@@ -237,21 +234,10 @@ class SharedSearch(BaseSearchCV):
         return unpack_splits(self._packed_splits)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Small, and without inner classes, which a later release may move."""
-        state = dict(super().__getstate__())
-        if (splits := state.pop("splits_", None)) and "_packed_splits" not in state:
-            state["_packed_splits"] = pack_splits(splits, self.record_["data"]["rows"])
-        if own_rows := state.pop("_own_rows", None):
-            state["_packed_rows"] = own_rows.pack()
-        return state | {name: [vars(each) for each in state[name]] for name in _PICKLED_AS_DICTS if name in state}
+        return pack_state(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if packed_rows := self.__dict__.pop("_packed_rows", None):
-            self._own_rows: OwnRows | None = OwnRows.unpack(packed_rows)
-        for name, cls in _PICKLED_AS_DICTS.items():
-            if name in state:  # 0.1.0 pickled the objects themselves
-                setattr(self, name, [cls(**each) if isinstance(each, dict) else each for each in state[name]])
+        super().__setstate__(unpack_state(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_" if self.refit else "cv_results_")
@@ -273,55 +259,51 @@ class SharedSearch(BaseSearchCV):
         """A generator is used up after one pass and cannot be copied or pickled; a list serves alike."""
         self.cv: Any = list(self.cv) if isinstance(self.cv, Iterator) else self.cv
 
-    def _read(self, X: Any, y: Any, params: Mapping[str, Any]) -> Inputs:
+    def _configure(self, X: Any, y: Any, params: Mapping[str, Any]) -> SearchConfig:
         self._keep_splits()
-        return read_inputs(self, X, y, params)
+        return SearchConfig.of(self, X, y, params, self._method)
+
+    def _check_config(self, config: SearchConfig) -> None:
+        """Run scikit-learn's checks, and set what its `_run_search` reads."""
+        self._checked_cv_orig = config.cv
+        self._check_input_parameters(X=config.job.X, y=config.job.y, split_params=config.split_params)
+        self.n_splits_ = config.n_splits
 
     @unlogged()
-    def _search(self, inputs: Inputs, journal: Checkpoint | None, context: Any) -> Evaluation:
-        settings = Settings(self.n_jobs, self.pre_dispatch, self.fit_timeout, self.time_budget)
-        metric = metric_named_by(self.refit)
+    def _search(self, evaluation: Evaluation, context: Any) -> Evaluation:
         arguments = {"callback_ctx": context} if "callback_ctx" in signature(self._run_search).parameters else {}
-        with Evaluator(inputs.job, settings) as evaluator, Progress(self.progress, self.n_splits_, metric) as progress:
-            evaluation = Evaluation(self, inputs, evaluator, journal, progress)
+        with evaluation.evaluator, evaluation.progress:
             try:
                 self._run_search(evaluation, **arguments)
             finally:
-                if evaluator.out_of_time or any(evaluation.ledger.outcomes()):
+                if evaluation.evaluator.out_of_time or any(evaluation.results.fits()):
                     self._publish(evaluation)
-                    self._own_rows = None if self._is_inner else OwnRows.of(inputs.job.X, inputs.job.y)
         return evaluation
 
     def _publish(self, evaluation: Evaluation) -> None:
-        for name in (*_CHOICE, "splits_"):
+        config = evaluation.config
+        for name in _STALE:
             self.__dict__.pop(name, None)
         with warnings.catch_warnings(action="ignore"):  # an error may be on its way, and must not be replaced
-            self._show(evaluation.ledger, evaluation.results)
-        self.scorer_ = named_scorers(evaluation.inputs.scorer) or evaluation.inputs.scorer
-        self._packed_splits = _packed_splits(evaluation)
-        self.seed_ = evaluation.seed
-        self.record_ = evaluation.record()
-
-    def _show(self, ledger: SearchResults, results: dict[str, Any]) -> None:
-        self.cv_results_ = results
-        self.multimetric_ = ledger.metrics != [SINGLE]
-        self.failures_ = ledger.failures()
-        self.warnings_ = ledger.repeated_warnings()
+            self.__dict__.update(evaluation.results.attributes())
+        self.scorer_ = named_scorers(config.scorer) or config.scorer
+        self.seed_, self.record_, self._packed_splits = evaluation.seed, evaluation.record(), evaluation.packed_splits()
+        self._row_hashes = None if self._is_inner else RowHashes.of(config.job.X, config.job.y)
 
     def _choose(self, evaluation: Evaluation) -> None:
         if self.multimetric_:
-            self._check_refit_for_multimetric(evaluation.ledger.metrics)
+            self._check_refit_for_multimetric(evaluation.results.metrics)
             if not self.refit:
                 return
-        self.best_index_, score, grounds = choose(self, evaluation)
+        self.best_index_, score, _ = evaluation.choose(self._select_best_index)
         if score is not None:
             self.best_score_ = score
         self.best_params_ = self.cv_results_["params"][self.best_index_]
-        self.record_["choice"] = {**describe_choice(self), **grounds}
+        self.record_["choice"] = evaluation.notes["choice"]
 
-    def _refit(self, inputs: Inputs, context: Any) -> None:
-        job, task = inputs.job, _as_task(self, inputs)
-        estimator = configured(job.estimator, self.best_params_)
+    def _refit(self, config: SearchConfig, context: Any) -> None:
+        job, task = config.job, self._as_task(config)
+        estimator = Blueprint.of(job.estimator).build(**self.best_params_)
         subcontext = context.subcontext(task_name="refit-with-best-params")
         with subcontext.propagate_callback_context(estimator):
             subcontext.call_on_fit_task_begin(**task)
@@ -333,15 +315,22 @@ class SharedSearch(BaseSearchCV):
             self.feature_names_in_ = estimator.feature_names_in_
         subcontext.call_on_fit_task_end(**task)
 
-
-def _packed_splits(evaluation: Evaluation) -> dict[str, Any]:
-    inputs, splits, n_rows = evaluation.inputs, evaluation.splits, count_rows(evaluation.inputs.job.X)
-    groups = inputs.split_params.get("groups")
-    recipe = recipe_for(splits, inputs.cv, evaluation.state_before_splits, n_rows, inputs.job.y, groups)
-    return pack_splits(splits, n_rows, recipe)
+    def _as_task(self, config: SearchConfig) -> dict[str, Any]:
+        """What scikit-learn's callbacks are told of a task on all rows."""
+        metadata = callback_metadata(config.params.get("sample_weight"))
+        return {"estimator": self, "X": config.job.X, "y": config.job.y, "metadata": metadata}
 
 
-def _as_task(search: SharedSearch, inputs: Inputs) -> dict[str, Any]:
-    """What scikit-learn's callbacks are told of a task on all rows."""
-    metadata = callback_metadata(inputs.params.get("sample_weight"))
-    return {"estimator": search, "X": inputs.job.X, "y": inputs.job.y, "metadata": metadata}
+def inner_clone(search: BaseSearchCV) -> BaseSearchCV:
+    """A clone for one outer fold. Its store does not list it, and it keeps no hashes of its rows."""
+    inner = clone(search)
+    if isinstance(inner, SharedSearch):
+        inner._is_inner = True
+    return inner
+
+
+def refit_metric_of(search: BaseSearchCV, caller: str) -> RefitMetric:
+    """The metric that decided a fitted search, ours or scikit-learn's."""
+    if not search.multimetric_:
+        return RefitMetric(SINGLE, search.scorer_, search.scoring)
+    return RefitMetric.among(metric_keys(search.cv_results_), search.scorer_, search.scoring, search.refit, caller)

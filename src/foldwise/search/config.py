@@ -1,19 +1,21 @@
-"""Check what a search is given, and turn it into a job."""
+"""The arguments of a search and of its `fit`, checked and frozen. No other code reads them from the search."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from os import PathLike
+from typing import Any, Literal, Self
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
 from foldwise.compat.estimators import has_callbacks
-from foldwise.compat.search import InvalidParameterError, take_params
+from foldwise.compat.search import BaseSearchCV, InvalidParameterError, route_params, scorer_of, take_params
+from foldwise.execution import Settings
 from foldwise.jit import loading
 from foldwise.planning import Job
 from foldwise.scoring import Scoring
@@ -22,17 +24,77 @@ from foldwise.utils.copies import is_untidy
 from foldwise.utils.identity import walk
 
 MAX_CANDIDATES = 2_000_000
+NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"  # as callers match it
 
 
 @dataclass(frozen=True)
-class Inputs:
+class SearchConfig:
+    """Fields that are named after an argument hold it as the user gave it."""
+
     job: Job
     scorer: Any
     """The one callable that scikit-learn's search would score with."""
     cv: Any
+    """Always a splitter."""
     split_params: Mapping[str, Any]
     params: Mapping[str, Any]
     """All keyword arguments of `fit`, before routing."""
+    method: str
+    space: Any
+    """The grid or the distributions."""
+    scoring: Any
+    refit: Any
+    error_score: Any
+    verbose: int
+    settings: Settings
+    progress: bool | Literal["auto"]
+    store: str | PathLike[str] | None
+    race: bool
+    callback_owner: BaseEstimator | None
+    """What scikit-learn's callbacks are attached to. None without any."""
+
+    @classmethod
+    def of(cls, search: BaseSearchCV, X: Any, y: Any, params: Mapping[str, Any], method: str = "grid") -> Self:
+        """Read one of our searches, or one of scikit-learn's, which has the defaults for our options."""
+        loading.policy()  # a rule would take its error for a reason to decline
+        option, scorer = partial(getattr, search), scorer_of(search)
+        X, y = indexable(X, y)
+        params = take_params(X, params)
+        fit_params, score_params, split_params = route_params(search, params)
+        scoring = Scoring.of(scorer, score_params)
+        job = Job(
+            estimator=clone(search.estimator),
+            X=X,
+            y=y,
+            fit_params=fit_params,
+            scoring=scoring,
+            train_scores=bool(search.return_train_score),
+            raise_errors=search.error_score == "raise",
+            why_unshared=_why_unshared(search, scoring, X) if option("share", True) else "share=False",
+        )
+        limits = option("fit_timeout", None), option("time_budget", None)
+        return cls(
+            job=job,
+            scorer=scorer,
+            cv=check_cv(search.cv, y, classifier=is_classifier(search.estimator)),
+            split_params=split_params,
+            params=params,
+            method=method,
+            space=option("param_grid", option("param_distributions", {})),
+            scoring=search.scoring,
+            refit=search.refit,
+            error_score=search.error_score,
+            verbose=search.verbose,
+            settings=Settings(search.n_jobs, search.pre_dispatch, *limits),
+            progress=option("progress", False),
+            store=option("store", None),
+            race=option("race", False),
+            callback_owner=search if has_callbacks(search) else None,
+        )
+
+    @property
+    def spaces(self) -> Sequence[Mapping[str, Any]]:
+        return [self.space] if isinstance(self.space, Mapping) else self.space
 
     @cached_property
     def data_fingerprint(self) -> Fingerprint | None:
@@ -41,39 +103,12 @@ class Inputs:
             return Fingerprinter().examine(self.job.X, self.job.y)
         return None
 
-    @property
-    def data_hash(self) -> str | None:
-        return self.data_fingerprint.content if self.data_fingerprint else None
-
-    @property
+    @cached_property
     def n_splits(self) -> int:
         return self.cv.get_n_splits(self.job.X, self.job.y, **self.split_params)
 
 
-def read_inputs(search: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Inputs:
-    loading.policy()  # a rule would take its error for a reason to decline
-    scorer, _ = search._get_scorers()
-    X, y = indexable(X, y)
-    params = take_params(X, params)
-    routed = search._get_routed_params_for_fit(params)
-    scoring = Scoring.of(scorer, dict(routed.scorer.score))
-    job = Job(
-        estimator=clone(search.estimator),
-        X=X,
-        y=y,
-        fit_params=dict(routed.estimator.fit),
-        scoring=scoring,
-        train_scores=bool(search.return_train_score),
-        raise_errors=search.error_score == "raise",
-        why_unshared=_why_unshared(search, scoring, X),
-    )
-    cv = check_cv(search.cv, y, classifier=is_classifier(search.estimator))
-    return Inputs(job, scorer, cv, dict(routed.splitter.split), params)
-
-
-def _why_unshared(search: Any, scoring: Scoring, X: Any) -> str | None:
-    if not search.share:
-        return "share=False"
+def _why_unshared(search: BaseSearchCV, scoring: Scoring, X: Any) -> str | None:
     if has_callbacks(search) or any(map(has_callbacks, walk(search.estimator))):
         return "scikit-learn callbacks are attached, and they expect to see every fit"
     if scoring.looks_inside:
@@ -110,6 +145,8 @@ _ABBREVIATIONS = {
 
 
 def check_size(n_candidates: int) -> None:
+    if not n_candidates:
+        raise ValueError(f"{NO_FITS} Here the space holds no candidate: give at least one grid.")
     if n_candidates > MAX_CANDIDATES:
         raise ValueError(
             f"The search has {n_candidates:,} candidates, and the limit is {MAX_CANDIDATES:,}. Use fewer values, "

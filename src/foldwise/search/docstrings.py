@@ -27,7 +27,7 @@ _PARTS = {
         """,
     "pre_dispatch": """
         pre_dispatch : int or str, default="2*n_jobs"
-            How many units of work are handed to a joblib backend ahead of time.
+            How many tasks are handed to a joblib backend ahead of time.
         """,
     "run_options": """
         share : bool, default=True

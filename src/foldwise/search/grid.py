@@ -9,10 +9,11 @@ import numpy as np
 from sklearn import model_selection
 
 from foldwise.search.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
-from foldwise.search.config import check_size
+from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.docstrings import documented
 from foldwise.search.evaluation.evaluation import Evaluation
-from foldwise.search.plan import MAX_LISTED, SAMPLE_SIZE
+from foldwise.search.evaluation.widening import Widening
+from foldwise.search.plan import MAX_LISTED, SAMPLE_SIZE, SearchPlan
 from foldwise.utils.public import public
 
 
@@ -69,29 +70,15 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
     ) -> None:
         self._keep_arguments(locals())
 
-    @property
-    def _space(self) -> Any:
-        return self.param_grid
-
-    def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
+    def _plan(self, config: SearchConfig) -> SearchPlan:
         grid = model_selection.ParameterGrid(self.param_grid)
-        return _size(grid), list(grid) if _size(grid) <= MAX_LISTED else _sample(grid)
+        return SearchPlan(config, _size(grid), list(grid) if _size(grid) <= MAX_LISTED else _sample(grid))
 
-    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+    def _run_search(self, evaluate_candidates: Evaluation, *, callback_ctx: Any = None) -> None:
         check_size(_size(model_selection.ParameterGrid(self.param_grid)))
         super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)
         if self.widen:
-            self._widen(evaluate_candidates)
-
-    def _widen(self, evaluation: Evaluation) -> None:
-        from foldwise.analysis.reading import read_search
-        from foldwise.search.evaluation.widening import Widening
-
-        def read_scores() -> Any:
-            self._publish(evaluation)
-            return read_search(self)
-
-        Widening(evaluation, self.param_grid, read_scores).run(self.widen)
+            Widening(evaluate_candidates).run(self.widen)
 
 
 def _size(grid: Any) -> int:

@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from math import ceil, floor, log
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.base import clone
 
 from foldwise.compat import halving as originals
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.compat.search import count_rows
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
-from foldwise.search.config import check_size
+from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.docstrings import documented
 from foldwise.search.evaluation.evaluation import Evaluation
-from foldwise.search.halving_rounds import HalvingEvaluator, HalvingPlan, rehearse, understudy_of
-from foldwise.search.plan import MAX_LISTED
-from foldwise.search.splits.drawing import NO_FITS, keeping_global_generator
+from foldwise.search.evaluation.halving_rounds import HalvingEvaluator
+from foldwise.search.plan import MAX_LISTED, HalvingPlan, Round
+from foldwise.search.splits.drawing import keeping_global_generator
 from foldwise.utils.public import public
 
 
@@ -27,48 +29,43 @@ class _Halving(SharedSearch):
     _method = "halving"
     pre_dispatch = "2*n_jobs"
 
-    def plan(self, X: Any, y: Any = None, **params: Any) -> HalvingPlan:
-        """Say what `fit` would do with the same arguments, round by round, without fitting anything.
-
-        Returns
-        -------
-        plan : HalvingPlan
-        """
-        self._validate_params()
-        inputs, understudy = self._read(X, y, params), understudy_of(self)
-        understudy._checked_cv_orig, understudy.n_splits_ = inputs.cv, inputs.n_splits
-        understudy._check_input_parameters(inputs.job.X, inputs.job.y, inputs.split_params)
-        rounds = rehearse(understudy, understudy._count_candidates())
+    def _plan(self, config: SearchConfig) -> HalvingPlan:
+        checked = clone(self)  # checking sets fitted attributes, and sampling moves `random_state`
+        checked._check_config(config)
+        rounds = checked._rounds()
         with keeping_global_generator():
-            first_round = HalvingPlan.of_proposals(understudy, inputs, *understudy._proposals())
-            return first_round.in_rounds(rounds, self.resource, inputs)
+            candidates = list(islice(checked._generate_candidate_params(), MAX_LISTED))
+        return HalvingPlan(config, rounds, self.resource, candidates)
 
-    def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
-        return self._count_candidates(), list(islice(self._generate_candidate_params(), MAX_LISTED))
-
-    def _count_candidates(self) -> int:
+    def _rounds(self) -> list[Round]:
+        """The sizes that scikit-learn's `_run_search` will arrive at, if no candidate fails."""
         n_candidates = self._generate_candidate_params().__len__()  # `len` itself overflows
         check_size(n_candidates)
-        if not n_candidates:
-            raise ValueError(f"{NO_FITS} Here the space holds no candidate: give at least one grid.")
-        return n_candidates
+        factor, least, most = self.factor, self.min_resources_, self.max_resources_
+        n_required = 1 + floor(log(n_candidates, factor))
+        if self.min_resources == "exhaust":
+            least = max(least, most // factor ** (n_required - 1))
+        n_growing = min(1 + floor(log(most // least, factor)), n_required)
+        n_repeats = n_required - n_growing if self.aggressive_elimination else 0
+        rounds = []
+        for power in [0] * n_repeats + list(range(n_growing)):
+            rounds.append(Round(n_candidates, min(int(factor**power * least), most)))
+            n_candidates = ceil(n_candidates / factor)
+        return rounds
 
     def _check_input_parameters(self, X: Any, y: Any, split_params: Mapping[str, Any]) -> None:
         self._n_samples_orig = count_rows(X)
         super()._check_input_parameters(X, y, split_params)
 
-    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+    def _run_search(self, evaluate_candidates: Evaluation, *, callback_ctx: Any = None) -> None:
         evaluate_candidates.notes["resource"] = self.resource
-        referee = HalvingEvaluator(evaluate_candidates, self, rehearse(self, self._count_candidates()))
-        self._hold_rounds(referee, callback_ctx)
-        if referee.n_held < self.n_iterations_:
-            self.n_iterations_: int = referee.n_held
-            self.n_remaining_candidates_ = self.n_candidates_[referee.n_held - 1]
-            del self.n_candidates_[referee.n_held :], self.n_resources_[referee.n_held :]
-
-    def _publish(self, evaluation: Evaluation) -> None:
-        self.__dict__.pop("all_cv_results_", None)
-        super()._publish(evaluation)
+        is_unseeded = self.random_state is None and self.resource == "n_samples"
+        evaluator = HalvingEvaluator(evaluate_candidates, self._rounds(), self.factor, is_unseeded)
+        super()._run_search(evaluator, callback_ctx=callback_ctx)
+        if (n_begun := evaluator.n_begun) < self.n_iterations_:
+            self.n_iterations_: int = n_begun
+            self.n_remaining_candidates_ = self.n_candidates_[n_begun - 1]
+            del self.n_candidates_[n_begun:], self.n_resources_[n_begun:]
 
     def _choose(self, evaluation: Evaluation) -> None:
         super()._choose(evaluation)
@@ -83,9 +80,6 @@ class _Halving(SharedSearch):
         self.cv_results_ = {key: column[first:] for key, column in self.all_cv_results_.items()}
         self.cv_results_["rank_test_score"] = rankdata(table["rank_test_score"][first:], "min").astype(np.int32)
         self.best_index_ -= first
-
-    def _hold_rounds(self, evaluate_candidates: Any, context: Any) -> None:
-        super()._run_search(evaluate_candidates, callback_ctx=context)
 
 
 @public
@@ -135,10 +129,6 @@ class HalvingGridSearchCV(_Halving, originals.HalvingGridSearchCV):
         time_budget: float | None = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    @property
-    def _space(self) -> Any:
-        return self.param_grid
 
 
 @public
@@ -191,7 +181,3 @@ class HalvingRandomSearchCV(_Halving, originals.HalvingRandomSearchCV):
         time_budget: float | None = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    @property
-    def _space(self) -> Any:
-        return self.param_distributions

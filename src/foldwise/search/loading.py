@@ -3,7 +3,7 @@
 import ast
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,48 +11,51 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from foldwise.search.base import SharedSearch
+from foldwise.reporting import Report
+from foldwise.search.pickling import pack_state, unpack_state
 from foldwise.search.results.results import SearchResults
 from foldwise.search.results.stored import from_json
-from foldwise.store import Store, StoredBatch, StoreError
+from foldwise.search.splits.packing import unpack_splits
+from foldwise.store import Store, StoreError
 from foldwise.utils.public import public
 
-_FAMILIES = (stats.rv_continuous, stats.rv_discrete)
+_DISTRIBUTIONS = {
+    name: each for name, each in vars(stats).items() if isinstance(each, stats.rv_continuous | stats.rv_discrete)
+}
 
 
 @public
-class StoredSearch(SharedSearch):
-    """The results of a search, without its data or a fitted model.
+class StoredSearch:
+    """The results of a search, without its data or a fitted model. `load_search` makes one.
 
     It has `cv_results_`, `splits_`, `seed_`, `failures_`, `warnings_`, `record_` and `report()`, and
     `best_index_` and `best_params_` if the search got as far as choosing. Parameter values that JSON
     cannot hold, such as estimators, appear as text.
     """
 
-    def __init__(self, estimator: Any, scoring: Any, refit: Any, return_train_score: bool) -> None:
-        self._keep_arguments(locals())
+    def __init__(self, estimator: Any, record: dict[str, Any], **fitted_attributes: Any) -> None:
+        vars(self).update(fitted_attributes)
+        self.estimator, self.record_, self.seed_ = estimator, record, record["seed"]
+        self.scoring, self.resource = record.get("metric_names", record["scoring"]), record.get("resource")
+        self.refit, self.param_distributions = record["refit_metric"] or bool(record["refit"]), _spaces_of(record)
+        if choice := record["choice"]:
+            self.best_index_, self.best_params_ = choice["index"], choice["params"]
 
-    def __getstate__(self) -> dict[str, Any]:
-        is_rule = isinstance(self.refit, _RecordedRule)
-        return super().__getstate__() | ({"refit": vars(self.refit)} if is_rule else {})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        is_rule = isinstance(state["refit"], dict)
-        super().__setstate__(state | ({"refit": _RecordedRule(**state["refit"])} if is_rule else {}))
-
-
-@dataclass(frozen=True, repr=False)
-class _RecordedRule:
-    """Stands in for a callable `refit`, of which the store has only the text."""
-
-    text: str
-    metric: str | None
-
-    def __call__(self, results: Mapping[str, Any]) -> int:
-        raise TypeError(f"A store keeps no code, so the refit rule {self.text} cannot run. See `best_index_`.")
+    def report(self) -> Report:
+        """Say how far to believe the result."""
+        return Report.from_search(self)
 
     def __repr__(self) -> str:
-        return self.text
+        return f"StoredSearch({self.record_['n_candidates']:,} candidates of {self.record_['estimator']})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pack_state(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes = unpack_state(state)
+        if packed_splits := attributes.pop("_packed_splits", None):
+            attributes["splits_"] = unpack_splits(packed_splits)
+        StoredSearch.__init__(self, record=_upgraded(attributes.pop("record_")), **attributes)
 
 
 def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearch:
@@ -80,55 +83,51 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
 def _read_search(path: str | PathLike[str], estimator: Any) -> StoredSearch:
     with Store(path) as store:
         record, batches = store.latest_search()
-        ledger = _read_ledger(store, batches, record["metrics"])
+        results = SearchResults(len(batches[0].folds), record["metrics"], np.nan, record["train_scores"], estimator)
+        for batch in batches:
+            rows = results.add(batch.params, batch.extra_columns)
+            for fold, fold_key in enumerate(batch.folds):
+                found = store.outcomes(fold_key, batch.candidates)
+                for row, key in zip(rows, batch.candidates, strict=True):
+                    results.rows[row][fold] = from_json(found[key]) if key in found else None
         splits = store.splits(batches[0].own_splits or batches[0].splits)
-    ledger.dropped = set(record.get("dropped", ()))
-    scoring = record.get("metric_names", record["scoring"])
-    search = StoredSearch(estimator, scoring, _refit_of(record), record["train_scores"])
+    results.dropped = set(record.get("dropped", ()))
+    record = _upgraded(record) | {"n_candidates": len(results), "unfinished": results.unfinished}
     with warnings.catch_warnings(action="ignore"):  # of the scores that are still missing
-        search._show(ledger, ledger.cv_results(search))
-    search.record_ = record | {"n_candidates": len(ledger.rows), "unfinished": ledger.unfinished}
-    search.resource, search.param_distributions = record.get("resource"), _spaces_of(record)
-    search.splits_, search.seed_, search.n_splits_ = list(splits), record["seed"], ledger.n_splits
-    if choice := record["choice"]:
-        search.best_index_, search.best_params_ = choice["index"], choice["params"]
-    return search
-
-
-def _refit_of(record: Mapping[str, Any]) -> Any:
-    refit, metrics, choice = record["refit"], record["metrics"], record["choice"]
-    is_rule = choice["rule"] == refit if choice else isinstance(refit, str) and refit not in metrics
-    if not is_rule:
-        return refit
-    return _RecordedRule(refit, next((name for name in metrics if f"metric={name!r}" in refit), None))
+        return StoredSearch(estimator, record, splits_=splits, **results.attributes())
 
 
 def _spaces_of(record: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The grids or distributions, or none if the record cannot give them whole."""
-    spaces = record["space"] if isinstance(record["space"], list) else [record["space"]]
+
+    def values_of(stored: Any) -> Any:
+        if isinstance(stored, list):
+            return stored
+        name, args, options = record["distributions"][stored]
+        return _DISTRIBUTIONS[name](*args, **options)
+
     try:
-        return [{name: _values_of(values) for name, values in space.items()} for space in spaces]
-    except (AttributeError, SyntaxError, TypeError, ValueError):
+        return [{name: values_of(stored) for name, stored in space.items()} for space in _listed(record["space"])]
+    except (AttributeError, LookupError, TypeError, ValueError):
         return []
 
 
-def _values_of(stored: Any) -> Any:
-    """A list as it is, and one of SciPy's distributions from text such as "uniform(0, 1)". Nothing is evaluated."""
-    if isinstance(stored, list):
-        return stored
-    match ast.parse(stored, mode="eval").body:
-        case ast.Call(ast.Name(name), args, keywords) if isinstance(family := vars(stats).get(name), _FAMILIES):
-            options = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
-            return family(*map(ast.literal_eval, args), **options)
-    raise ValueError(f"{stored} is not one of SciPy's distributions.")
+def _listed(space: Any) -> list[Any]:
+    return space if isinstance(space, list) else [space]
 
 
-def _read_ledger(store: Store, batches: list[StoredBatch], metrics: list[str]) -> SearchResults:
-    ledger = SearchResults(len(batches[0].folds), metrics, np.nan)
-    for batch in batches:
-        rows = ledger.add(batch.params, batch.extra_columns)
-        for fold, fold_key in enumerate(batch.folds):
-            outcomes = store.outcomes(fold_key, batch.candidates)
-            for row, key in zip(rows, batch.candidates, strict=True):
-                ledger.rows[row][fold] = from_json(outcomes[key]) if key in outcomes else None
-    return ledger
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has a refit rule and a distribution only as text, such as "uniform(0, 1)". Nothing is evaluated."""
+    if "distributions" in record:
+        return record
+    refit, metrics, choice, distributions = record["refit"], record["metrics"], record["choice"], {}
+    is_callable = choice["rule"] == refit if choice else isinstance(refit, str) and refit not in metrics
+    metric = next((name for name in metrics if f"metric={name!r}" in refit), None) if is_callable else refit
+    for text in (each for space in _listed(record["space"]) if isinstance(space, dict) for each in space.values()):
+        with suppress(SyntaxError, TypeError, ValueError):
+            match ast.parse(text, mode="eval").body:
+                case ast.Call(ast.Name(name), args, keywords):
+                    options = {each.arg: ast.literal_eval(each.value) for each in keywords}
+                    distributions[text] = [name, list(map(ast.literal_eval, args)), options]
+    metric = metric if isinstance(metric, str) else None
+    return record | {"distributions": distributions, "refit_metric": metric, "refit_is_callable": is_callable}

@@ -14,18 +14,18 @@ from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroup
 from sklearn.utils.multiclass import type_of_target
 
 from foldwise.analysis.metrics import Metric
-from foldwise.assessment.plain_fits import configured
-from foldwise.assessment.refit_metric import RefitMetric, deciding_metric
+from foldwise.assessment.refit_metric import deciding_metric
 from foldwise.compat.mlflow import unlogged
 from foldwise.compat.search import BaseSearchCV, count_rows, take_params
 from foldwise.execution import Split
 from foldwise.execution.slicing import may_be_pairwise, pairwise_part, rows_of
 from foldwise.planning import Job
 from foldwise.reporting import words
+from foldwise.rules import Blueprint
 from foldwise.scoring import SINGLE
-from foldwise.search.base import SharedSearch
-from foldwise.search.evaluation.checkpoint import journal_of
-from foldwise.search.grid import GridSearchCV
+from foldwise.search.base import SharedSearch, inner_clone, refit_metric_of
+from foldwise.search.config import SearchConfig, check_scorer_names
+from foldwise.search.evaluation.checkpoint import open_checkpoint
 from foldwise.search.splits.drawing import list_splits
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_params_if_needed
@@ -102,7 +102,9 @@ class _OuterFold(NamedTuple):
     metric: Metric
 
 
-def nested_cv(search: Any, X: Any, y: Any = None, cv: Any = 5, *, groups: Any = None, **params: Any) -> NestedScores:
+def nested_cv(
+    search: BaseSearchCV, X: Any, y: Any = None, cv: Any = 5, *, groups: Any = None, **params: Any
+) -> NestedScores:
     """Repeat a search inside each outer fold, and score its winner on the rows left out.
 
     This estimates how well the whole procedure does (Varma and Simon, 2006), widening and the refit
@@ -130,19 +132,26 @@ def nested_cv(search: Any, X: Any, y: Any = None, cv: Any = 5, *, groups: Any = 
     nested : NestedScores
     """
     template = _nestable(search)
-    outer = _outer_search(template, _outer_splitter(cv, template, y, groups))
-    inputs = outer._read(X, y, _with_groups(outer, params, groups))
-    if (names := list(inputs.job.scoring.scorers)) != [SINGLE]:
-        deciding_metric(template.refit, names, "nested_cv")
-    with journal_of(outer, inputs, is_listed=False) as journal:  # which replays the draws of folds not yet begun
-        splits = journal.settle_splits(inputs.cv, lambda: list_splits(inputs)) if journal else list_splits(inputs)
-        _warn_of_leaks(splits, np.arange(count_rows(inputs.job.X)) if groups is None else np.asarray(groups))
-        folds = _search_folds(template, inputs.job, _with_groups(template, params, groups), splits)
+    outer = clone(template).set_params(cv=_outer_splitter(cv, template, y, groups))
+    check_scorer_names(outer.scoring, type(outer).__name__)
+    config = SearchConfig.of(outer, X, y, _with_groups(outer, params, groups))
+    if (names := list(config.job.scoring.scorers)) != [SINGLE]:
+        deciding_metric(config.refit, names, "nested_cv")
+    with open_checkpoint(config, is_listed=False) as checkpoint:  # which replays the draws of folds not yet begun
+        splits = checkpoint.settle_splits(config.cv) if checkpoint else list_splits(config)
+        _warn_of_leaks(splits, np.arange(count_rows(config.job.X)) if groups is None else np.asarray(groups))
+        pairwise, inner_params, folds = _pairwise_part(config), _with_groups(template, params, groups), []
+        for number, split in enumerate(splits):
+            try:
+                folds.append(_search_fold(inner_clone(template), config.job, inner_params, split, pairwise))
+            except Exception as error:
+                error.add_note(f"This happened in outer fold {number} of nested_cv, which has only that fold's rows.")
+                raise
     scores, tuning_scores, winners, metrics = zip(*folds, strict=True)
     return NestedScores(np.array(scores), np.array(tuning_scores), list(winners), splits, metrics[0])
 
 
-def _nestable(search: Any) -> Any:
+def _nestable(search: BaseSearchCV) -> BaseSearchCV:
     if not isinstance(search, BaseSearchCV):
         raise TypeError(
             f"nested_cv needs a search such as GridSearchCV, got a {type(search).__name__}. Put any pipeline "
@@ -161,23 +170,14 @@ def _nestable(search: Any) -> Any:
     return template
 
 
-def _outer_splitter(cv: Any, search: Any, y: Any, groups: Any) -> Any:
+def _outer_splitter(cv: Any, search: BaseSearchCV, y: Any, groups: Any) -> Any:
     if groups is None or not (cv is None or isinstance(cv, Integral)):
-        return cv
+        return list(cv) if isinstance(cv, Iterator) else cv
     has_classes = is_classifier(search) and y is not None and type_of_target(y) in ("binary", "multiclass")
     return (StratifiedGroupKFold if has_classes else GroupKFold)(5 if cv is None else cv)
 
 
-def _outer_search(search: Any, cv: Any) -> GridSearchCV:
-    """Never fitted. It reads the data and routes the metadata for the outer loop, as any search does."""
-    store = getattr(search, "store", None)
-    outer = GridSearchCV(search.estimator, {}, scoring=search.scoring, refit=False, cv=cv, store=store)
-    outer._keep_splits()
-    outer._validate_params()
-    return outer
-
-
-def _with_groups(search: Any, params: Mapping[str, Any], groups: Any) -> dict[str, Any]:
+def _with_groups(search: BaseSearchCV, params: Mapping[str, Any], groups: Any) -> dict[str, Any]:
     """With metadata routing on, a level that has no use for the groups would refuse them."""
     is_routed = get_config()["enable_metadata_routing"]
     if groups is None or (is_routed and not search.get_metadata_routing().consumes("fit", ["groups"])):
@@ -185,8 +185,8 @@ def _with_groups(search: Any, params: Mapping[str, Any], groups: Any) -> dict[st
     return {**params, "groups": groups}
 
 
-def _warn_of_leaks(splits: Sequence[Split], units: np.ndarray) -> None:
-    codes = np.unique(units, return_inverse=True)[1]
+def _warn_of_leaks(splits: Sequence[Split], groups: np.ndarray) -> None:
+    codes = np.unique(groups, return_inverse=True)[1]
     for fold, (train, test) in enumerate(splits):
         if np.isin(codes[test], codes[train]).any():
             warnings.warn(
@@ -197,42 +197,26 @@ def _warn_of_leaks(splits: Sequence[Split], units: np.ndarray) -> None:
             return
 
 
-def _pairwise_part(search: Any, job: Job) -> Any:
+def _pairwise_part(config: SearchConfig) -> Any:
     """It may be the space, not the estimator, that says kernel="precomputed"."""
-    if not may_be_pairwise(job):
+    if not may_be_pairwise(config.job):
         return None
-    spaces = getattr(search, "param_grid", None) or getattr(search, "param_distributions", None) or {}
-    space = spaces if isinstance(spaces, Mapping) else spaces[0]
-    first = {name: values[0] for name, values in space.items() if isinstance(values, (list, tuple)) and values}
-    return pairwise_part(configured(job.estimator, first))
-
-
-def _search_folds(template: Any, job: Job, params: Mapping[str, Any], splits: Sequence[Split]) -> list[_OuterFold]:
-    pairwise, folds = _pairwise_part(template, job), []
-    for number, split in enumerate(splits):
-        try:
-            folds.append(_search_fold(template, job, params, split, pairwise))
-        except Exception as error:
-            error.add_note(f"This happened in outer fold {number} of nested_cv, which has only that fold's rows.")
-            raise
-    return folds
+    first = {name: each[0] for name, each in config.spaces[0].items() if isinstance(each, (list, tuple)) and each}
+    return pairwise_part(Blueprint.of(config.job.estimator).build(**first))
 
 
 @unlogged()
-def _search_fold(template: Any, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any) -> _OuterFold:
-    search = clone(template)
+def _search_fold(search: BaseSearchCV, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any) -> _OuterFold:
     data, fit_params = rows_of(job, split.train, split.train, pairwise), take_params(job.X, params, split.train)
-    if isinstance(search, SharedSearch):
-        search._is_inner = True
-    else:  # it protects nothing, and a slice shares its cells with the caller's data
+    if not isinstance(search, SharedSearch):  # it protects nothing, and a slice shares cells with the caller's data
         data, fit_params = private_copy(data), copy_params_if_needed(fit_params, may_write=True)
     search.fit(*data, **fit_params)
-    decider, winner = RefitMetric.of(search, "nested_cv"), search.best_estimator_
-    score_params = job.scoring.params.get(decider.name, job.scoring.params.get(SINGLE))
+    metric, winner = refit_metric_of(search, "nested_cv"), search.best_estimator_
+    score_params = job.scoring.params.get(metric.name, job.scoring.params.get(SINGLE))
     X, y = rows_of(job, split.test, split.train, pairwise)
     return _OuterFold(
-        score=decider.score(winner, X, y, take_params(job.X, score_params, split.test)),
-        tuning_score=search.cv_results_[f"mean_test_{decider.key}"][search.best_index_],
+        score=metric.score(winner, X, y, take_params(job.X, score_params, split.test)),
+        tuning_score=search.cv_results_[f"mean_test_{metric.key}"][search.best_index_],
         params=search.best_params_,
-        metric=decider.metric_of(winner),
+        metric=metric.metric_of(winner),
     )

@@ -11,9 +11,10 @@ from sklearn import model_selection
 from sklearn.utils import check_random_state
 
 from foldwise.search.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, SharedSearch
-from foldwise.search.config import check_size
+from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.docstrings import documented
-from foldwise.search.plan import MAX_LISTED, SAMPLE_SIZE
+from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.plan import MAX_LISTED, SAMPLE_SIZE, SearchPlan
 from foldwise.utils.public import public
 
 
@@ -70,19 +71,16 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     ) -> None:
         self._keep_arguments(locals())
 
-    @property
-    def _space(self) -> Any:
-        return self.param_distributions
-
     def _sampler(self) -> Any:
         """Draws what `fit` would draw now, and leaves the user's generator as it is."""
         generator = deepcopy(check_random_state(self.random_state))
         return model_selection.ParameterSampler(self.param_distributions, self.n_iter, random_state=generator)
 
-    def _proposals(self) -> tuple[int, Sequence[Mapping[str, Any]]]:
+    def _plan(self, config: SearchConfig) -> SearchPlan:
         sampler = self._sampler()
-        return len(sampler), list(islice(sampler, len(sampler) if len(sampler) <= MAX_LISTED else SAMPLE_SIZE))
+        candidates = list(islice(sampler, None if len(sampler) <= MAX_LISTED else SAMPLE_SIZE))
+        return SearchPlan(config, len(sampler), candidates)
 
-    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+    def _run_search(self, evaluate_candidates: Evaluation, *, callback_ctx: Any = None) -> None:
         check_size(len(self._sampler()))
         super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)

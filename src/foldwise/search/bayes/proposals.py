@@ -1,4 +1,4 @@
-"""Turn a sampler's points into candidates: each with its ladder, and none of them twice."""
+"""Turn a sampler's points into candidates: each with its nearly free submodels, and none of them twice."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,63 +11,63 @@ from foldwise.utils.identity import value_key
 if TYPE_CHECKING:
     from foldwise.search.bayes.sampler import OptunaSampler
 
-_MOST_RUNGS = 12
+_MOST_SUBMODELS = 12
 _ASKS = 2
 _DRAWS_FOR_A_CANDIDATE = 20
 
 
-class Rung(NamedTuple):
+class PointParams(NamedTuple):
     point: Point
     params: Mapping[str, Any]
 
 
-Proposal = list[Rung]
-"""The point proposed, then those of its ladder."""
+Proposal = list[PointParams]
+"""The point proposed, then its submodels."""
 
 
 class Proposer:
-    """Without an adviser it proposes at random, which is all that a plan can do."""
+    """Without a sampler it proposes at random, which is all that a plan can do."""
 
-    def __init__(self, job: Job, space: Space, adviser: "OptunaSampler | None" = None) -> None:
-        self._job, self._space, self._adviser = job, space, adviser
+    def __init__(self, job: Job, space: Space, sampler: "OptunaSampler | None" = None) -> None:
+        self._job, self._space, self._sampler = job, space, sampler
         self._seen: set[Hashable] = set()
         self._free: dict[Hashable, list[str]] = {}
 
     def propose(self) -> Proposal:
         """Empty once the space has nothing new to give."""
         for point in self._points():
-            if first := self._new_rung(point):
-                ladder = self._space.ladder(point, self._free_names(first), _MOST_RUNGS)
-                return [first, *filter(None, map(self._new_rung, ladder))]
+            if first := self._if_new(point):
+                submodels = self._space.submodel_points(point, self._free_names(first), _MOST_SUBMODELS)
+                return [first, *filter(None, map(self._if_new, submodels))]
         return []
 
     def _points(self) -> Iterator[Point]:
         """In a space of lists a sampler keeps returning to its favourites, and chance must then take over."""
         if len(self._seen) >= self._space.size:
             return
-        if self._adviser is not None:
+        if self._sampler is not None:
             for _ in range(_ASKS):
-                yield self._adviser.ask()
-                self._adviser.withdraw()
+                yield self._sampler.ask()
+                self._sampler.withdraw()
         for _ in range(_DRAWS_FOR_A_CANDIDATE * len(self._space.branches) * len(self._seen) + 1):
             yield self._space.anywhere()
 
-    def _new_rung(self, point: Point) -> Rung | None:
+    def _if_new(self, point: Point) -> PointParams | None:
         params = self._space.params_at(point)
         key = tuple((name, value_key(value)) for name, value in params.items())
         if key in self._seen:
             return None
         self._seen.add(key)
-        return Rung(point, params)
+        return PointParams(point, params)
 
-    def _free_names(self, rung: Rung) -> list[str]:
+    def _free_names(self, proposed: PointParams) -> list[str]:
         """Only a choice among kinds, such as a step or a solver, can change which rule applies."""
-        branch, coordinates = rung.point
+        branch, coordinates = proposed.point
         dimensions = self._space.branches[branch]
         kinds = [name for name, axis in dimensions.items() if isinstance(axis, Listed) and not axis.is_ordered]
         key = (branch, *(coordinates[name] for name in kinds))
         if key not in self._free:
-            self._free[key] = [name for name in _free_parameters(self._job, rung.params) if name in dimensions]
+            self._free[key] = [name for name in _free_parameters(self._job, proposed.params) if name in dimensions]
         return self._free[key]
 
 

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,7 @@ from foldwise.scoring import SINGLE
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
 from foldwise.search.bayes.proposals import Proposal, Proposer
 from foldwise.search.bayes.space import Space
-from foldwise.search.config import check_size
+from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.docstrings import documented
 from foldwise.search.evaluation.evaluation import Evaluation
 from foldwise.search.plan import SAMPLE_SIZE, SearchPlan
@@ -35,16 +34,10 @@ They do not depend on `n_jobs`, so neither do the results.
 """
 
 
-@dataclass(frozen=True, repr=False)
 class BayesPlan(SearchPlan):
-    """What a Bayesian search would do, going by random proposals. `n_candidates` includes their ladders.
+    """What a Bayesian search would do, going by random proposals. `n_candidates` includes their submodels."""
 
-    Attributes
-    ----------
-    n_proposals : int
-    """
-
-    n_proposals: int = 0
+    n_proposals: int
 
     def _counts(self) -> Iterator[str]:
         yield f"{self.n_proposals:,} proposals. They depend on the scores, so what follows rests on random ones."
@@ -57,7 +50,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     """Search lists and distributions with Optuna, which proposes candidates near those that scored well.
 
     Where the model has parameters whose further values are nearly free, such as `n_estimators` or
-    `n_neighbors`, each proposal brings a ladder of up to 12 of their values, from within the given
+    `n_neighbors`, each proposal brings up to 12 of their values, from within the given
     space. Each is a row of `cv_results_`, and no candidate is evaluated twice.
 
     Parameters
@@ -71,7 +64,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     sampler : optuna.samplers.BaseSampler, default=None
         It is copied, and keeps its own seed. None is the multivariate `TPESampler`.
     random_state : int, RandomState instance or None, default=None
-        Seeds the default sampler and the ladders.
+        Seeds the default sampler and the further values.
     {search_options}
     {pre_dispatch}
     {run_options}
@@ -110,43 +103,32 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     ) -> None:
         self._keep_arguments(locals())
 
-    def plan(self, X: Any, y: Any = None, **params: Any) -> BayesPlan:
-        """Say about what `fit` would do with the same arguments, without fitting anything.
-
-        Returns
-        -------
-        plan : BayesPlan
-        """
-        self._validate_params()
-        inputs = self._read(X, y, params)
+    def _plan(self, config: SearchConfig) -> BayesPlan:
         space = Space(self.param_distributions, _own_generator(deepcopy(check_random_state(self.random_state))))
-        proposals = _take(Proposer(inputs.job, space), min(self.n_iter, SAMPLE_SIZE))
+        proposals = _take(Proposer(config.job, space), min(self.n_iter, SAMPLE_SIZE))
         n_proposals = self.n_iter if len(proposals) == SAMPLE_SIZE else len(proposals)
         candidates = _candidates(proposals)
-        n_candidates = len(candidates) * n_proposals // len(proposals)
-        return replace(BayesPlan.of_proposals(self, inputs, n_candidates, candidates), n_proposals=n_proposals)
+        plan = BayesPlan(config, len(candidates) * n_proposals // len(proposals), candidates)
+        plan.n_proposals = n_proposals
+        return plan
 
-    @property
-    def _space(self) -> Any:
-        return self.param_distributions
-
-    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+    def _run_search(self, evaluate_candidates: Evaluation, *, callback_ctx: Any = None) -> None:
         from foldwise.search.bayes.sampler import OptunaSampler
 
         check_size(self.n_iter)
-        evaluation, job = evaluate_candidates, evaluate_candidates.inputs.job
+        evaluation, job = evaluate_candidates, evaluate_candidates.config.job
         self._metric_among(list(job.scoring.scorers))
         generator = _own_generator(check_random_state(self.random_state))
         space = Space(self.param_distributions, generator)
-        adviser = OptunaSampler(space, self.sampler, generator)
+        sampler = OptunaSampler(space, self.sampler, generator)
         n_batches = 1 + math.ceil(max(self.n_iter - _AT_FIRST, 0) / _AT_ONCE)
         context = callback_ctx.subcontext(task_name="search", max_subtasks=n_batches)
         context.call_on_fit_task_begin(estimator=self)
-        self._pursue(evaluation, Proposer(job, space, adviser), adviser, context)
-        evaluation.announce(range(len(evaluation.ledger.rows)))
+        self._run_batches(evaluation, Proposer(job, space, sampler), sampler, context)
+        evaluation.announce(range(len(evaluation.results)))
         context.call_on_fit_task_end(estimator=self)
 
-    def _pursue(self, evaluation: Evaluation, proposer: Proposer, adviser: "OptunaSampler", context: Any) -> None:
+    def _run_batches(self, evaluation: Evaluation, proposer: Proposer, sampler: "OptunaSampler", context: Any) -> None:
         n_done = 0
         while proposals := _take(proposer, min(_AT_ONCE if n_done else _AT_FIRST, self.n_iter - n_done)):
             n_done += len(proposals)
@@ -156,7 +138,11 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
             rows = self._evaluate(evaluation, candidates, context)
             if evaluation.evaluator.out_of_time:
                 return
-            _tell(adviser, proposals, _merits(evaluation.ledger, rows, self._metric_among(evaluation.ledger.metrics)))
+            _tell(
+                sampler,
+                proposals,
+                _mean_scores(evaluation.results, rows, self._metric_among(evaluation.results.metrics)),
+            )
         evaluation.foresee(0)
         if n_done < self.n_iter:
             warnings.warn(
@@ -186,19 +172,18 @@ def _take(proposer: Proposer, most: int) -> list[Proposal]:
 
 
 def _candidates(proposals: Sequence[Proposal]) -> list[Mapping[str, Any]]:
-    return [rung.params for proposal in proposals for rung in proposal]
+    return [each.params for proposal in proposals for each in proposal]
 
 
-def _merits(ledger: SearchResults, rows: range, metric: str) -> Iterator[float]:
-    """Each candidate's mean score, or -inf for one that has failed."""
-    for row in rows:
-        scores = [ledger.score(row, fold, metric) for fold in range(ledger.n_splits)]
-        yield math.fsum(scores) / len(scores) if ledger.is_sound(row, [metric]) else -math.inf
+def _mean_scores(results: SearchResults, rows: range, metric: str) -> Iterator[float]:
+    """-inf for a candidate that has failed."""
+    for row, scores in zip(rows, results.scores(metric, rows), strict=True):
+        yield math.fsum(scores) / len(scores) if results.is_sound(row, [metric]) else -math.inf
 
 
-def _tell(adviser: "OptunaSampler", proposals: Sequence[Proposal], merits: Iterator[float]) -> None:
-    """The point asked for and its ladder's best. All rungs would make one proposal look like a dozen."""
+def _tell(sampler: "OptunaSampler", proposals: Sequence[Proposal], means: Iterator[float]) -> None:
+    """The point asked for and its best submodel. All of them would make one proposal look like a dozen."""
     for proposal in proposals:
-        scores = list(islice(merits, len(proposal)))
+        scores = list(islice(means, len(proposal)))
         for place in sorted({0, int(np.argmax(scores))}):
-            adviser.tell(proposal[place].point, scores[place])
+            sampler.tell(proposal[place].point, scores[place])

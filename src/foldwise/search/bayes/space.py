@@ -43,7 +43,7 @@ class Quantiles:
 
     def __init__(self, distribution: Any) -> None:
         self._distribution = distribution
-        self.value_at = lru_cache(maxsize=16)(self._value_at)  # a ladder asks for the same value on each rung
+        self.value_at = lru_cache(maxsize=16)(self._value_at)  # each submodel asks for the same value
 
     def coordinate_at(self, quantile: float) -> float:
         return float(quantile)
@@ -84,18 +84,18 @@ class Space:
         dimensions = self.branches[branch]
         return Point(branch, {name: axis.coordinate_at(self._generator.rand()) for name, axis in dimensions.items()})
 
-    def ladder(self, point: Point, names: Sequence[str], most: int) -> list[Point]:
+    def submodel_points(self, point: Point, names: Sequence[str], most: int) -> list[Point]:
         """Up to `most` points that differ from this one only in `names`, spread over all of their values.
 
-        The rungs are shifted at random each time, so that successive ladders fill each other's gaps.
+        The values are shifted at random each time, so that successive proposals fill each other's gaps.
         """
-        dimensions, rungs = self.branches[point.branch], {}
+        dimensions, values = self.branches[point.branch], {}
         for n_done, name in enumerate(sorted(names, key=lambda name: dimensions[name].size)):
             count = int(min(dimensions[name].size, max(most ** (1 / (len(names) - n_done)), 1)))
             quantiles = (np.arange(count) + self._generator.rand()) / count
-            rungs[name] = [dimensions[name].coordinate_at(quantile) for quantile in quantiles]
+            values[name] = [dimensions[name].coordinate_at(quantile) for quantile in quantiles]
             most //= count
-        changes = (dict(zip(rungs, coordinates, strict=True)) for coordinates in product(*rungs.values()))
+        changes = (dict(zip(values, coordinates, strict=True)) for coordinates in product(*values.values()))
         return [Point(point.branch, {**point.coordinates, **change}) for change in changes] if names else []
 
 

@@ -19,10 +19,10 @@ from foldwise.compat.scorers import calls_own_score
 from foldwise.compat.search import count_rows
 from foldwise.execution import Batch, FitResult, Split
 from foldwise.planning import Step
-from foldwise.search.config import Inputs
+from foldwise.search.config import SearchConfig
 from foldwise.search.results.record import core_versions, plain
 from foldwise.search.results.stored import from_json, is_reusable, to_json
-from foldwise.search.splits.drawing import keeping_global_generator
+from foldwise.search.splits.drawing import keeping_global_generator, list_splits
 from foldwise.store import Fingerprint, Fingerprinter, Store, StoredBatch, StoreError
 
 _COMMIT_SECONDS = 0.02
@@ -38,29 +38,29 @@ class Checkpoint:
     draws, which is what lets one reuse the other's scores.
     """
 
-    def __init__(self, store: Store, inputs: Inputs, fit_timeout: float | None, is_listed: bool) -> None:
-        if inputs.data_fingerprint is None:
+    def __init__(self, store: Store, config: SearchConfig, is_listed: bool) -> None:
+        if config.data_fingerprint is None:
             raise StoreError("The data's objects are nested too deeply to hash, so a store cannot tell if they change.")
-        self._store, self._job, self._fit_timeout = store, inputs.job, fit_timeout
-        self._is_listed = is_listed
+        self._store, self._config, self._job, self._is_listed = store, config, config.job, is_listed
         self._fingerprint = Fingerprinter()
-        self._study = self._fingerprint(inputs.data_hash, inputs.cv, inputs.split_params)
-        scoring = inputs.job.scoring
+        self._study = self._fingerprint(config.data_fingerprint.content, config.cv, config.split_params)
+        scoring = config.job.scoring
         self._unhashable: set[str] = set()
         self._context = self._key(
             _SCORES_REVISION,
-            self._key_of(inputs.data_fingerprint),
-            dict(sorted(inputs.job.fit_params.items())),
+            self._key_of(config.data_fingerprint),
+            dict(sorted(config.job.fit_params.items())),
             [
                 (name, "score" if calls_own_score(s) else s, scoring.params[name])
                 for name, s in sorted(scoring.scorers.items())
             ],
-            inputs.job.train_scores,
+            config.job.train_scores,
             core_versions(),
             {name: value for name, value in get_config().items() if name not in _COSMETIC_SETTINGS},
         )
         self._times_asked: Counter[str] = Counter()
         self._number: int | None = None
+        self._record: Callable[[], Any] = dict
 
     @contextmanager
     def replaying_draws(self) -> Iterator[None]:
@@ -74,29 +74,30 @@ class Checkpoint:
             np.random.set_state(tuple(first))
             yield
 
-    def settle_splits(self, cv: Any, draw: Callable[[], list[Split]]) -> list[Split]:
+    def settle_splits(self, cv: Any) -> list[Split]:
         """The splitter's splits or, if it gives others each time, those that it first gave."""
         splitter = self._fingerprint(cv)
         self._times_asked[splitter] += 1
-        splits = draw()
+        splits = list_splits(self._config, cv)
         keys = self._save(splits)
         first = self._store.settle_draw(self._fingerprint(self._study, splitter, self._times_asked[splitter]), keys)
-        if first == keys or self._fingerprint(draw()) == self._fingerprint(splits):
+        if first == keys or self._fingerprint(list_splits(self._config, cv)) == self._fingerprint(splits):
             return splits
         return [Split(*rows) for rows in self._store.splits(first)]
 
     def settle_seed(self, seed: int) -> int:
         return self._store.settle_seed(self._study, seed)
 
-    def open_page(
+    def open_batch(
         self,
         batch: Batch,
         own_splits: Sequence[Split],
         extra_columns: Mapping[str, Sequence[Any]],
         record: Callable[[], Any],
-    ) -> "Page":
+    ) -> "BatchWriter":
         if self._number is None:
             self._name_lost_work()
+            self._record = record
             self._number = self._store.begin_search(self._study, record(), _identify(os.getpid()))
         splits = self._save(batch.splits)
         stored = StoredBatch(
@@ -109,11 +110,11 @@ class Checkpoint:
         )
         if self._is_listed:
             self._store.save_batch(self._number, stored)
-        return Page(self._store, self._number, stored, self._fit_timeout, self._job.raise_errors)
+        return BatchWriter(self._store, self._number, stored, self._config)
 
-    def close(self, record: Any) -> None:
+    def close(self) -> None:
         if self._number is not None:
-            self._store.end_search(self._number, record)
+            self._store.end_search(self._number, self._record())
 
     def _key(self, *values: Any) -> str:
         """Equal only for values that give the same scores."""
@@ -177,24 +178,25 @@ def _identify(pid: int) -> dict[str, Any] | None:
     return None
 
 
-class Page:
+class BatchWriter:
     """One batch in a store. It listens to the batch's work, and commits it."""
 
-    def __init__(self, store: Store, search: int, batch: StoredBatch, fit_timeout: float | None, raises: bool) -> None:
+    def __init__(self, store: Store, search: int, batch: StoredBatch, config: SearchConfig) -> None:
         self._store, self._search, self._batch = store, search, batch
-        self._fit_timeout, self._raises = fit_timeout, raises
+        self._fit_timeout, self._raises = config.settings.fit_timeout, config.job.raise_errors
         self._pending: list[tuple[str, str, Any]] = []
         self._running: list[tuple[int, dict[int, None]]] = []
         self._commit_by = 0.0
 
     def recall(self, fold: int, candidates: Sequence[int]) -> dict[int, FitResult]:
-        """The outcomes that need not be worked out again."""
+        """The results that need not be worked out again."""
         keys = self._batch.candidates
         found = self._store.outcomes(self._batch.folds[fold], [keys[index] for index in candidates])
         usable = {
-            key: from_json(stored)
+            key: fit
             for key, stored in found.items()
-            if is_reusable(stored, self._fit_timeout) and not (self._raises and stored["faults"])
+            if is_reusable(fit := from_json(stored), stored["fit_timeout"], self._fit_timeout)
+            and not (self._raises and fit.failures)
         }
         return {index: usable[keys[index]] for index in candidates if keys[index] in usable}
 
@@ -202,13 +204,13 @@ class Page:
         self._running.append((fold, dict.fromkeys(candidates)))
         self.commit()
 
-    def finished(self, fold: int, candidate: int, outcome: FitResult) -> None:
+    def finished(self, fold: int, candidate: int, fit: FitResult) -> None:
         for running_fold, candidates in self._running:
             if running_fold == fold:
                 candidates.pop(candidate, None)
         key = self._batch.folds[fold], self._batch.candidates[candidate]
-        self._pending.append((*key, to_json(outcome, self._fit_timeout)))
-        # A rule can hand over thousands of outcomes at once. Those of one fit go in one commit.
+        self._pending.append((*key, to_json(fit, self._fit_timeout)))
+        # A rule can hand over thousands of results at once. Those of one fit go in one commit.
         if monotonic() > self._commit_by or not all(candidates for _, candidates in self._running):
             self.commit()
 
@@ -224,24 +226,18 @@ class Page:
 
 
 @contextmanager
-def journal_of(search: Any, inputs: Inputs, *, is_listed: bool) -> Iterator[Checkpoint | None]:
+def open_checkpoint(config: SearchConfig, *, is_listed: bool) -> Iterator[Checkpoint | None]:
     """An unlisted search, such as one inside `nested_cv`, keeps its scores, but `load_search` passes over it."""
-    if search.store is None:
+    if config.store is None:
         yield None
         return
-    earlier_record = getattr(search, "record_", None)
-    with Store(search.store) as store:
-        journal = Checkpoint(store, inputs, search.fit_timeout, is_listed)
-
-        def close() -> None:
-            record = getattr(search, "record_", None)
-            journal.close(None if record is earlier_record else record)
-
+    with Store(config.store) as store:
+        checkpoint = Checkpoint(store, config, is_listed)
         try:
-            with journal.replaying_draws():
-                yield journal
+            with checkpoint.replaying_draws():
+                yield checkpoint
         except BaseException:
             with suppress(StoreError):  # the first error is the one to see
-                close()
+                checkpoint.close()
             raise
-        close()
+        checkpoint.close()

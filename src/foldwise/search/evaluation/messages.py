@@ -16,6 +16,10 @@ from foldwise.search.results.results import SearchResults
 _WIDTH = 80
 
 
+class IncompleteScoresWarning(UserWarning):
+    """Some scores are missing, as a scorer failed or the time ran out."""
+
+
 @dataclass(frozen=True)
 class VerbosePrinter:
     """The lines of `verbose` for one batch."""
@@ -34,11 +38,11 @@ class VerbosePrinter:
         if self.verbose > 9:
             print(f"{self._label(fold, candidate)} START {_settings(params)}".ljust(_WIDTH, "."))
 
-    def finished(self, fold: int, candidate: int, params: Mapping[str, Any], outcome: FitResult) -> None:
+    def finished(self, fold: int, candidate: int, params: Mapping[str, Any], fit: FitResult) -> None:
         if self.verbose > 1:
             head = f"{self._label(fold, candidate)} END "
-            scores = self._scores(outcome) if self.verbose > 2 else ""
-            seconds = short_format_time(outcome.fit_seconds + outcome.score_seconds)
+            scores = self._scores(fit) if self.verbose > 2 else ""
+            seconds = short_format_time(fit.fit_seconds + fit.score_seconds)
             tail = f"{_settings(params)}{';' if params else ''}{scores} total time={seconds}"
             print(head + tail.rjust(_WIDTH - len(head), "."))
 
@@ -47,53 +51,55 @@ class VerbosePrinter:
         of_candidates = f"; {candidate + 1}/{self.n_candidates}" if self.verbose > 9 else ""
         return f"[CV{of_folds}{of_candidates}]"
 
-    def _scores(self, outcome: FitResult) -> str:
+    def _scores(self, fit: FitResult) -> str:
         def both(metric: str) -> str:
-            train = f"train={outcome.train[metric]:.3f}, " if metric in outcome.train else ""
-            return f"({train}test={outcome.test[metric]:.3f})"
+            train = f"train={fit.train[metric]:.3f}, " if metric in fit.train else ""
+            return f"({train}test={fit.test[metric]:.3f})"
 
-        if not outcome.test:
+        if not fit.test:
             return f", score={self.error_score:.3f}"
-        if SINGLE not in outcome.test:
-            return "".join(f" {metric}: {both(metric)}" for metric in sorted(outcome.test))
-        return f", score={both(SINGLE)}" if outcome.train else f", score={outcome.test[SINGLE]:.3f}"
+        if SINGLE not in fit.test:
+            return "".join(f" {metric}: {both(metric)}" for metric in sorted(fit.test))
+        return f", score={both(SINGLE)}" if fit.train else f", score={fit.test[SINGLE]:.3f}"
 
 
 def _settings(params: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={params[name]}" for name in sorted(params))
 
 
-def repeat_warnings(ledger: SearchResults, candidates: range) -> None:
+def repeat_warnings(results: SearchResults, candidates: range) -> None:
     """Raise each warning of these candidates' fits once, with a count."""
-    for notice, raisers in ledger.notices(candidates).items():
-        message = notice.message + (f" [raised by {len(raisers)} fits]" if len(raisers) > 1 else "")
+    for raised, raisers in results.fit_warnings(candidates).items():
+        message = raised.message + (f" [raised by {len(raisers)} fits]" if len(raisers) > 1 else "")
         try:
-            warning = notice.category(message)
+            warning = raised.category(message)
         except TypeError:  # a category with a constructor of its own
             warning = UserWarning(message)
-        warnings.warn_explicit(warning, type(warning), notice.filename, notice.lineno)
+        warnings.warn_explicit(warning, type(warning), raised.filename, raised.lineno)
 
 
-def announce_time_out(ledger: SearchResults, time_budget: float) -> None:
-    n_complete = len(ledger.rows) - len(ledger.unfinished) - len(ledger.dropped)
+def announce_time_out(results: SearchResults, time_budget: float) -> None:
+    n_complete = len(results) - len(results.unfinished) - len(results.dropped)
     warnings.warn(
-        f"The time_budget of {time_budget:g} s ran out with {n_complete:,} of {len(ledger.rows):,} candidates "
+        f"The time_budget of {time_budget:g} s ran out with {n_complete:,} of {len(results):,} candidates "
         "complete. Only those can win. With a `store`, the same call carries on from here.",
+        IncompleteScoresWarning,
         stacklevel=2,
     )
 
 
-def announce_failures(ledger: SearchResults, candidates: range, error_score: Any) -> None:
+def announce_failures(results: SearchResults, candidates: range, error_score: Any) -> None:
     """Warn of failed scores and failed fits, each cause once. Raise if every fit failed."""
-    unscored = Counter(failure.details for failure in ledger.failures(candidates) if failure.stage == "score")
+    unscored = Counter(failure.details for failure in results.failures(candidates) if failure.stage == "score")
     for details, count in unscored.items():
         warnings.warn(
             f"Scoring failed. The score on this train-test partition for these parameters will be set to "
             f"{error_score}. Details: \n{details}It failed in this way {count} times.",
+            IncompleteScoresWarning,
             stacklevel=2,
         )
     fits = [
-        {"fit_error": next((fault.details for fault in outcome.failures if fault.stage != "score"), None)}
-        for *_, outcome in ledger.outcomes(candidates)
+        {"fit_error": next((failure.details for failure in fit.failures if failure.stage != "score"), None)}
+        for *_, fit in results.fits(candidates)
     ]
     announce_fit_failures(fits, error_score)

@@ -11,7 +11,7 @@ from foldwise.compat.scorers import calls_own_score, scorer_behind_score, scorer
 from foldwise.compat.search import count_rows
 from foldwise.execution import Split
 from foldwise.planning import Plan
-from foldwise.search.config import Inputs
+from foldwise.search.config import SearchConfig
 
 _NEED_EVERY_CLASS = tuple(map(unpatched, (metrics.log_loss, metrics.roc_auc_score, metrics.d2_log_loss_score)))
 _BLIND_TO_GROUPS = (
@@ -37,15 +37,15 @@ class SetupWarning(NamedTuple):
         return self.kind in ("overlapping_splits", "undefined_metric")
 
 
-def find_cautions(inputs: Inputs, splits: Sequence[Split], plan: Plan) -> list[SetupWarning]:
-    rows = np.arange(count_rows(inputs.job.X))
-    used = _metrics_used(inputs, plan)
+def find_setup_warnings(config: SearchConfig, splits: Sequence[Split], plan: Plan) -> list[SetupWarning]:
+    rows = np.arange(count_rows(config.job.X))
+    used = _metrics_used(config, plan)
     return [
         *_overlap(splits, rows),
         *_r2_on_single_rows(used, splits, rows),
-        *_absent_classes(used, splits, inputs),
-        *_ignored_groups(inputs),
-        *_unweighted_scoring(inputs),
+        *_absent_classes(used, splits, config),
+        *_ignored_groups(config),
+        *_unweighted_scoring(config),
         *_unseeded_steps(plan),
     ]
 
@@ -63,13 +63,13 @@ def _overlap(splits: Sequence[Split], rows: np.ndarray) -> Iterator[SetupWarning
             return
 
 
-def _metrics_used(inputs: Inputs, plan: Plan) -> list[object]:
+def _metrics_used(config: SearchConfig, plan: Plan) -> list[object]:
     """The metric functions that are used with their default labels."""
     classes = {candidate.route[-1].blueprint.cls for candidate in plan.candidates}
-    scorers = list(inputs.job.scoring.scorers.values())
+    scorers = list(config.job.scoring.scorers.values())
     if any(map(calls_own_score, scorers)):
         scorers += map(scorer_behind_score, classes)
-    return [recipe.metric for recipe in map(scorer_spec, scorers) if recipe and "labels" not in recipe.options]
+    return [spec.metric for spec in map(scorer_spec, scorers) if spec and "labels" not in spec.options]
 
 
 def _r2_on_single_rows(used: list[object], splits: Sequence[Split], rows: np.ndarray) -> Iterator[SetupWarning]:
@@ -82,8 +82,8 @@ def _r2_on_single_rows(used: list[object], splits: Sequence[Split], rows: np.nda
         )
 
 
-def _absent_classes(used: list[object], splits: Sequence[Split], inputs: Inputs) -> Iterator[SetupWarning]:
-    y = np.asarray(inputs.job.y) if any(metric in used for metric in _NEED_EVERY_CLASS) else None
+def _absent_classes(used: list[object], splits: Sequence[Split], config: SearchConfig) -> Iterator[SetupWarning]:
+    y = np.asarray(config.job.y) if any(metric in used for metric in _NEED_EVERY_CLASS) else None
     if y is None or y.ndim != 1:
         return
     labels, codes = np.unique(y.astype(str) if y.dtype == object else y, return_inverse=True)
@@ -104,17 +104,17 @@ def _abridged(numbers: list[int]) -> str:
     return ", ".join(map(str, numbers[:10])) + (f" and {len(numbers) - 10} more" if len(numbers) > 10 else "")
 
 
-def _ignored_groups(inputs: Inputs) -> Iterator[SetupWarning]:
-    if inputs.params.get("groups") is not None and type(inputs.cv) in _BLIND_TO_GROUPS:
+def _ignored_groups(config: SearchConfig) -> Iterator[SetupWarning]:
+    if config.params.get("groups") is not None and type(config.cv) in _BLIND_TO_GROUPS:
         yield SetupWarning(
             "groups_ignored",
-            f"Groups were given, but {type(inputs.cv).__name__} ignores them, so rows of one group can be on both "
+            f"Groups were given, but {type(config.cv).__name__} ignores them, so rows of one group can be on both "
             "sides of a split. Use cv=GroupKFold() or StratifiedGroupKFold().",
         )
 
 
-def _unweighted_scoring(inputs: Inputs) -> Iterator[SetupWarning]:
-    job = inputs.job
+def _unweighted_scoring(config: SearchConfig) -> Iterator[SetupWarning]:
+    job = config.job
     weights = [name for name, value in job.fit_params.items() if name.endswith("sample_weight") and value is not None]
     if weights and not all(job.scoring.params.values()):
         yield SetupWarning(

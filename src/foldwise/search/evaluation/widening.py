@@ -1,7 +1,7 @@
 """Extend a grid past a winner on its edge."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,10 @@ from sklearn.model_selection import ParameterGrid
 
 from foldwise.analysis.axes import last_part, unboxed
 from foldwise.analysis.edges import Edge, find_edges
-from foldwise.analysis.ranges import owner_of
+from foldwise.analysis.folds import Folds
+from foldwise.analysis.reading import feature_counts, metric_named_by
 from foldwise.analysis.table import ScoreTable
-from foldwise.assessment.plain_fits import configured, fit_safely
-from foldwise.compat.search import take_params
-from foldwise.execution.slicing import pairwise_part, rows_of
+from foldwise.assessment.plain_fits import fit_on_rows
 from foldwise.search.config import MAX_CANDIDATES
 from foldwise.search.evaluation.evaluation import Evaluation
 from foldwise.utils.identity import value_key
@@ -52,9 +51,9 @@ def _key(value: Any) -> Hashable:
 class Widening:
     """Rounds of new candidates for an evaluation that has been through its grid."""
 
-    def __init__(self, evaluation: Evaluation, param_grid: Any, read_scores: Callable[[], ScoreTable]) -> None:
-        self._evaluation, self._read_scores = evaluation, read_scores
-        self._grids = [Grid(values) for values in ParameterGrid(param_grid).param_grid]
+    def __init__(self, evaluation: Evaluation) -> None:
+        self._evaluation, self._results = evaluation, evaluation.results
+        self._grids = [Grid(values) for values in evaluation.config.spaces]
         self._added: list[dict[str, list[Any]]] = []
 
     def run(self, most_rounds: int) -> None:
@@ -69,6 +68,18 @@ class Widening:
             self._evaluation.notes["widened"] = len(self._added)
             self._evaluate(candidates)
 
+    def _read_scores(self) -> ScoreTable:
+        config, results = self._evaluation.config, self._results
+        metric = named if (named := metric_named_by(config.refit)) in results.metrics else results.metrics[0]
+        return ScoreTable(
+            params=results.params,
+            scores=results.scores(metric),
+            folds=Folds.from_splits(self._evaluation.splits),
+            estimator=config.job.estimator,
+            spaces=config.spaces,
+            dropped=sorted(results.dropped),
+        )
+
     def _edges(self, table: ScoreTable, winner: Params) -> list[Edge]:
         edges = find_edges(table)
         names = [e.parameter for e in edges if e.side == "high" and last_part(e.parameter) in _LIMITED_BY_FEATURES]
@@ -76,21 +87,17 @@ class Widening:
 
     def _count_features(self, winner: Params, names: Sequence[str]) -> dict[str, int]:
         """How many features these parameters' steps see. Inside a pipeline only a fit can tell."""
-        job, train = self._evaluation.inputs.job, self._evaluation.splits[0].train
+        job, train = self._evaluation.config.job, self._evaluation.splits[0].train
         if not any("__" in name for name in names) and len(getattr(job.X, "shape", ())) == 2:
             return {"": job.X.shape[1]}
-        model = configured(job.estimator, winner)
         with warnings.catch_warnings(action="ignore"):  # the search has raised them
-            X, y = rows_of(job, train, train, pairwise_part(model))
-            fit_safely(model, X, y, take_params(job.X, job.fit_params, train))
-        owners = {name.rpartition("__")[0]: owner_of(name, model, {}) for name in names}
-        return {step: owner.n_features_in_ for step, owner in owners.items() if hasattr(owner, "n_features_in_")}
+            return feature_counts(fit_on_rows(job, winner, train), names)
 
     def _extend(self, winner: Params, edges: Sequence[Edge]) -> list[Params]:
         """Widen the winner's grid, and return the candidates that no grid had."""
         position, grid = next((position, grid) for position, grid in enumerate(self._grids) if winner in grid)
         wider = grid.past(edges)
-        n_candidates = len(self._evaluation.ledger.rows) + len(wider) - len(grid)
+        n_candidates = len(self._results) + len(wider) - len(grid)
         if n_candidates > MAX_CANDIDATES:
             warnings.warn(
                 f"Widening stopped: the next round would make {n_candidates:,} candidates, and the limit is "
@@ -107,8 +114,7 @@ class Widening:
         try:
             self._evaluation(candidates)
         except ValueError:
-            ledger = self._evaluation.ledger
-            failures = ledger.failures(range(len(ledger.rows) - len(candidates), len(ledger.rows)))
+            failures = self._results.failures(range(len(self._results) - len(candidates), len(self._results)))
             if len({failure.candidate for failure in failures}) < len(candidates):
                 raise
             warnings.warn(f"Widening tried {self._added[-1]}, and all failed: {failures[0].message}", stacklevel=2)

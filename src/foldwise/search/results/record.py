@@ -3,16 +3,17 @@
 import math
 import platform
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from foldwise.analysis.metrics import Metric
+from foldwise.analysis.reading import metric_named_by
 from foldwise.compat.scorers import calls_own_score
-from foldwise.compat.search import count_rows
+from foldwise.compat.search import ListOfSplits, count_rows
 from foldwise.execution import Split
-from foldwise.search.config import Inputs
+from foldwise.search.config import SearchConfig
 from foldwise.store import fingerprint
 from foldwise.utils.identity import default_keys, is_estimator, value_key, walk
 
@@ -26,23 +27,41 @@ def core_versions() -> dict[str, str]:
     return {"python": platform.python_version()} | libraries
 
 
-def describe_search(search: Any, inputs: Inputs) -> dict[str, Any]:
-    job = inputs.job
-    packages = {type(part).__module__.partition(".")[0] for part in (job.X, *walk([job.estimator, search._space]))}
+def describe_search(config: SearchConfig, splits: Sequence[Split]) -> dict[str, Any]:
+    """The part of the record that is known before any fit."""
+    job, data = config.job, config.data_fingerprint
+    packages = {type(part).__module__.partition(".")[0] for part in (job.X, *walk([job.estimator, config.space]))}
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(packages)}
     return {
-        "method": search._method,
-        "estimator": plain(search.estimator),
-        "space": plain(search._space),
-        "metric": plain(repr(inputs.scorer) if calls_own_score(inputs.scorer) else search.scoring),
-        "scoring": plain(search.scoring),
+        "method": config.method,
+        "estimator": plain(job.estimator),
+        "space": plain(config.space),
+        "distributions": {
+            plain(values): [values.dist.name, plain(values.args), plain(values.kwds)]
+            for space in config.spaces
+            for values in space.values()
+            if _is_distribution(values)
+        },
+        "metric": plain(repr(config.scorer) if calls_own_score(config.scorer) else config.scoring),
+        "scoring": plain(config.scoring),
         "metrics": list(job.scoring.scorers),
-        "metric_names": _metric_names(search.scoring, search.estimator),
-        "refit": plain(search.refit),
+        "metric_names": _metric_names(config.scoring, job.estimator),
+        "refit": plain(config.refit),
+        "refit_metric": metric_named_by(config.refit),
+        "refit_is_callable": callable(config.refit),
         "train_scores": job.train_scores,
-        "data": {"rows": count_rows(job.X), "hash": inputs.data_hash},
+        "data": {"rows": count_rows(job.X), "hash": data.content if data else None},
         "versions": core_versions() | {name: str(version) for name, version in versions.items() if version},
+        "splits": {
+            "splitter": "a list of splits" if isinstance(config.cv, ListOfSplits) else repr(config.cv),
+            "sizes": [[len(train), len(test)] for train, test in splits],
+            "hash": fingerprint([test for _, test in splits]),
+        },
     }
+
+
+def _is_distribution(value: Any) -> bool:
+    return hasattr(value, "dist") and hasattr(value, "rvs")
 
 
 def _metric_names(scoring: Any, estimator: Any) -> Any:
@@ -53,23 +72,6 @@ def _metric_names(scoring: Any, estimator: Any) -> Any:
         return list(scoring)
     metric = Metric.of(scoring, estimator)
     return f"neg_{metric.name}" if metric.is_loss else metric.name
-
-
-def describe_splits(search: Any, inputs: Inputs, splits: Sequence[Split]) -> dict[str, Any]:
-    return {
-        "splitter": "a list of splits" if isinstance(search.cv, Iterable) else repr(inputs.cv),
-        "sizes": [[len(train), len(test)] for train, test in splits],
-        "hash": fingerprint([test for _, test in splits]),
-    }
-
-
-def describe_choice(search: Any) -> dict[str, Any]:
-    return {
-        "index": int(search.best_index_),
-        "params": plain(search.best_params_),
-        "score": plain(getattr(search, "best_score_", None)),
-        "rule": plain(search.refit) if callable(search.refit) else "the highest mean score",
-    }
 
 
 def plain(value: Any) -> Any:
@@ -94,7 +96,7 @@ def _as_text(value: Any) -> str:
         params = sorted(value.get_params(deep=False).items())
         changed = {name: item for name, item in params if value_key(item) != defaults.get(name, value_key(None))}
         return _as_call(type(value).__name__, (), changed)
-    if hasattr(value, "dist") and hasattr(value, "rvs"):
+    if _is_distribution(value):
         return _as_call(value.dist.name, plain(value.args), plain(value.kwds))
     if type(value) is dict:
         return "{" + ", ".join(f"{key!r}: {_as_text(item)}" for key, item in value.items()) + "}"

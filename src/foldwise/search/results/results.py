@@ -1,166 +1,171 @@
-"""Every outcome of a search so far, and the tables that users read them from."""
+"""Every result of a search so far: who can win, and the tables that users read."""
 
 import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
+from foldwise.analysis.table import Failure, RepeatedWarning
 from foldwise.compat.estimators import tells_counts_from_fractions
+from foldwise.compat.search import format_results
 from foldwise.execution import FitResult, FitWarning
-from foldwise.execution.fit_results import Stage
 from foldwise.scoring import SINGLE
 
 
-@dataclass(frozen=True)
-class Failure:
-    """One candidate's failure on one fold."""
-
-    candidate: int
-    params: Mapping[str, Any]
-    fold: int
-    stage: Stage
-    step: str
-    message: str
-    details: str = field(repr=False)
-
-
-@dataclass(frozen=True)
-class RepeatedWarning:
-    """A warning, and the fits that raised it."""
-
-    category: str
-    message: str
-    count: int
-    candidates: tuple[int, ...]
-
-
 class SearchResults:
-    """A row for each candidate, with an outcome, or None so far, for each fold."""
+    """A row for each candidate, with a result, or None so far, for each fold."""
 
-    def __init__(self, n_splits: int, declared_metrics: Sequence[str], error_score: Any) -> None:
+    def __init__(
+        self, n_splits: int, metrics: Sequence[str], error_score: Any, train_scores: bool, estimator: Any
+    ) -> None:
         self.params: list[Mapping[str, Any]] = []
         self.rows: list[list[FitResult | None]] = []
-        self.extra_columns: dict[str, list[Any]] = defaultdict(list)
         self.dropped: set[int] = set()
         """The rows that a race has left incomplete on purpose."""
+        self.final_round: range | None = None
+        """In a search by rounds, the only rows that may win."""
         self.n_splits = n_splits
-        self._declared_metrics = list(declared_metrics)
+        self._extra_columns: dict[str, list[Any]] = defaultdict(list)
+        self._declared_metrics, self._train_scores, self._estimator = list(metrics), train_scores, estimator
         self._error_score = np.nan if error_score == "raise" else error_score
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def add(self, candidates: Sequence[Mapping[str, Any]], extra_columns: Mapping[str, Sequence[Any]]) -> range:
         """Open rows for new candidates, and return their numbers."""
-        first = len(self.rows)
+        first = len(self)
+        vars(self).pop("cv_results", None)
         self.params += candidates
         self.rows += [[None] * self.n_splits for _ in candidates]
         for name, values in extra_columns.items():
-            self.extra_columns[name] += values
-        return range(first, len(self.rows))
+            self._extra_columns[name] += values
+        return range(first, len(self))
 
-    def outcomes(self, candidates: range | None = None) -> Iterator[tuple[int, int, FitResult]]:
-        for index in range(len(self.rows)) if candidates is None else candidates:
-            for fold, outcome in enumerate(self.rows[index]):
-                if outcome is not None:
-                    yield index, fold, outcome
+    def fits(self, rows: range | None = None) -> Iterator[tuple[int, int, FitResult]]:
+        """Each result that is in, with its row and fold."""
+        for row in range(len(self)) if rows is None else rows:
+            for fold, fit in enumerate(self.rows[row]):
+                if fit is not None:
+                    yield row, fold, fit
 
     @property
     def metrics(self) -> list[str]:
         """A lone callable shows only by its answers whether it gives several metrics."""
         if self._declared_metrics != [SINGLE]:
             return self._declared_metrics
-        return next((list(outcome.test) for *_, outcome in self.outcomes() if outcome.test), [SINGLE])
+        return next((list(fit.test) for *_, fit in self.fits() if fit.test), [SINGLE])
 
     @property
     def unfinished(self) -> list[int]:
-        return [index for index in range(len(self.rows)) if index not in self.dropped and self.n_missing(index)]
+        return [row for row in range(len(self)) if row not in self.dropped and self.n_missing(row)]
 
-    def n_missing(self, candidate: int) -> int:
-        return sum(outcome is None for outcome in self.rows[candidate])
+    def n_missing(self, row: int) -> int:
+        return sum(fit is None for fit in self.rows[row])
 
-    def score(self, candidate: int, fold: int, metric: str) -> float:
-        """What `cv_results_` shows there."""
-        outcome = self.rows[candidate][fold]
-        return math.nan if outcome is None else outcome.test.get(metric, self._error_score)
+    def scores(self, metric: str, rows: Sequence[int] | None = None) -> np.ndarray:
+        """Test scores by candidate and fold. NaN, never `error_score`, where there is none."""
+        chosen = self.rows if rows is None else [self.rows[row] for row in rows]
+        return np.array([[fit.test.get(metric, math.nan) if fit else math.nan for fit in row] for row in chosen], float)
 
-    def is_sound(self, candidate: int, metrics: Sequence[str]) -> bool:
-        """Whether each outcome so far has a finite score by each of the metrics."""
-        tests = [outcome.test for outcome in self.rows[candidate] if outcome is not None]
-        return all(math.isfinite(test.get(metric, math.nan)) for test in tests for metric in metrics)
+    def is_sound(self, row: int, metrics: Sequence[str]) -> bool:
+        """Whether each fit so far has a finite score by each of the metrics."""
+        return all(math.isfinite(fit.test.get(metric, math.nan)) for fit in self.rows[row] if fit for metric in metrics)
 
-    def failures(self, candidates: range | None = None) -> list[Failure]:
+    def can_win(self, metric: str, among: range | None = None) -> np.ndarray:
+        """Which candidates have a finite score on every fold, and are `among` any given rows.
+
+        A fold on which every candidate fails says nothing against any of them. There a finite
+        `error_score` stands in, as the user asked.
+        """
+        is_finite, is_failed = np.zeros((2, len(self), self.n_splits), dtype=bool)
+        has_scores = np.zeros(self.n_splits, dtype=bool)
+        for row, fold, fit in self.fits(among):
+            if metric in fit.test:
+                is_finite[row, fold], has_scores[fold] = math.isfinite(fit.test[metric]), True
+            else:
+                is_failed[row, fold] = True
+        is_excused = is_failed & ~has_scores & math.isfinite(self._error_score)
+        return np.logical_and((is_finite | is_excused).all(axis=1), has_scores.any())
+
+    def failures(self, rows: range | None = None) -> list[Failure]:
+        metrics = self.metrics
         return [
-            Failure(index, self.params[index], fold, fault.stage, fault.step, fault.message, fault.details)
-            for index, fold, outcome in self.outcomes(candidates)
-            for fault in outcome.failures
+            Failure(
+                row,
+                failure.message,
+                params=self.params[row],
+                fold=fold,
+                stage=failure.stage,
+                step=failure.step,
+                details=failure.details,
+                metrics=tuple(metric or "score" for metric in metrics if metric not in fit.test),
+            )
+            for row, fold, fit in self.fits(rows)
+            for failure in fit.failures
         ]
 
-    def notices(self, candidates: range | None = None) -> dict[FitWarning, list[int]]:
-        """Each distinct warning, with the candidate of every fit that raised it."""
+    def fit_warnings(self, rows: range | None = None) -> dict[FitWarning, list[int]]:
+        """Each distinct warning, with the row of every fit that raised it."""
         raisers = defaultdict(list)
-        for index, _, outcome in self.outcomes(candidates):
-            for notice in outcome.warnings:
-                raisers[notice].append(index)
+        for row, _, fit in self.fits(rows):
+            for warning in fit.warnings:
+                raisers[warning].append(row)
         return raisers
 
-    def repeated_warnings(self) -> list[RepeatedWarning]:
-        return [
-            RepeatedWarning(notice.category.__name__, notice.message, len(raisers), tuple(dict.fromkeys(raisers)))
-            for notice, raisers in self.notices().items()
-        ]
-
-    def can_win(self, metric: str, means: np.ndarray, among: range | None = None) -> np.ndarray:
-        """Which candidates have a mean that is a number, have not failed, and are `among` any given rows.
-
-        A fold on which every candidate fails says nothing against any of them. There a numeric
-        `error_score` stands in, as the user asked. Where no mean is finite, nothing tells the candidates apart.
-        """
-        scored = np.zeros((len(self.rows), self.n_splits), dtype=bool)
-        for index, fold, outcome in self.outcomes(among):
-            scored[index, fold] = metric in outcome.test
-        telling = scored.any(axis=0)
-        is_able = ~np.isnan(means) & scored[:, telling].all(axis=1) & telling.any()
-        return is_able & np.isfinite(means[is_able]).any()
-
-    def cv_results(self, search: Any) -> dict[str, Any]:
-        """scikit-learn's table, with failed candidates ranked last and the values' types kept."""
-        metrics = self.metrics
-        cells = [self._cell(outcome, metrics) for row in self.rows for outcome in row]
-        with warnings.catch_warnings():
-            if self.dropped or self.unfinished:  # their NaN is no sign of a fault
-                warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
-            results = search._format_results(list(self.params), self.n_splits, cells, self.extra_columns)
-        for metric in metrics:
-            means = results[f"mean_test_{metric or 'score'}"]
-            results[f"rank_test_{metric or 'score'}"] = _ranks(means, self.can_win(metric, means))
-        for column in [column for column in results if column.startswith("param_")]:
-            results[column] = self._with_types_kept(column.removeprefix("param_"), results[column], search.estimator)
-        self._time_the_dropped(results)
-        return results
-
-    def _time_the_dropped(self, results: dict[str, Any]) -> None:
-        """Their cost is known from the folds that they ran on."""
-        if not (dropped := sorted(self.dropped)):
-            return
-        for stage in ("fit", "score"):
-            seconds = [[getattr(outcome, f"{stage}_seconds", np.nan) for outcome in self.rows[at]] for at in dropped]
-            results[f"mean_{stage}_time"][dropped] = np.nanmean(seconds, axis=1)
-            results[f"std_{stage}_time"][dropped] = np.nanstd(seconds, axis=1)
-
-    def _cell(self, outcome: FitResult | None, metrics: Sequence[str]) -> dict[str, Any]:
-        missing = np.nan if outcome is None else self._error_score
-        outcome = outcome or FitResult(fit_seconds=np.nan, score_seconds=np.nan)
+    def attributes(self) -> dict[str, Any]:
+        """What a fitted search and a loaded one both show."""
         return {
-            "fit_time": outcome.fit_seconds,
-            "score_time": outcome.score_seconds,
-            "test_scores": {metric or "score": outcome.test.get(metric, missing) for metric in metrics},
-            "train_scores": {metric or "score": outcome.train.get(metric, missing) for metric in metrics},
+            "cv_results_": self.cv_results,
+            "n_splits_": self.n_splits,
+            "multimetric_": self.metrics != [SINGLE],
+            "failures_": self.failures(),
+            "warnings_": [
+                RepeatedWarning(warning.category.__name__, warning.message, len(rows), tuple(dict.fromkeys(rows)))
+                for warning, rows in self.fit_warnings().items()
+            ],
         }
 
-    def _with_types_kept(self, name: str, column: np.ma.MaskedArray, estimator: Any) -> np.ma.MaskedArray:
+    @cached_property
+    def cv_results(self) -> dict[str, Any]:
+        """scikit-learn's table, with those that cannot win ranked last, and the values' types kept.
+
+        It is kept until the next `add`, so read it only between batches.
+        """
+        metrics = self.metrics
+        cells = [self._cell(fit, metrics) for row in self.rows for fit in row]
+        with warnings.catch_warnings():
+            if self.dropped or self.unfinished:  # their NaN is no sign of a failure
+                warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
+            table = format_results(list(self.params), self.n_splits, cells, self._extra_columns, self._train_scores)
+        for metric in metrics:
+            key = metric or "score"
+            table[f"rank_test_{key}"] = _ranks(table[f"mean_test_{key}"], self.can_win(metric))
+        for column in [column for column in table if column.startswith("param_")]:
+            table[column] = self._with_types_kept(column.removeprefix("param_"), table[column])
+        if dropped := sorted(self.dropped):  # their cost is known from the folds that they ran on
+            for stage in ("fit", "score"):
+                seconds = [[getattr(fit, f"{stage}_seconds", np.nan) for fit in self.rows[row]] for row in dropped]
+                table[f"mean_{stage}_time"][dropped] = np.nanmean(seconds, axis=1)
+                table[f"std_{stage}_time"][dropped] = np.nanstd(seconds, axis=1)
+        return table
+
+    def _cell(self, fit: FitResult | None, metrics: Sequence[str]) -> dict[str, Any]:
+        missing = np.nan if fit is None else self._error_score
+        fit = fit or FitResult(fit_seconds=np.nan, score_seconds=np.nan)
+        return {
+            "fit_time": fit.fit_seconds,
+            "score_time": fit.score_seconds,
+            "test_scores": {metric or "score": fit.test.get(metric, missing) for metric in metrics},
+            "train_scores": {metric or "score": fit.train.get(metric, missing) for metric in metrics},
+        }
+
+    def _with_types_kept(self, name: str, column: np.ma.MaskedArray) -> np.ma.MaskedArray:
         """A numeric column stays numeric, for plots and arithmetic, unless that changes what it says."""
         users = [params for params in self.params if name in params]
         kinds = {kind: np.dtype(kind).kind for kind in {type(params[name]) for params in users}}
@@ -168,7 +173,10 @@ class SearchResults:
             return column
         values = {(kinds[type(params[name])], params[name]) for params in users}
         is_ambiguous = "b" in kinds.values() or len(values) > len({value for _, value in values})
-        prefix = {key: value for key, value in users[0].items() if name.startswith(f"{key}__")}
+        estimator, prefix = (
+            self._estimator,
+            {key: value for key, value in users[0].items() if name.startswith(f"{key}__")},
+        )
         if not is_ambiguous and estimator is not None and not tells_counts_from_fractions(estimator, name, prefix):
             return column
         return np.ma.MaskedArray([params.get(name) for params in self.params], mask=column.mask, dtype=object)

@@ -9,6 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from foldwise.analysis.axes import unboxed
+from foldwise.analysis.ranges import means_no_limit
+from foldwise.analysis.reading import metric_keys
 from foldwise.utils.identity import value_key
 from foldwise.utils.public import public
 
@@ -29,7 +32,7 @@ class SimplestWithin:
 
     def __call__(self, results: Results) -> int:
         """The choice in scikit-learn's search, where only a scoring time of zero gives a failure away."""
-        key = self.key_among([name.removeprefix("rank_test_") for name in results if name.startswith("rank_test_")])
+        key = self.key_among(metric_keys(results))
         return self.choose(results, key, np.asarray(results["mean_score_time"]) > 0)[0]
 
     def choose(self, results: Results, key: str, can_win: np.ndarray) -> tuple[int, dict[str, Any]]:
@@ -92,9 +95,6 @@ def _is_split_score(column: str, key: str) -> bool:
 
 def _places(results: Results, name: str) -> np.ndarray:
     """Where each candidate lies along a parameter or a cost. NaN where it does not compare with the rest."""
-    from foldwise.analysis.axes import unboxed
-    from foldwise.analysis.ranges import means_no_limit
-
     if name in _COSTS:
         return np.asarray(results[name], dtype=float)
     values = {index: unboxed(params[name]) for index, params in enumerate(results["params"]) if name in params}

@@ -8,15 +8,13 @@ import numpy as np
 
 from foldwise.compat.search import count_rows
 from foldwise.execution import Split
-from foldwise.search.config import Inputs
-
-NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"  # as callers match it
+from foldwise.search.config import NO_FITS, SearchConfig
 
 
-def list_splits(inputs: Inputs, cv: Any = None) -> list[Split]:
+def list_splits(config: SearchConfig, cv: Any = None) -> list[Split]:
     """The splits of `cv`, which by default is the search's own."""
-    job, expected = inputs.job, inputs.n_splits
-    pairs = (cv or inputs.cv).split(job.X, job.y, **inputs.split_params)
+    job, expected = config.job, config.n_splits
+    pairs = (cv or config.cv).split(job.X, job.y, **config.split_params)
     splits = [Split(np.asarray(train), np.asarray(test)) for train, test in pairs]
     if len(splits) != expected:
         raise ValueError(
