@@ -1,7 +1,7 @@
 """`exp` and `log` in plain arithmetic, so that loops over them are vectorised.
 
-Their last bits differ from the C library's. They serve to enclose a result: where both ends of the
-enclosure round alike, that is the C library's answer too, and elsewhere the caller has to ask it.
+Their last bits differ from the C library's, so they only give an interval that holds its result. Where both ends
+round alike in the caller's next operation, so would that result. Elsewhere the caller has to call the C library.
 """
 
 import math
@@ -10,16 +10,13 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from foldwise.jit.decorators import step
+from foldwise.jit.intrinsics import intrinsic
 
-instruction: Callable[[Callable[..., Any]], Callable[..., float]] = intrinsic
-"""numba's decorator for a function that writes LLVM code, typed as compiled code sees the result."""
-
-ERROR = 2e-15
+MAX_RELATIVE_ERROR = 2e-15
 """The relative distance from the C library's results is less, with room to spare for rounding."""
-LOG_REACH = 2.0**-5
+LOG1P_LIMIT = 2.0**-5
 _LOWEST_EXPONENT = -120.0
 
 _EXP_TERMS = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
@@ -30,7 +27,7 @@ _ROUNDER = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the l
 
 
 @step
-def rough_exp(exponent: float) -> float:
+def fast_exp(exponent: float) -> float:
     """Up to an exponent of 120. One under -120 counts as that."""
     exponent = exponent if exponent > _LOWEST_EXPONENT else _LOWEST_EXPONENT
     shifted = _multiply_add(exponent, 1 / math.log(2), _ROUNDER)
@@ -41,8 +38,8 @@ def rough_exp(exponent: float) -> float:
 
 
 @step
-def rough_log1p(excess: float) -> float:
-    """From zero to `LOG_REACH`."""
+def fast_log1p(excess: float) -> float:
+    """From zero to `LOG1P_LIMIT`."""
     return excess * _polynomial(_LOG_TERMS, excess)
 
 
@@ -54,7 +51,7 @@ def _polynomial(terms: tuple[float, ...], x: float) -> float:
     return total
 
 
-@instruction
+@intrinsic
 def _multiply_add(_: Any, factor: Any, other_factor: Any, addend: Any) -> tuple[Any, Callable[..., Any]]:
     """In one instruction where the processor has it."""
 

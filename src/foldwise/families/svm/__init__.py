@@ -1,5 +1,5 @@
 """SVC, SVR, NuSVC and NuSVR."""
 
-from foldwise.families.svm.rule import SupportVectors
+from foldwise.families.svm.rule import SVMRule
 
-RULES = (SupportVectors(),)
+RULES = (SVMRule(),)

@@ -1,10 +1,9 @@
-"""A fold's kernel matrices. Dot products and distances serve every kernel, and a kernel every C."""
+"""A fold's kernel matrices, and how much of them is kept. Dot products serve every kernel, and a kernel every C."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,177 +11,169 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from foldwise.compat.search import count_rows
-from foldwise.families.svm.problem import LAYOUT, Kernel, Problem
+from foldwise.families.svm.kernels import gram
+from foldwise.families.svm.kernels.gram import N_SPARE_SLOTS, Gram, KernelFunction, Points, RowCache
+from foldwise.families.svm.problem import INPUT_CHECKS, KernelParameters, SVMProblem
 from foldwise.rules.fold import SMALL_BYTES
+from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.refusals import Decline
 
-_SPARE_DOTS = "svm: dot products of the whole data"
-_BYTES_PER_VARIABLE = 160
-_BYTES_PER_COLUMN = 24  # for the column pointers of sparse data, which can be very wide
-_LEAST_SHARE = 0.02
-# Costs in multiplications: of calling BLAS for one dot product, and of storing it in fresh memory.
-_COST_OF_CALL, _COST_OF_STORING = 20, 100
+# A large matrix is kept only where each byte saves this many multiplications, which about halves a search's time.
+_SAVING_PER_BYTE = 12.5
+_COST_OF_CALL = 20  # in multiplications, of calling BLAS for one dot product
+_CACHE_BYTES = 2 * SMALL_BYTES  # of a kernel matrix, kept in any case: libsvm's own cache takes more
+_LEAST_BATCH = 256  # of support vectors, in prediction
 
 
-class Dots:
-    """Room for the dot products of a share of a matrix's rows with all of them. The solver fills it."""
+class DotProducts:
+    """Room for the dot products between the rows of `X`, within half of the free memory. The solver fills it."""
 
-    def __init__(self, X: Any, share: float, compiled: ModuleType) -> None:
+    def __init__(self, X: Any, account: MemoryAccount, is_kept: bool) -> None:
         n_rows = X.shape[0]
-        self.shelf = compiled.Shelf(np.empty((int(share * n_rows) + 1, n_rows)), _no_places(n_rows))
-        if sparse.issparse(X):
-            self.points = compiled.Points(np.empty((0, 0)), _compress(X), _compress(X.tocsc()))
-            self.norms = compiled.sparse_norms(self.points.by_row)
-        else:
-            nothing = np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32)
-            self.points = compiled.Points(_writable(X), nothing, nothing)
-            self.norms = compiled.dense_norms(self.points.dense)
+        capacity = min(n_rows, account.available // 2 // (8 * n_rows)) if is_kept else 0
+        self._reservation = account.reserve(8 * capacity * n_rows)
+        self.cache = _empty_cache(np.empty((N_SPARE_SLOTS + capacity, n_rows)))
+        self.points, self.x_square = _as_points(X), np.empty(n_rows)
+        gram.fill_x_square(self.points, self.x_square)
 
 
-class Matrices:
+class _DotsAcrossFolds:
+    """Those of the search's whole `X`. Each depends on its own two rows alone, so test rows teach nothing."""
+
+    X: Any = None
+    dots: DotProducts
+
+
+class KernelMatrices:
     """Holds one kernel's values at a time. Training rows are numbered in libsvm's order: by class."""
 
-    def __init__(self, problem: Problem, compiled: ModuleType, wanted: Sequence[Kernel]) -> None:
-        """`wanted` has each candidate's kernel. What no second candidate would read is not kept."""
-        self._problem, self._compiled = problem, compiled
-        n_rows, n_kernels = len(problem.y), len(set(wanted))
-        blocks = np.zeros(n_rows, np.intp) if problem.classes is None else problem.y.astype(np.intp)
+    def __init__(self, problem: SVMProblem, kernels: Sequence[KernelParameters]) -> None:
+        """`kernels` has each candidate's."""
+        self._problem, self._kernels, self._n_kernels = problem, kernels, len(set(kernels))
+        self.reservation = problem.fold.workspace.account.reserve(problem.solver_bytes)
+        n_rows = len(problem.y)
+        blocks = problem.y.astype(np.intp) if problem.n_classes else np.zeros(n_rows, np.intp)
         self.order = np.argsort(blocks, kind="stable")
         self.block_starts = np.concatenate([[0], np.bincount(blocks).cumsum()])
-        self._spans_folds = _can_span_folds(problem, n_kernels)
-        share = share_in_memory(problem, n_rows)
-        self._dots, point_of = self._find_dots(share if _dots_repay(problem, n_rows, n_kernels) else 0.0)
+        self._Q = np.empty((N_SPARE_SLOTS + n_rows, n_rows), np.float32)  # only the slots in use take memory
+        self._dots, point_of = self._find_dots()
         self._point_of = point_of[self.order].astype(np.uint32)
-        self.norms = self._dots.norms[self._point_of]
-        self._values = np.empty((n_rows + 1, n_rows), np.float32)
-        ordered = problem.X[self.order]
-        query_share = share if len(wanted) > 1 else _LEAST_SHARE
-        self.queries = [QueryMatrix(ordered, query, query_share, compiled, n_kernels) for query in problem.queries]
+        self.x_square = self._dots.x_square[self._point_of]
+        self.queries = [self._query_matrix(query) for query in problem.queries]
 
-    def _find_dots(self, share: float) -> tuple[Dots, np.ndarray]:
-        problem, origin = self._problem, self._problem.fold.origin
-        if origin is None or not self._spans_folds:
-            return Dots(problem.X, share, self._compiled), np.arange(len(problem.y))
-        # Taken out of the memo while in use, so that no two threads write to one table.
-        source, dots = problem.fold.workspace.memo.pop(_SPARE_DOTS, (None, None))
-        if source is not origin.X:
-            dots = Dots(check_array(origin.X, ensure_all_finite=False, **LAYOUT), 1.0, self._compiled)
-        return dots, np.arange(len(dots.norms))[origin.train]
-
-    def release(self) -> None:
-        """Leave the dot products to the next fold. Each depends on its own two rows alone."""
-        fold = self._problem.fold
-        if fold.origin is not None and self._spans_folds:
-            fold.workspace.memo[_SPARE_DOTS] = fold.origin.X, self._dots
-
-    def gram(self, kernel: Kernel) -> Any:
+    def new_gram(self, kernel: KernelParameters) -> Gram:
         """An empty matrix for the solver to fill. It takes over the memory of the one before."""
-        compiled, dots = self._compiled, self._dots
-        return compiled.Gram(
-            formula=compiled.Formula(compiled.KINDS.index(kernel.kernel), *kernel[1:]),
-            points=dots.points,
-            dots=dots.shelf,
+        n_rows, patience = len(self.order), self._reuses_to_repay(itemsize=4)
+        return Gram(
+            function=KernelFunction(gram.KERNEL_TYPES.index(kernel.kernel), *kernel[1:]),
+            points=self._dots.points,
+            dots=self._dots.cache,
             point_of=self._point_of,
-            norms=self.norms,
+            x_square=self.x_square,
             block_starts=self.block_starts,
-            values=compiled.Shelf(self._values, _no_places(len(self.order))),
-            ready=np.zeros((len(self.order), len(self.block_starts) - 1), bool),
+            Q=_empty_cache(self._Q),
+            is_filled=np.zeros((n_rows, len(self.block_starts) - 1), bool),
+            n_kept_at_once=_CACHE_BYTES // (4 * n_rows),
+            patience=0 if self._kernels.count(kernel) > patience else patience,
+            scratch=np.empty(n_rows),
         )
 
+    def _reuses_to_repay(self, itemsize: int) -> int:
+        X = self._problem.X
+        return math.ceil(_SAVING_PER_BYTE * itemsize / (_COST_OF_CALL + X.size / X.shape[0]))
 
-class QueryMatrix:
-    """Kernel values between training rows and one query's rows, for the support vectors so far."""
+    def _is_worth_keeping(self, n_values: int, n_uses: float, itemsize: int = 8) -> bool:
+        return n_uses > (1 if 8 * n_values <= SMALL_BYTES // 2 else self._reuses_to_repay(itemsize))
 
-    def __init__(self, train: Any, query: Any, share: float, compiled: ModuleType, n_kernels: int) -> None:
-        self._compiled = compiled
-        self._train: Any
-        # For dot products and for distances: the function, and the query in the form that it takes.
-        self._ways: list[tuple[Any, Any]]
-        if sparse.issparse(train):
-            self._train = _compress(train)
-            self._ways = [
-                (compiled.sparse_dots, _compress(query.tocsc())),
-                (compiled.sparse_distances, _compress(query)),
-            ]
-        else:
-            self._train, points = _writable(train), _writable(query)
-            self._ways = [(compiled.dense_dots, points), (compiled.dense_distances, points)]
-        self.capacity = max(1, int(share * train.shape[0]))
-        self._measures = LazyRows(train.shape[0], query.shape[0], self.capacity) if n_kernels > 1 else None
-        self._values = LazyRows(train.shape[0], query.shape[0], self.capacity)
+    def _find_dots(self) -> tuple[DotProducts, np.ndarray]:
+        """The dot products, and which of their points each training row is."""
+        problem, origin, workspace = self._problem, self._problem.fold.origin, self._problem.fold.workspace
+        # A sparse row's come all at once, and serve each pair of classes that the row is in.
+        n_rows, n_uses = len(problem.y), self._n_kernels * (max(problem.n_classes - 1, 1) if problem.is_sparse else 1)
+        if origin is not None and workspace.n_folds > 1 and n_rows > 0.6 * (n_points := count_rows(origin.X)):
+            kept = workspace.cache(_DotsAcrossFolds)
+            if kept.X is not origin.X and self._is_worth_keeping(n_points**2, n_uses * workspace.n_folds):
+                X = check_array(origin.X, ensure_all_finite=False, **INPUT_CHECKS)
+                kept.X, kept.dots = origin.X, DotProducts(X, workspace.account, is_kept=True)
+            if kept.X is origin.X:
+                return kept.dots, np.arange(n_points)[origin.train]
+        return DotProducts(problem.X, workspace.account, self._is_worth_keeping(n_rows**2, n_uses)), np.arange(n_rows)
 
-    def values(self, formula: Any, rows: np.ndarray) -> LazyRows:
-        """A matrix that has the given rows, of which there may be `capacity` at most."""
-        self._values.fill(formula, rows, partial(self._apply, formula))
-        return self._values
+    def _query_matrix(self, query: Any) -> "QueryMatrix":
+        n_rows, n_queried = len(self.order), query.shape[0]
 
-    def _apply(self, formula: Any, rows: np.ndarray, out: np.ndarray) -> None:
-        measure, query = self._ways[self._compiled.KINDS[formula.kind] == "rbf"]
-        if self._measures is None:
-            measure(self._train, rows, query, out)
-            self._compiled.apply_formula(formula, out, np.arange(len(rows)), out)
-        else:
-            self._measures.fill(measure, rows, lambda missing, room: measure(self._train, missing, query, room))
-            self._compiled.apply_formula(formula, self._measures.storage, self._measures.places[rows], out)
+        def reserve(n_uses: float, itemsize: int) -> bool:
+            n_bytes, available = 8 * n_rows * n_queried, self._problem.fold.workspace.memory
+            is_kept = n_bytes <= available and self._is_worth_keeping(n_rows * n_queried, n_uses, itemsize)
+            self.reservation.n_bytes += n_bytes * is_kept
+            return is_kept
+
+        # The kernel's values cost an `exp` too, so they repay as soon as those of the training rows do.
+        batch = n_rows if reserve(len(self._kernels) / self._n_kernels, itemsize=4) else _LEAST_BATCH
+        arguments = LazyRows(n_rows, n_queried, n_rows) if reserve(self._n_kernels, itemsize=8) else None
+        values = LazyRows(n_rows, n_queried, batch)
+        return QueryMatrix(self._dots.points, self._point_of, _as_points(query), values, arguments)
 
 
 class LazyRows:
     """A matrix whose rows are stored as they are first needed. It starts afresh when it is full."""
 
     def __init__(self, n_rows: int, n_columns: int, capacity: int) -> None:
-        self.storage = np.empty((capacity, n_columns))
-        self.places = np.full(n_rows, -1)
-        self._content: object = None
+        self.storage, self.slots = np.empty((capacity, n_columns)), np.full(n_rows, -1)
+        self._key: Hashable = None
 
-    def fill(self, content: object, rows: np.ndarray, compute: Callable[[np.ndarray, np.ndarray], None]) -> None:
-        """Make sure of some rows. Those that were computed for other `content` do not count."""
-        missing, start = rows[self.places[rows] < 0], self.places.max() + 1
-        if content != self._content or start + len(missing) > len(self.storage):
-            self._content, self.places[:], missing, start = content, -1, rows, 0
+    def fill(self, key: Hashable, rows: np.ndarray, compute: Callable[[np.ndarray, np.ndarray], None]) -> None:
+        """Make sure of some rows. Those that were computed under another key do not count."""
+        missing, start = rows[self.slots[rows] < 0], self.slots.max() + 1
+        if key != self._key or start + len(missing) > len(self.storage):
+            self._key, self.slots[:], missing, start = key, -1, rows, 0
         if len(missing):
             compute(missing, self.storage[start : start + len(missing)])
-            self.places[missing] = np.arange(start, start + len(missing))
+            self.slots[missing] = np.arange(start, start + len(missing))
 
 
-def share_in_memory(problem: Problem, n_points: int) -> float:
-    """How much of the dot products between `n_points` rows, and of the queries' matrices, can be kept.
+@dataclass
+class QueryMatrix:
+    """Kernel values between training rows and one query's rows, for the support vectors so far."""
 
-    It is zero where not even the training kernel fits, without which there is no solving.
-    """
-    n_rows, n_queried = len(problem.y), sum(query.shape[0] for query in problem.queries)
-    n_classes = 2 if problem.classes is None else len(problem.classes)
-    needed = 4 * n_rows**2 + _BYTES_PER_VARIABLE * n_rows * n_classes + _BYTES_PER_COLUMN * problem.X.shape[1]
-    optional = 8 * n_points**2 + 16 * n_rows * n_queried
-    share = (problem.fold.workspace.memory - needed) / optional
-    return min(share, 1.0) if share >= _LEAST_SHARE else 0.0
+    points: Points
+    point_of: np.ndarray
+    query: Points
+    kvalues: LazyRows
+    arguments: LazyRows | None
+    """The dot products or squared distances, if they are kept for the next kernel."""
 
+    def fill(self, function: KernelFunction, rows: np.ndarray) -> None:
+        self.kvalues.fill(function, rows, partial(self._compute_kvalues, function))
 
-def _dots_repay(problem: Problem, n_points: int, n_uses: int) -> bool:
-    """Whether keeping the dot products saves time. A sparse row's come all at once, and serve each class in turn."""
-    saving = (n_uses - 1) * (_COST_OF_CALL + problem.X.shape[1])
-    return problem.is_sparse or saving > _COST_OF_STORING or 8 * n_points**2 <= SMALL_BYTES
+    def _compute_kvalues(self, function: KernelFunction, rows: np.ndarray, out: np.ndarray) -> None:
+        fill_arguments = gram.fill_distances if function.kernel_type == gram.RBF else gram.fill_dots
 
+        def compute_arguments(rows: np.ndarray, out: np.ndarray) -> None:
+            fill_arguments(self.points, self.point_of[rows], self.query, out)
 
-def _can_span_folds(problem: Problem, n_kernels: int) -> bool:
-    origin, n_folds = problem.fold.origin, problem.fold.workspace.n_folds
-    if origin is None or n_folds < 2:
-        return False
-    n_points = count_rows(origin.X)
-    folds_overlap = len(problem.y) > 0.6 * n_points
-    repays = _dots_repay(problem, n_points, n_kernels * n_folds)
-    return folds_overlap and repays and share_in_memory(problem, n_points) == 1
-
-
-def _no_places(n_rows: int) -> np.ndarray:
-    return np.append(np.full(n_rows, -1), 0)
+        if self.arguments is None:
+            compute_arguments(rows, out)
+            gram.fill_kvalues(function, out, np.arange(len(rows)), out)
+        else:
+            self.arguments.fill(fill_arguments, rows, compute_arguments)
+            gram.fill_kvalues(function, self.arguments.storage, self.arguments.slots[rows], out)
 
 
-def _writable(X: np.ndarray) -> np.ndarray:
-    """numba would compile everything a second time for a read-only array."""
-    return np.require(X, requirements=["C", "A", "W", "E"])
+def _empty_cache(storage: np.ndarray) -> RowCache:
+    return RowCache(storage, np.append(np.full(storage.shape[1], -1), N_SPARE_SLOTS))
 
 
-def _compress(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _as_points(X: Any) -> Points:
+    blas_arguments = np.array([X.shape[1], 1], np.int32)
+    if sparse.issparse(X):
+        return Points(np.empty((0, 0)), blas_arguments, _compressed(X), _compressed(X.tocsc()))
+    nothing = np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32)
+    # numba would compile everything a second time for a read-only array.
+    return Points(np.require(X, requirements=["C", "A", "W", "E"]), blas_arguments, nothing, nothing)
+
+
+def _compressed(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     X = X.sorted_indices()
     if not X.has_canonical_format:
         raise Decline("the sparse matrix has duplicate entries")

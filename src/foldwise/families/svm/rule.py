@@ -1,30 +1,26 @@
-"""Which candidates are the same machine, and which solver each one gets."""
+"""Which candidates make the same model, and which solver each one gets."""
 
-from __future__ import annotations
-
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from time import perf_counter
-from typing import Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
-from foldwise.compat.warning import warn_as
-from foldwise.families.svm import self_check as probes
-from foldwise.families.svm.direct import solve_directly
-from foldwise.families.svm.matrices import share_in_memory
-from foldwise.families.svm.problem import Kernel, Model, Problem, Settings
-from foldwise.families.svm.responses import as_fit
-from foldwise.families.svm.shared import SharedSolver, is_worth_sharing
-from foldwise.families.validation import declining_bad_data, warnings_may_raise
-from foldwise.jit import loading as kernels
+from foldwise.families.svm.model import as_fit, solve_with_libsvm
+from foldwise.families.svm.problem import KernelParameters, SVMParameters, SVMProblem
+from foldwise.families.svm.self_check import kernel_matches, libsvm_call_matches
+from foldwise.families.validation import warnings_may_raise
 from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
-from foldwise.rules.probes import passes, require
 from foldwise.rules.refusals import Decline
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.blueprint import Blueprint
+
+if TYPE_CHECKING:
+    from foldwise.families.svm.shared_solver import SharedSolver
+
+LIBSVM_CALL = Shortcut("the direct call of libsvm", libsvm_call_matches, cases=((SVC,), (SVR,), (NuSVC,), (NuSVR,)))
+KERNEL = Shortcut("the SVM kernel", kernel_matches, (("dense",), ("sparse",)), kernel="foldwise.families.svm.kernels")
 
 _NEUTRAL = {"gamma": "scale", "coef0": 0.0, "degree": 3}
 _IGNORED_BY: dict[str, Mapping[str, Any]] = {
@@ -37,17 +33,15 @@ _CLASSIFIER_METHODS = ("predict", "decision_function")
 _PROBABILITY_METHODS = ("predict_proba", "predict_log_proba")
 _NO_PROBABILITY = getattr(SVC(), "probability", None)
 _LARGEST_C_INT = 2**31 - 1
-# Users filter this warning by its text, so it is scikit-learn's.
-_UNFINISHED = (
-    "Solver terminated early (max_iter={}).  Consider pre-processing your data with StandardScaler or MinMaxScaler."
-)
 _SHARE_SAVED = 0.7  # of libsvm's time, by the compiled solver
+_SECONDS_PER_PAIR = 6e-5  # that Python takes to ask the compiled solver about two classes
 
 
-class SupportVectors(Rule):
+class SVMRule(Rule):
     estimators = (SVC, SVR, NuSVC, NuSVR)
-    shares = "kernel matrices, and the solver's steps until C first binds"
+    shares = "kernel matrices, and the solver's iterations until C first binds"
     thread_safe = True  # calibration alone draws from libsvm's global generator, and it is declined
+    shortcuts = (KERNEL, LIBSVM_CALL)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         if callable(blueprint["kernel"]) or _overflows(blueprint):
@@ -79,75 +73,66 @@ class SupportVectors(Rule):
             raise Decline("break_ties needs decision_function_shape='ovr'")
         return blueprint.cls, blueprint["kernel"] == "precomputed"
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        require(probes.DIRECT_MATCHES[group[0].cls], "the direct call of libsvm")
-        with declining_bad_data():
-            problem = Problem(group[0], fold)
-        members = sorted(_valid_settings(problem, group))
-        with closing(_Solvers(problem, [settings.kernel for settings, _ in members])) as solvers:
-            for settings, position in members:
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+        problem, members = SVMProblem(group[0].cls, fold), []
+        for position, blueprint in enumerate(group):
+            try:
+                members.append((problem.parameters(blueprint), position))
+            except (Decline, ValueError) as error:  # class weights that do not suit this fold
+                yield position, error
+        with _SolverChoice(problem, [parameters.kernel for parameters, _ in members]) as solvers:
+            for parameters, position in sorted(members):
                 try:
-                    fit = solvers.fit(group[position], settings)
-                except (Decline, ValueError, Warning):  # the ordinary fit has the last word on this candidate
-                    continue
-                yield position, fit
+                    yield position, solvers.fit(group[position], parameters)
+                except (Decline, ValueError, Warning) as error:
+                    yield position, error
 
 
-class _Solvers:
-    """The compiled solver where it applies and repays its loading, and libsvm otherwise."""
+class _SolverChoice(ExitStack):
+    """The compiled solver where it applies and repays its loading, and libsvm otherwise. Exit releases its memory."""
 
-    def __init__(self, problem: Problem, wanted: Sequence[Kernel]) -> None:
-        self._problem, self._wanted = problem, wanted
+    def __init__(self, problem: SVMProblem, kernels: Sequence[KernelParameters]) -> None:
+        super().__init__()
+        self._problem, self._kernels, self._workspace = problem, kernels, problem.fold.workspace
         self._shared: SharedSolver | None = None
-        self._may_share = (
-            problem.cls in (SVC, SVR)
-            and all(kernel.kernel != "precomputed" for kernel in wanted)
-            and is_worth_sharing(problem)
-            and share_in_memory(problem, len(problem.y)) > 0
-        )
-        self._start_sharing(seconds_saved=0.0)
+        self._may_share = problem.cls in (SVC, SVR) and all(each.kernel != "precomputed" for each in kernels)
+        if self._may_share and (reason := _why_libsvm_is_better(problem)):
+            self._workspace.skip(KERNEL, Decline(reason))
+            self._may_share = False
+        self._ask_for_kernel(seconds_saved=0.0, key=None)
 
-    def fit(self, blueprint: Blueprint, settings: Settings) -> Fit:
-        if self._shared is not None and self._shared.takes(settings):
-            return self._answer(self._shared.solve(settings), blueprint)
-        start = perf_counter()
-        if self._problem.is_sparse:
-            fit = self._problem.fold.fit(blueprint)
+    def fit(self, blueprint: Blueprint, parameters: SVMParameters) -> Fit:
+        problem = self._problem
+        if self._shared is not None:
+            if self._shared.is_in_range(parameters):
+                return as_fit(self._shared.solve(parameters), blueprint, problem.classes)
+            self._workspace.skip(KERNEL, Decline("a parameter or the data holds extreme values"))
+        if problem.is_sparse:
+            fit = problem.fold.fit(blueprint)
         else:
-            fit = self._answer(solve_directly(self._problem, settings), blueprint)
-        self._foresee(blueprint, perf_counter() - start)
+            self._workspace.require(LIBSVM_CALL, problem.cls)
+            fit = as_fit(solve_with_libsvm(problem, parameters), blueprint, problem.classes)
+        # No formula predicts libsvm's time, but a candidate's first fold tells what the others will cost.
+        self._ask_for_kernel(_SHARE_SAVED * fit.seconds * (1 - 1 / self._workspace.n_folds), blueprint.key)
         return fit
 
-    def close(self) -> None:
-        if self._shared is not None:
-            self._shared.matrices.release()
+    def _ask_for_kernel(self, seconds_saved: float, key: Hashable) -> None:
+        layout = "sparse" if self._problem.is_sparse else "dense"
+        if self._may_share and self._workspace.allows(KERNEL, layout, seconds_saved=seconds_saved, key=key):
+            from foldwise.families.svm.shared_solver import SharedSolver
 
-    def _answer(self, model: Model, blueprint: Blueprint) -> Fit:
-        if not model.converged:
-            warn_as(blueprint.cls, _UNFINISHED.format(blueprint["max_iter"]), ConvergenceWarning)
-        return as_fit(model, blueprint, self._problem.classes)
-
-    def _foresee(self, blueprint: Blueprint, seconds: float) -> None:
-        """No formula predicts libsvm's time, but a candidate's first fold tells what the rest will cost."""
-        workspace = self._problem.fold.workspace
-        times_fitted = workspace.memo.setdefault("svm: fits by libsvm", Counter())
-        if times_fitted[blueprint.key] % workspace.n_folds == 0:
-            self._start_sharing(_SHARE_SAVED * seconds * (workspace.n_folds - 1))
-        times_fitted[blueprint.key] += 1
-
-    def _start_sharing(self, seconds_saved: float) -> None:
-        if not self._may_share or (compiled := kernels.load_by_old_name("svm", seconds_saved)) is None:
-            return
-        self._may_share = False
-        problem = self._problem
-        if passes(probes.shared_matches_on_sparse if problem.is_sparse else probes.shared_matches_on_dense):
-            self._shared = SharedSolver(problem, compiled, self._wanted)
+            self._may_share = False
+            self._shared = SharedSolver(self._problem, self._kernels)
+            self.enter_context(self._shared.matrices.reservation)
 
 
-def _valid_settings(problem: Problem, group: Sequence[Blueprint]) -> Iterator[tuple[Settings, int]]:
-    for position, blueprint in enumerate(group):
-        with suppress(Decline, ValueError):  # class weights that do not suit this fold
-            yield problem.settings(blueprint), position
+def _why_libsvm_is_better(problem: SVMProblem) -> str | None:
+    if problem.solver_bytes > problem.fold.workspace.memory:
+        return "the kernel matrix would take more memory than the budget allows (see FOLDWISE_MEMORY)"
+    rows_per_pair = 2 * len(problem.y) / max(problem.n_classes, 2)
+    if problem.n_classes > 3 and rows_per_pair**2 * problem.seconds_per_kernel_value < _SECONDS_PER_PAIR:
+        return "libsvm is quicker for many classes with few rows each"
+    return None
 
 
 def _calibrates(blueprint: Blueprint) -> bool:

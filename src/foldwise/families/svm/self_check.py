@@ -1,73 +1,54 @@
 """Both solvers, with all that surrounds them, against the estimators as installed."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.svm import SVC, SVR, NuSVC, NuSVR
+from sklearn.base import is_classifier
+from sklearn.svm import SVC, SVR, NuSVC
 
-from foldwise.families.svm.direct import solve_directly
-from foldwise.families.svm.problem import Model, Problem, Settings
-from foldwise.families.svm.responses import as_fit
-from foldwise.families.svm.shared import SharedSolver
-from foldwise.jit import loading as kernels
-from foldwise.rules.base import Needs
+from foldwise.families.self_checks import fold_of, matches_ordinary_fit, small_fold
+from foldwise.families.svm.model import SVMModel, as_fit, solve_with_libsvm
+from foldwise.families.svm.problem import SVMParameters, SVMProblem
+from foldwise.rules.base import Fit
 from foldwise.rules.fold import Fold
-from foldwise.rules.memory import MemoryAccount
-from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 
-_N_TRAIN = 36
-_N_FEATURES = 37  # enough for the vectorised part of a BLAS dot product, and for its tail
+
+def libsvm_call_matches(cls: type) -> bool:
+    estimator = cls(random_state=0) if cls in (SVC, NuSVC) else cls()
+    return _matches(solve_with_libsvm, estimator, small_fold(3, sample_weight=np.linspace(0.5, 2, 24)))
 
 
-def _direct_matches(cls: type) -> bool:
-    return _agree([cls(random_state=0) if cls in (SVC, NuSVC) else cls()], np.asarray, solve_directly)
+def kernel_matches(layout: str) -> bool:
+    """Decision values show the last bit of the coefficients, of `exp`, of `tanh` and of BLAS's dot product."""
+    from foldwise.families.svm.shared_solver import SharedSolver
 
+    def solve(problem: SVMProblem, parameters: SVMParameters) -> SVMModel:
+        return SharedSolver(problem, [parameters.kernel]).solve(parameters)
 
-# One probe for each class, since a small search should not pay for the others.
-DIRECT_MATCHES = {cls: partial(_direct_matches, cls) for cls in (SVC, SVR, NuSVC, NuSVR)}
-
-
-def shared_matches_on_dense() -> bool:
-    return _agree(_varied_estimators(), np.asarray, _shared_solver)
-
-
-def shared_matches_on_sparse() -> bool:
-    return _agree(_varied_estimators(), sparse.csr_array, _shared_solver)
-
-
-def _varied_estimators() -> list[Any]:
-    return [
-        SVC(C=1.3, class_weight="balanced", random_state=0),
-        SVC(kernel="sigmoid", gamma=0.07, coef0=-0.3, C=2.1, random_state=0),
-        SVR(kernel="poly", gamma=0.01, coef0=0.7, C=9.1, tol=1e-6),  # long enough to shrink and revive
-    ]
-
-
-def _shared_solver(problem: Problem, settings: Settings) -> Model:
-    compiled = kernels.load_by_old_name("svm", 0.0)
-    assert compiled is not None, "only asked once the kernel is loaded"
-    return SharedSolver(problem, compiled, [settings.kernel]).solve(settings)
-
-
-def _agree(
-    estimators: Sequence[Any], container: Callable[[Any], Any], solve: Callable[[Problem, Settings], Model]
-) -> bool:
     random = np.random.default_rng(0)
-    X = random.normal(size=(_N_TRAIN + 8, _N_FEATURES)).clip(min=0)
-    train, query = container(X[:_N_TRAIN]), container(X[_N_TRAIN:])
-    y, weights = np.arange(_N_TRAIN) % 5 % 3, random.uniform(0.5, 2, _N_TRAIN)
-    workspace = Workspace(Needs(None), 1, MemoryAccount(2**20))
-    fold = Fold(train, y, (query,), {"sample_weight": weights}, workspace)
-    return all(_answers_agree(Blueprint.of(estimator), fold, solve) for estimator in estimators)
+    X = random.normal(size=(80, 37)).clip(min=0)  # enough features for BLAS's vectorised loop, and for its tail
+    y, weights = np.arange(36) % 5 % 3, random.uniform(0.5, 2, 36)
+    # Training rounds kernel values to single precision. Far from the origin, a dot product's last bit survives that.
+    near, far = (
+        fold_of(points[:36], y, points[36:], sample_weight=weights)
+        for points in map(sparse.csr_array if layout == "sparse" else np.asarray, (X, X + 1e5))
+    )
+    return (
+        _matches(solve, SVC(C=1.3, gamma=0.1, class_weight="balanced", random_state=0), near)
+        and _matches(solve, SVC(gamma=0.1, random_state=0), far)
+        and _matches(solve, SVC(kernel="sigmoid", gamma=0.07, coef0=-0.3, C=2.1, random_state=0), near)
+        # This one runs long enough to shrink, and to reconstruct the gradient.
+        and _matches(solve, SVR(kernel="poly", gamma=0.01, coef0=0.7, C=9.1, tol=1e-6), near)
+    )
 
 
-def _answers_agree(blueprint: Blueprint, fold: Fold, solve: Callable[[Problem, Settings], Model]) -> bool:
-    problem = Problem(blueprint, fold)
-    ours = as_fit(solve(problem, problem.settings(blueprint)), blueprint, problem.classes)
-    theirs = fold.fit(blueprint)
-    methods = ["predict"] if problem.classes is None else ["predict", "decision_function"]
-    return all(np.array_equal(ours.respond(method, 0), theirs.respond(method, 0)) for method in methods)
+def _matches(solve: Callable[[SVMProblem, SVMParameters], SVMModel], estimator: Any, fold: Fold) -> bool:
+    def fit_group(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+        problem = SVMProblem(group[0].cls, fold)
+        yield 0, as_fit(solve(problem, problem.parameters(group[0])), group[0], problem.classes)
+
+    methods = ["predict", "decision_function"] if is_classifier(estimator) else ["predict"]
+    return matches_ordinary_fit(fit_group, estimator, fold, methods)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.jit.decorators import jit, step
-from foldwise.jit.fast_exp import ERROR, LOG_REACH, rough_exp, rough_log1p
+from foldwise.jit.fast_exp import MAX_RELATIVE_ERROR, LOG1P_LIMIT, fast_exp, fast_log1p
 
 _NEGLIGIBLE = -38.0  # the logarithm of a number that leaves 1.0 as it is when added to it
 
@@ -129,11 +129,11 @@ def _add_points(points: np.ndarray, shape: Shape, query: np.ndarray, walk: _Walk
 def _add_if_sure(total: float, term: float) -> float:
     """`_add` without the C library, for a small term whose sum is sure to round one way. Otherwise NaN."""
     gap = term - total
-    ratio = rough_exp(gap if gap < 0 else 0.0)
-    least, most = 1 + ratio * (1 - ERROR), 1 + ratio * (1 + ERROR)
-    growth = rough_log1p(least - 1)
-    low, high = total + growth * (1 - ERROR), total + (growth * (1 + ERROR) + (most - least))
-    return low if (low == high) & (ratio < LOG_REACH) else math.nan
+    ratio = fast_exp(gap if gap < 0 else 0.0)
+    least, most = 1 + ratio * (1 - MAX_RELATIVE_ERROR), 1 + ratio * (1 + MAX_RELATIVE_ERROR)
+    growth = fast_log1p(least - 1)
+    low, high = total + growth * (1 - MAX_RELATIVE_ERROR), total + (growth * (1 + MAX_RELATIVE_ERROR) + (most - least))
+    return low if (low == high) & (ratio < LOG1P_LIMIT) else math.nan
 
 
 @step

@@ -1,10 +1,11 @@
-"""Kernel values with libsvm's rounding, each computed when it is first needed.
+"""libsvm's `Kernel` and `Cache`: kernel values with its rounding, each computed when it is first needed.
 
 libsvm takes one BLAS `ddot` for each pair of points, where a matrix product would round otherwise.
 Its RBF kernel comes from norms and dot products in training, but from differences in prediction.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import get_cython_function_address
 
-from foldwise.families.svm.kernels.sparse import Compressed, dots_of_row
+from foldwise.families.svm.kernels.sparse import Compressed, add_squares, sparse_distance, sparse_dots
 from foldwise.jit.decorators import jit, step
-from foldwise.jit.fast_exp import ERROR, rough_exp
+from foldwise.jit.fast_exp import MAX_RELATIVE_ERROR, fast_exp
 
-KINDS = ("linear", "poly", "rbf", "sigmoid")
-_LINEAR, _POLY, _RBF, _SIGMOID = range(len(KINDS))
+KERNEL_TYPES = ("linear", "poly", "rbf", "sigmoid")
+LINEAR, POLY, RBF, SIGMOID = range(len(KERNEL_TYPES))
+N_SPARE_SLOTS = 2
 
 # Called by name, not by address, so that the compiled code is valid in the next process too.
 add_symbol("foldwise_ddot", get_cython_function_address("scipy.linalg.cython_blas", "ddot"))
@@ -26,202 +28,206 @@ _ddot: Any = types.ExternalFunction("foldwise_ddot", types.float64(*[types.uintp
 _BATCH = 16  # queries that stay in the processor's cache while all points pass by
 
 
-class Formula(NamedTuple):
-    kind: int
+class KernelFunction(NamedTuple):
+    kernel_type: int
     gamma: float
     coef0: float
     degree: int
-
-
-class Shelf(NamedTuple):
-    """A matrix whose rows are stored in the order of their first use, so that the rest cost no memory."""
-
-    storage: np.ndarray
-    """Its last place is never taken. Once the others are, it holds each further row for a moment."""
-    places: np.ndarray
-    """Where each row is stored, or -1. The last item counts the places taken."""
 
 
 class Points(NamedTuple):
     """Either the dense form is empty, or the two sparse ones are."""
 
     dense: np.ndarray
+    blas_arguments: np.ndarray
+    """The number of features and the stride, which BLAS takes by address."""
     by_row: Compressed
     by_column: Compressed
+
+
+class RowCache(NamedTuple):
+    """A matrix whose rows are stored in the order in which they are kept, so that the rest cost no memory."""
+
+    storage: np.ndarray
+    """Its first slots are spare: they hold a row that is not kept, for one iteration."""
+    slots: np.ndarray
+    """Where each row is kept; or -1, less one for each time that it was not. The last item is the next free slot."""
 
 
 class Gram(NamedTuple):
     """One kernel's matrix on one fold, its rows in blocks by class, over dot products that outlive it."""
 
-    formula: Formula
+    function: KernelFunction
     points: Points
-    dots: Shelf
+    dots: RowCache
     """Between all points. NaN marks those not yet computed."""
     point_of: np.ndarray
     """Which point each of the fold's rows is."""
-    norms: np.ndarray
+    x_square: np.ndarray
     block_starts: np.ndarray
-    values: Shelf
-    """In single precision, as libsvm keeps them. There is a place for every row."""
-    ready: np.ndarray
-    """For each row of `values`, which blocks are filled."""
+    Q: RowCache
+    """In single precision, as libsvm keeps it, but without the signs of `y`."""
+    is_filled: np.ndarray
+    """For each row of `Q`, which blocks are kept."""
+    n_kept_at_once: int
+    patience: int
+    """Past the first `n_kept_at_once` rows, one is kept once it has been computed this often."""
+    scratch: np.ndarray
 
 
 @step
-def _place_of(shelf: Shelf, row: int) -> int:
-    """Where the row is, or is to be, stored."""
-    if shelf.places[row] >= 0:
-        return shelf.places[row]
-    place = shelf.places[-1]
-    if place < len(shelf.storage) - 1:
-        shelf.places[row], shelf.places[-1] = place, place + 1
-    return place
+def get_Q(gram: Gram, row: int, blocks: tuple[int, int], spare: int) -> int:
+    """The slot of `gram.Q` that holds the kernel's values between one row and two classes."""
+    if gram.is_filled[row, blocks[0]] and gram.is_filled[row, blocks[1]]:
+        return gram.Q.slots[row]
+    return _fill_row(gram, row, blocks, spare)
 
 
-@jit
-def _blas_sizes(points: np.ndarray) -> np.ndarray:
-    sizes = np.empty(2, np.int32)
-    sizes[0], sizes[1] = points.shape[1], 1
-    return sizes
+@partial(jit, _nrt=False, forceinline=False)
+def _fill_row(gram: Gram, row: int, blocks: tuple[int, int], spare: int) -> int:
+    may_keep = gram.Q.slots[-1] < gram.n_kept_at_once or gram.Q.slots[row] < -gram.patience
+    slot, point = _take_slot(gram.Q, row, spare, may_keep), gram.point_of[row]
+    X, dots = gram.points.dense, gram.dots.storage[_prepare_dots(gram, point)]
+    for block in range(blocks[0], blocks[1] + 1, max(blocks[1] - blocks[0], 1)):
+        if gram.is_filled[row, block]:
+            continue
+        start, stop = gram.block_starts[block], gram.block_starts[block + 1]
+        values, arguments = gram.Q.storage[slot][start:stop], gram.scratch[start:stop]
+        for j, other in enumerate(gram.point_of[start:stop]):
+            if math.isnan(dots[other]):
+                dots[other] = _dot(gram.points.blas_arguments, X, point, X, other)
+            arguments[j] = dots[other]
+        if gram.function.kernel_type == RBF:
+            _fill_rbf(gram.function.gamma, gram.x_square[row], gram.x_square[start:stop], arguments, values)
+        else:
+            for j in range(len(values)):
+                values[j] = k_function(gram.function, arguments[j])
+        gram.is_filled[row, block] = slot != spare
+    return slot
 
 
 @step
-def _dot(sizes: np.ndarray, left: np.ndarray, left_row: int, right: np.ndarray, right_row: int) -> float:
-    length = sizes.ctypes.data
-    stride = length + np.uintp(4)
-    left_start = left.ctypes.data + np.uintp(left_row * left.strides[0])
-    right_start = right.ctypes.data + np.uintp(right_row * right.strides[0])
-    return _ddot(length, left_start, stride, right_start, stride)
+def _take_slot(cache: RowCache, row: int, spare: int, may_keep: bool) -> int:
+    if cache.slots[row] >= 0:
+        return cache.slots[row]
+    free = cache.slots[-1]
+    if may_keep and free < len(cache.storage):
+        cache.slots[row], cache.slots[-1] = free, free + 1
+        return free
+    cache.slots[row] -= 1
+    return spare
 
 
 @step
-def _power(base: float, degree: int) -> float:
+def _prepare_dots(gram: Gram, point: int) -> int:
+    """The slot of a point's dot products. Those of a sparse one come all at once."""
+    is_new = gram.dots.slots[point] < 0
+    slot = _take_slot(gram.dots, point, 0, True)
+    if is_new and len(gram.points.dense):
+        gram.dots.storage[slot].fill(math.nan)
+    elif is_new:
+        sparse_dots(gram.points.by_row, point, gram.points.by_column, gram.dots.storage[slot])
+    return slot
+
+
+@step
+def _fill_rbf(gamma: float, own_square: float, x_square: np.ndarray, dots: np.ndarray, values: np.ndarray) -> None:
+    """Only where `fast_exp` lies too near a rounding boundary of `values` is the C library's `exp` needed."""
+    exponents, n_unsure = dots, 0
+    for j in range(len(values)):
+        exponents[j] = -gamma * (own_square + x_square[j] - 2 * dots[j])
+    for j in range(len(values)):
+        value = fast_exp(exponents[j])
+        low, high = np.float32(value * (1 - MAX_RELATIVE_ERROR)), np.float32(value * (1 + MAX_RELATIVE_ERROR))
+        values[j] = low if low == high else np.float32(-1)
+        n_unsure += low != high
+    if n_unsure:
+        for j in range(len(values)):
+            if values[j] < 0:
+                values[j] = math.exp(exponents[j])
+
+
+@step
+def k_function(function: KernelFunction, argument: float) -> float:
+    """The kernel's value, from a squared distance for RBF and from a dot product for the others."""
+    if function.kernel_type == LINEAR:
+        return argument
+    if function.kernel_type == RBF:
+        return math.exp(-function.gamma * argument)
+    affine = function.gamma * argument + function.coef0
+    return _powi(affine, function.degree) if function.kernel_type == POLY else math.tanh(affine)
+
+
+@step
+def _powi(base: float, times: int) -> float:
     """By repeated squaring, which rounds otherwise than `pow`."""
     product = 1.0
-    while degree:
-        if degree & 1:
+    while times:
+        if times & 1:
             product *= base
         base *= base
-        degree >>= 1
+        times >>= 1
     return product
 
 
 @step
-def _evaluate(formula: Formula, measure: float) -> float:
-    """The kernel's value, from a squared distance for RBF and from a dot product for the others."""
-    if formula.kind == _LINEAR:
-        return measure
-    if formula.kind == _RBF:
-        return math.exp(-formula.gamma * measure)
-    affine = formula.gamma * measure + formula.coef0
-    return _power(affine, formula.degree) if formula.kind == _POLY else math.tanh(affine)
-
-
-@step
-def _fill_rbf(gamma: float, distances: np.ndarray, values: np.ndarray) -> None:
-    """Only where a rough `exp` lies too near a rounding boundary of `values` is the slow one needed."""
-    doubts = 0
-    for column in range(len(values)):
-        rough = rough_exp(-gamma * distances[column])
-        low, high = np.float32(rough * (1 - ERROR)), np.float32(rough * (1 + ERROR))
-        values[column] = low if low == high else np.float32(-1)
-        doubts += low != high
-    if doubts:
-        for column in range(len(values)):
-            if values[column] < 0:
-                values[column] = math.exp(-gamma * distances[column])
+def _dot(blas_arguments: np.ndarray, X: np.ndarray, i: int, Y: np.ndarray, j: int) -> float:
+    length = blas_arguments.ctypes.data
+    stride = length + np.uintp(4)
+    x, y = X.ctypes.data + np.uintp(i * X.strides[0]), Y.ctypes.data + np.uintp(j * Y.strides[0])
+    return _ddot(length, x, stride, y, stride)
 
 
 @jit
-def _gather_dots(gram: Gram, point: int, others: np.ndarray) -> np.ndarray:
-    is_new = gram.dots.places[point] < 0
-    points, sizes = gram.points.dense, _blas_sizes(gram.points.dense)
-    known = gram.dots.storage[_place_of(gram.dots, point)]
-    if is_new and not len(points):
-        dots_of_row(gram.points.by_row, point, gram.points.by_column, known)
-    elif is_new and gram.dots.places[point] < 0:  # held for this moment only
-        for other in others:
-            known[other] = np.nan
-    elif is_new:
-        for other in range(len(known)):
-            known[other] = np.nan
-    dots = np.empty(len(others))
-    for column in range(len(others)):
-        other = others[column]
-        if math.isnan(known[other]):
-            known[other] = _dot(sizes, points, point, points, other)
-        dots[column] = known[other]
-    return dots
+def fill_x_square(points: Points, out: np.ndarray) -> None:
+    """Each point's dot product with itself."""
+    values, _, starts = points.by_row
+    for row in range(len(out)):
+        if len(points.dense):
+            out[row] = _dot(points.blas_arguments, points.dense, row, points.dense, row)
+        else:
+            out[row] = add_squares(0.0, values[starts[row] : starts[row + 1]])
 
 
 @jit
-def fill_block(gram: Gram, row: int, block: int) -> None:
-    """Make sure of the kernel's values between one row and one class."""
-    if gram.ready[row, block]:
-        return
-    start, stop = gram.block_starts[block], gram.block_starts[block + 1]
-    measures = _gather_dots(gram, gram.point_of[row], gram.point_of[start:stop])
-    values = gram.values.storage[_place_of(gram.values, row)][start:stop]
-    norms, norm = gram.norms[start:stop], gram.norms[row]
-    if gram.formula.kind == _RBF:
-        for column in range(len(values)):
-            measures[column] = norm + norms[column] - 2 * measures[column]
-        _fill_rbf(gram.formula.gamma, measures, values)
-    else:
-        for column in range(len(values)):
-            values[column] = _evaluate(gram.formula, measures[column])
-    gram.ready[row, block] = True
-
-
-@step
-def self_similarity(formula: Formula, norm: float) -> float:
-    """A value on the diagonal, which libsvm keeps in double precision."""
-    return _evaluate(formula, 0.0 if formula.kind == _RBF else norm)
+def fill_dots(points: Points, rows: np.ndarray, queries: Points, out: np.ndarray) -> None:
+    """The dot products between some points and the queries."""
+    for slot, row in enumerate(rows):
+        if not len(points.dense):
+            sparse_dots(points.by_row, row, queries.by_column, out[slot])
+        for query in range(len(queries.dense)):
+            out[slot, query] = _dot(points.blas_arguments, queries.dense, query, points.dense, row)
 
 
 @jit
-def dense_norms(points: np.ndarray) -> np.ndarray:
-    """Each row's dot product with itself."""
-    norms, sizes = np.empty(len(points)), _blas_sizes(points)
-    for point in range(len(points)):
-        norms[point] = _dot(sizes, points, point, points, point)
-    return norms
-
-
-@jit
-def dense_dots(points: np.ndarray, rows: np.ndarray, queries: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with the dot products between some points and the queries."""
-    sizes = _blas_sizes(points)
-    for place, row in enumerate(rows):
-        for query in range(len(queries)):
-            out[place, query] = _dot(sizes, queries, query, points, row)
-
-
-@jit
-def dense_distances(points: np.ndarray, rows: np.ndarray, queries: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with the squared distances between some points and the queries."""
-    sizes, differences = _blas_sizes(points), np.empty((_BATCH, points.shape[1]))
-    for first in range(0, len(queries), _BATCH):
-        batch = queries[first : first + _BATCH]
-        for place, row in enumerate(rows):
+def fill_distances(points: Points, rows: np.ndarray, queries: Points, out: np.ndarray) -> None:
+    """The squared distances between some points and the queries."""
+    if not len(points.dense):
+        for slot, row in enumerate(rows):
+            for query in range(out.shape[1]):
+                out[slot, query] = sparse_distance(points.by_row, row, queries.by_row, query)
+    X, differences = points.dense, np.empty((_BATCH, points.dense.shape[1]))
+    for first in range(0, len(queries.dense), _BATCH):
+        batch = queries.dense[first : first + _BATCH]
+        for slot, row in enumerate(rows):
             for query in range(len(batch)):
-                for feature in range(points.shape[1]):
-                    differences[query, feature] = batch[query, feature] - points[row, feature]
+                for feature in range(X.shape[1]):
+                    differences[query, feature] = batch[query, feature] - X[row, feature]
             for query in range(len(batch)):
-                out[place, first + query] = _dot(sizes, differences, query, differences, query)
+                out[slot, first + query] = _dot(points.blas_arguments, differences, query, differences, query)
 
 
 @jit
-def apply_formula(formula: Formula, measures: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    for place, row in enumerate(rows):
-        for query in range(measures.shape[1]):
-            out[place, query] = _evaluate(formula, measures[row, query])
+def fill_kvalues(function: KernelFunction, arguments: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for slot, row in enumerate(rows):
+        for query in range(arguments.shape[1]):
+            out[slot, query] = k_function(function, arguments[row, query])
 
 
 @jit
-def add_rows(values: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, total: np.ndarray) -> None:
-    """Add multiples of some rows to `total`, one after another."""
-    for position in range(len(rows)):
-        row, coefficient = rows[position], coefficients[position]
-        for query in range(len(total)):
-            total[query] += coefficient * values[row, query]
+def add_support_vectors(kvalues: np.ndarray, slots: np.ndarray, sv_coef: np.ndarray, dec_values: np.ndarray) -> None:
+    """The sum in `predict_values`, one support vector after another."""
+    for k in range(len(slots)):
+        slot, coef = slots[k], sv_coef[k]
+        for query in range(len(dec_values)):
+            dec_values[query] += coef * kvalues[slot, query]
