@@ -15,10 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from foldwise import GridSearchCV, RandomizedSearchCV
-from foldwise.families.svm import matrices, rule, shared
-from foldwise.families.svm import self_check as probes
-from foldwise.families.svm.problem import Problem
-from foldwise.jit import loading as kernels
+from foldwise.families.svm import matrices, rule, shared_solver
+from foldwise.families.svm.kernels import solver
+from foldwise.jit import loading
 from foldwise.rules import Blueprint, Fold, Needs, rule_for
 from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.workspace import Workspace
@@ -35,7 +34,6 @@ SMALL = {"C": [0.5, 5]}
 @pytest.fixture(autouse=True)
 def compiled(monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", "always")
-    return kernels.load_by_old_name("svm", 0.0)
 
 
 @pytest.fixture(params=["always", "never"])
@@ -45,7 +43,7 @@ def either_solver(request, compiled, monkeypatch):
 
 @pytest.fixture
 def calls(compiled, monkeypatch):
-    """How often each of the costly things is done, after the probes have had their turn."""
+    """How often each of the costly things is done, once the self-checks have run."""
     for data in (X, SPARSE):
         GridSearchCV(SVC(), SMALL, cv=2, refit=False).fit(data, y)
     counts = Counter()
@@ -59,8 +57,10 @@ def calls(compiled, monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
-    for owner, name in [(rule, "solve_directly"), (matrices, "Dots"), (compiled, "Gram"), (compiled, "optimise")]:
-        count(owner, name)
+    count(rule, "solve_with_libsvm")
+    count(matrices, "DotProducts")
+    count(matrices, "Gram")
+    count(solver, "solve")
     return counts
 
 
@@ -87,7 +87,7 @@ def test_every_kernel(either_solver, estimator, target):
 @pytest.mark.parametrize(("estimator", "target"), [(SVC(), y), (SVR(), TARGET)])
 def test_sparse_data(calls, estimator, target):
     check_rule(estimator, KERNELS | {"C": [2]}, SPARSE, target, return_train_score=True)
-    assert (calls["Dots"], calls["Gram"]) == (1, 3 * 7)
+    assert (calls["DotProducts"], calls["Gram"]) == (1, 3 * 7)
 
 
 def test_sparse_entries_out_of_order_or_repeated():
@@ -118,7 +118,7 @@ def test_the_shape_of_decisions_matters_only_where_they_are_read(scoring, n_dist
 
 def test_dot_products_serve_all_folds_and_a_kernel_every_c(calls):
     check_rule(SVC(), {"C": [0.1, 1, 10], "gamma": [0.1, 1]}, X, y)
-    assert (calls["Dots"], calls["Gram"], calls["solve_directly"]) == (1, 3 * 2, 0)
+    assert (calls["DotProducts"], calls["Gram"], calls["solve_with_libsvm"]) == (1, 3 * 2, 0)
 
 
 def test_dot_products_after_a_transformer_serve_one_fold(calls):
@@ -127,13 +127,13 @@ def test_dot_products_after_a_transformer_serve_one_fold(calls):
     ours = RandomizedSearchCV(model, space, **options).fit(X, y)
     theirs = model_selection.RandomizedSearchCV(model, space, **options).fit(X, y)
     assert_same_results(ours.cv_results_, theirs.cv_results_)
-    assert calls["Dots"] == 3
+    assert calls["DotProducts"] == 3
 
 
 def test_a_run_that_meets_no_bound_serves_every_larger_c(calls):
     flowers, species = load_iris(return_X_y=True)
     check_rule(SVC(kernel="linear"), {"C": [1000, 10, 100]}, flowers, species == 0)
-    assert calls["optimise"] == 3
+    assert calls["solve"] == 3
 
 
 def test_larger_c_is_exact_on_both_sides_of_the_largest_alpha():
@@ -162,9 +162,9 @@ def test_the_solver_takes_libsvms_steps(seed, cls, kernel, decimals, shrinking, 
 
 
 def test_a_long_run_is_taken_up_again_where_it_paused(calls, monkeypatch):
-    monkeypatch.setattr(shared, "_VISITS_PER_CALL", 500)
+    monkeypatch.setattr(shared_solver, "_VISITS_PER_CALL", 500)
     assert_serves_exactly([SVR(C=30)], fold_of(X, TARGET))
-    assert calls["optimise"] > 10
+    assert calls["solve"] > 10
 
 
 def test_weights_labels_and_frames(either_solver):
@@ -222,29 +222,46 @@ def test_bad_data_fares_as_in_scikit_learn(data, target, weights):
 
 
 @pytest.mark.parametrize("data", [X, SPARSE], ids=type)
-def test_tight_memory_keeps_part_of_the_matrices(calls, data):
+def test_tight_memory_keeps_part_of_the_matrices_and_gives_it_back(calls, monkeypatch, data):
+    monkeypatch.setattr(matrices, "_LEAST_BATCH", 16)
     fold = fold_of(data, y, memory=200_000)
-    assert 0 < matrices.share_in_memory(Problem(Blueprint.of(SVC()), fold), len(y)) < 0.2
     assert_serves_exactly([SVC(kernel=kernel, C=C) for kernel in ("poly", "rbf") for C in (1, 5)], fold)
     assert calls["Gram"] == 2
+    assert fold.workspace.memory > 180_000
 
 
-def test_a_host_of_tiny_classes_is_left_to_libsvm(calls):
-    assert_serves_exactly([SVC(C=1), SVC(C=2)], fold_of(X, np.arange(150) % 20))
-    assert calls == {"solve_directly": 2}
+@pytest.mark.parametrize(("cls", "target"), [(SVC, y), (SVC, y > 0), (SVR, TARGET)])
+@pytest.mark.parametrize("data", [X, SPARSE], ids=type)
+def test_a_large_kernel_matrix_keeps_only_the_rows_that_save_time(monkeypatch, data, cls, target):
+    def n_kept(Cs):
+        assert_serves_exactly([cls(C=C, tol=1e-6) for C in Cs], fold_of(data, target))
+        return (grams[-1].Q.slots[:-1] >= 0).sum()
+
+    grams, new_gram = [], matrices.KernelMatrices.new_gram
+    monkeypatch.setattr(matrices.KernelMatrices, "new_gram", lambda *call: grams.append(new_gram(*call)) or grams[-1])
+    monkeypatch.setattr(matrices, "_CACHE_BYTES", 0)
+    assert 2 * n_kept([0.1]) < n_kept([0.1, 0.11, 0.12])
+    assert n_kept([30])
+
+
+def test_many_tiny_classes_are_left_to_libsvm(calls):
+    assert_serves_exactly([SVC(C=1), SVC(C=2)], fold := fold_of(X, np.arange(150) % 20))
+    assert calls == {"solve_with_libsvm": 2}
+    assert "many classes" in str(fold.workspace.counts.skipped)
 
 
 def test_matrices_too_large_for_memory_are_left_to_libsvm(calls):
-    assert_serves_exactly([SVC(C=1), SVC(C=2)], fold_of(X, y, memory=100_000))
-    assert calls == {"solve_directly": 2}
+    assert_serves_exactly([SVC(C=1), SVC(C=2)], fold := fold_of(X, y, memory=100_000))
+    assert calls == {"solve_with_libsvm": 2}
+    assert "FOLDWISE_MEMORY" in str(fold.workspace.counts.skipped)
 
 
-def test_a_small_search_does_not_load_the_kernel(calls, monkeypatch):
+def test_a_small_search_does_not_load_the_kernel(monkeypatch):
     savings = []
-    monkeypatch.setattr(kernels, "load_by_old_name", lambda _, seconds_saved: savings.append(seconds_saved))
-    GridSearchCV(SVC(), SMALL, refit=False).fit(X, y)
+    monkeypatch.setattr(loading, "is_worth_loading", lambda _, seconds_saved, __: savings.append(seconds_saved))
+    work = GridSearchCV(SVC(), SMALL, refit=False).fit(X, y).record_["work"]
     assert np.count_nonzero(savings) == 2  # once for each candidate, not for each fold
-    assert calls == {"solve_directly": 10}
+    assert work["shortcuts"] == {rule.LIBSVM_CALL.name: 10}
 
 
 def test_cost_alone_grows_with_the_work():
@@ -252,21 +269,15 @@ def test_cost_alone_grows_with_the_work():
     assert 0 < search.cv_results_["mean_fit_time"][0] < search.cv_results_["mean_fit_time"][1]
 
 
-@pytest.mark.parametrize("probe", [probes.shared_matches_on_dense, probes.shared_matches_on_sparse])
-def test_the_probes_notice_a_last_bit(probe, monkeypatch):
-    assert probe()
-    regression = shared._regression
-    monkeypatch.setattr(shared, "_regression", lambda y, epsilon: regression(np.nextafter(y, 9), epsilon))
-    assert not probe()
+@pytest.mark.parametrize(("data", "layout"), [(X, "dense"), (SPARSE, "sparse")])
+def test_libsvm_solves_if_the_kernel_fails_its_self_check(monkeypatch, data, layout):
+    assert check_rule(SVC(), SMALL, data, y, cv=2).shortcuts == {rule.KERNEL.name: 2}
+    monkeypatch.setitem(rule.KERNEL.verdicts, (layout,), rule.KERNEL.mismatch("here"))
+    work = check_rule(SVC(), SMALL, data, y, cv=2)
+    assert work.skipped
+    assert rule.KERNEL.name not in work.shortcuts
 
 
-@pytest.mark.parametrize(("data", "probe"), [(X, "shared_matches_on_dense"), (SPARSE, "shared_matches_on_sparse")])
-def test_libsvm_solves_if_the_compiled_solver_fails_its_probe(calls, monkeypatch, data, probe):
-    monkeypatch.setattr(probes, probe, lambda: False)
-    check_rule(SVC(), SMALL, data, y)
-    assert not calls["optimise"]
-
-
-def test_ordinary_fits_run_if_the_direct_call_fails_its_probe(monkeypatch):
-    monkeypatch.setitem(probes.DIRECT_MATCHES, SVC, lambda: False)
-    assert not check_rule(SVC(), SMALL, X, y).shared
+def test_ordinary_fits_run_if_the_direct_call_fails_its_self_check(monkeypatch):
+    monkeypatch.setitem(rule.LIBSVM_CALL.verdicts, (NuSVC,), rule.LIBSVM_CALL.mismatch("here"))
+    assert not check_rule(NuSVC(), {"nu": [0.2, 0.6]}, X, y).shared

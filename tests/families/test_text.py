@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from transformer_checks import check_transformers, declined_because, variations
 
 from foldwise import GridSearchCV
-from foldwise.families.text import rule
+from foldwise.families.text.rule import TERM_COUNTS
 from foldwise.testing import check_rule
 
 WORDS = ["the", "of", "a", "Cat", "cat", "cats", "dog", "dog's", "café", "x_1", "42", "über", "zoo", "ab", "abc"]
@@ -182,8 +182,8 @@ def test_memory_budget():
     assert not check_transformers(vectorizers, DOCUMENTS, memory=45_000).ordinary  # room for one at a time
 
 
-def test_a_failed_probe_means_ordinary_fits(monkeypatch):
-    monkeypatch.setattr(rule, "vectorizers_match", lambda: False)
+def test_a_failed_self_check_means_ordinary_fits(monkeypatch):
+    monkeypatch.setitem(TERM_COUNTS.verdicts, (), TERM_COUNTS.mismatch("here"))
     assert check_transformers([CountVectorizer()], DOCUMENTS).ordinary == {"CountVectorizer": 2}
 
 

@@ -1,4 +1,4 @@
-"""How ColumnTransformer and FeatureUnion each hand out their input and stack their outputs."""
+"""How ColumnTransformer and FeatureUnion each divide their input and stack their outputs."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -8,8 +8,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer
 
-from foldwise.families.compose.rule import BranchesRule
-from foldwise.families.compose.stand_ins import Recorder, Replay
+from foldwise.families.compose.placeholders import InputRecorder, StoredOutputs
+from foldwise.families.compose.rule import CompositeRule
 from foldwise.rules.fold import Fold
 from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
@@ -17,7 +17,7 @@ from foldwise.utils.copies import copy_if_needed, holds_user_code
 from foldwise.utils.identity import value_key
 
 
-class ColumnsRule(BranchesRule):
+class ColumnTransformerRule(CompositeRule):
     estimators = (ColumnTransformer,)
 
     def group(self, blueprint: Blueprint) -> Hashable:
@@ -32,7 +32,7 @@ class ColumnsRule(BranchesRule):
         return FunctionTransformer(accept_sparse=True, check_inverse=False, feature_names_out="one-to-one")
 
     def inputs(self, blueprint: Blueprint, names: Sequence[str], fold: Fold) -> dict[str, Fold]:
-        recorders = {name: Recorder() for name in names}
+        recorders = {name: InputRecorder() for name in names}
         entries = [(name, recorders.get(name, "drop"), columns) for name, _, columns in blueprint["transformers"]]
         splitter = ColumnTransformer(entries, remainder=recorders.get("remainder", "drop"), n_jobs=1)
         splitter.fit(copy_if_needed(fold.X, holds_user_code([columns for *_, columns in entries])))
@@ -44,19 +44,19 @@ class ColumnsRule(BranchesRule):
             if recorder.inputs
         }
 
-    def stacker(self, blueprint: Blueprint, replays: Mapping[str, Replay]) -> Any:
+    def stacker(self, blueprint: Blueprint, outputs: Mapping[str, StoredOutputs]) -> Any:
         # Numbers name the branches, because "remainder" is reserved.
-        names = dict(enumerate(name for name in self.branches(blueprint) if name in replays))
+        names = dict(enumerate(name for name in self.branches(blueprint) if name in outputs))
         weights = blueprint["transformer_weights"] or {}
         return ColumnTransformer(
-            [(str(number), replays[name], slice(1)) for number, name in names.items()],
+            [(str(number), outputs[name], slice(1)) for number, name in names.items()],
             sparse_threshold=blueprint["sparse_threshold"],
             transformer_weights={str(number): weights.get(name) for number, name in names.items()},
             n_jobs=1,
         )
 
 
-class UnionRule(BranchesRule):
+class FeatureUnionRule(CompositeRule):
     estimators = (FeatureUnion,)
 
     def group(self, blueprint: Blueprint) -> Hashable:
@@ -71,8 +71,8 @@ class UnionRule(BranchesRule):
     def inputs(self, blueprint: Blueprint, names: Sequence[str], fold: Fold) -> dict[str, Fold]:
         return dict.fromkeys(names, fold)
 
-    def stacker(self, blueprint: Blueprint, replays: Mapping[str, Replay]) -> Any:
-        entries = [(name, replays.get(name, "drop")) for name in self.branches(blueprint)]
+    def stacker(self, blueprint: Blueprint, outputs: Mapping[str, StoredOutputs]) -> Any:
+        entries = [(name, outputs.get(name, "drop")) for name in self.branches(blueprint)]
         return FeatureUnion(entries, transformer_weights=blueprint["transformer_weights"], n_jobs=1)
 
 

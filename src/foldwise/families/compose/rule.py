@@ -1,11 +1,10 @@
-"""Fit the branches of many composite transformers, one position at a time."""
+"""Fit the branches of many composite transformers, one branch at a time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from numbers import Integral
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from foldwise.compat.compose import asks_for_data_frames
-from foldwise.families.compose.stand_ins import Replay, cue
+from foldwise.families.compose.placeholders import StoredOutputs, output_selector
 from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
+from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.containers import has_container_cells, private_copy
@@ -24,14 +24,14 @@ from foldwise.utils.identity import content_digest, is_estimator, value_key, wal
 
 
 @dataclass(frozen=True)
-class Variant:
+class BranchVariant:
     """One transformer in one branch, and the members of the group that have it there."""
 
     transformer: Any
     members: list[int]
 
 
-class BranchesRule(Rule):
+class CompositeRule(Rule):
     """What the composites have in common. A group's members give each named branch the same input."""
 
     shares = "each distinct branch, and what its own steps share"
@@ -50,20 +50,20 @@ class BranchesRule(Rule):
         """What each of the named branches is given. One that is given nothing is left out."""
         raise NotImplementedError
 
-    def stacker(self, blueprint: Blueprint, replays: Mapping[str, Replay]) -> Any:
-        """The composite, with these stand-ins for its branches."""
+    def stacker(self, blueprint: Blueprint, outputs: Mapping[str, StoredOutputs]) -> Any:
+        """The composite, with these placeholders for its branches."""
         raise NotImplementedError
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         if len(group) == 1 and not _holds_vectorizer(group[0]):
-            return
+            raise Decline("no other candidate has the same branches")
         members = {position: member for position, member in enumerate(group) if self._is_plain(member)}
         if members:
             try:
                 yield from self._fit_members(members, fold)
             except Decline:
                 raise
-            except Exception as error:  # a branch may run any code: the ordinary fits report what it raises
+            except Exception as error:  # one member's branch, or its test rows, may fail where other fits do not
                 raise Decline(f"a branch raised {type(error).__name__}") from error
         if len(members) < len(group):
             raise Decline("it returns a data frame, is verbose or has an invalid setting")
@@ -82,19 +82,19 @@ class BranchesRule(Rule):
         inputs = self.inputs(next(iter(members.values())), list(variants), fold)
         variants = {name: variants[name] for name in inputs}
         _check_independence(variants, inputs)
-        for position, replays in _replays(variants, inputs, fold.workspace.memory):
-            start = perf_counter()
-            stacker = self.stacker(members[position], replays)
-            transformed = stacker.fit_transform(cue(0))
-            seconds = perf_counter() - start + sum(replay.seconds for replay in replays.values())
+        for position, outputs in _branch_outputs(variants, inputs, fold.workspace.account):
+            elapsed = fold.workspace.stopwatch()
+            stacker = self.stacker(members[position], outputs)
+            transformed = stacker.fit_transform(output_selector(0))
+            seconds = elapsed() + sum(stored.seconds for stored in outputs.values())
             yield position, _as_fit(stacker, seconds, transformed)
 
-    def _variants(self, members: Mapping[int, Blueprint]) -> dict[str, list[Variant]]:
-        found: dict[str, dict[Hashable, Variant]] = defaultdict(dict)
+    def _variants(self, members: Mapping[int, Blueprint]) -> dict[str, list[BranchVariant]]:
+        found: dict[str, dict[Hashable, BranchVariant]] = defaultdict(dict)
         for position, blueprint in members.items():
             for name, branch in self.branches(blueprint).items():
                 if branch != "drop":
-                    variant = Variant(self.passthrough() if branch == "passthrough" else branch, [])
+                    variant = BranchVariant(self.passthrough() if branch == "passthrough" else branch, [])
                     found[name].setdefault(value_key(branch), variant).members.append(position)
         return {name: list(variants.values()) for name, variants in found.items()}
 
@@ -114,7 +114,7 @@ def _is_branch(branch: Any) -> bool:
     return is_estimator(branch) and hasattr(branch, "fit") and hasattr(branch, "transform")
 
 
-def _check_independence(variants: Mapping[str, list[Variant]], inputs: Mapping[str, Fold]) -> None:
+def _check_independence(variants: Mapping[str, list[BranchVariant]], inputs: Mapping[str, Fold]) -> None:
     """Within a composite, what one branch does to its input in place reaches any other that has it too."""
     writers = {name for name in inputs if _may_write(variants[name], inputs[name].X)}
     for one, other in combinations(inputs, 2):
@@ -122,7 +122,7 @@ def _check_independence(variants: Mapping[str, list[Variant]], inputs: Mapping[s
             raise Decline("a branch may change data that another reads")
 
 
-def _may_write(variants: list[Variant], X: Any) -> bool:
+def _may_write(variants: list[BranchVariant], X: Any) -> bool:
     if is_untidy(X):
         return True  # estimators tidy such a matrix in place, which changes the next one's sums
     transformers = (variant.transformer for variant in variants if not _starts_with_vectorizer(variant.transformer))
@@ -141,33 +141,31 @@ def _overlap(one: Any, other: Any) -> bool:
     return np.shares_memory(*arrays) or all(map(has_container_cells, arrays))
 
 
-def _replays(
-    variants: Mapping[str, list[Variant]], inputs: Mapping[str, Fold], memory: int
-) -> Iterator[tuple[int, dict[str, Replay]]]:
+def _branch_outputs(
+    variants: Mapping[str, list[BranchVariant]], inputs: Mapping[str, Fold], account: MemoryAccount
+) -> Iterator[tuple[int, dict[str, StoredOutputs]]]:
     """Each member's fitted branches, as soon as it has them all.
 
     The branch with the most variants comes last, so that its outputs never wait in memory.
     """
     n_branches = Counter(member for choices in variants.values() for each in choices for member in each.members)
-    waiting: dict[int, dict[str, Replay]] = defaultdict(dict)
+    waiting: dict[int, dict[str, StoredOutputs]] = defaultdict(dict)
     for name in sorted(variants, key=lambda name: len(variants[name])):
-        for variant, replay in _fit_variants(variants[name], inputs[name]):
+        for variant, stored in _fit_variants(variants[name], inputs[name]):
             for member in variant.members:
-                waiting[member][name] = replay
+                waiting[member][name] = stored
                 if len(waiting[member]) == n_branches[member]:
                     yield member, waiting.pop(member)
             if any(member in waiting for member in variant.members):
-                memory -= sum(map(_nbytes, replay.outputs))
-            if memory < 0:
-                raise Decline("the branches' outputs do not fit in memory")
+                stored.reservation = account.reserve(sum(map(_nbytes, stored.outputs)))
 
 
-def _fit_variants(variants: list[Variant], fold: Fold) -> Iterator[tuple[Variant, Replay]]:
+def _fit_variants(variants: list[BranchVariant], fold: Fold) -> Iterator[tuple[BranchVariant, StoredOutputs]]:
     for position, fit in fold.workspace.transform_each([each.transformer for each in variants], fold):
         if fit.targets is not fold.y and content_digest(fit.targets) != content_digest(private_copy(fold.y)):
             raise Decline("a branch changes the targets")
         outputs = [fit.transformed, *(fit.respond("transform", query) for query in range(len(fold.queries)))]
-        yield variants[position], Replay([private_copy(output) for output in outputs], fit.seconds)
+        yield variants[position], StoredOutputs([private_copy(output) for output in outputs], fit.seconds)
 
 
 def _nbytes(output: Any) -> int:
@@ -177,4 +175,4 @@ def _nbytes(output: Any) -> int:
 
 
 def _as_fit(stacker: Any, seconds: float, transformed: Any) -> Fit:
-    return Fit(lambda _, query: stacker.transform(cue(1 + query)), seconds, transformed=transformed)
+    return Fit(lambda _, query: stacker.transform(output_selector(1 + query)), seconds, transformed=transformed)

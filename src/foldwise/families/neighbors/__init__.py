@@ -1,5 +1,5 @@
 """KNeighborsClassifier and KNeighborsRegressor."""
 
-from foldwise.families.neighbors.rule import NearestNeighbours
+from foldwise.families.neighbors.rule import KNeighborsRule
 
-RULES = (NearestNeighbours(),)
+RULES = (KNeighborsRule(),)

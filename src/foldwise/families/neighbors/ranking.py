@@ -4,15 +4,13 @@ Which of several equally near rows a search returns, and in what order, depends 
 and on the leaf size. Everything else is settled by the distances.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from foldwise.compat.neighbors import search_tree, training_targets, votes_while_searching
-from foldwise.families.neighbors.second_look import Neighbours, SecondLook, search_whole
+from foldwise.families.neighbors.requery import Neighbours, Requery, search_whole
 from foldwise.rules.refusals import Decline
 
 # A tree prunes by rounded bounds, so it may confuse distances that differ by less than these shares
@@ -21,7 +19,7 @@ _RELATIVE_SLACK = 1e-9
 _RADIUS_SLACK = 1e-12
 
 
-class Ranking:
+class NeighborRanking:
     """The nearest `depth` training rows of each row in a query.
 
     Column j of a table of links is about the neighbours j and j + 1. The last column is about one
@@ -33,7 +31,7 @@ class Ranking:
         self.distances, self.indices = search_whole(model, query, depth)
         if not np.isfinite(self.distances).all():
             raise Decline("some distances are not finite")
-        self.second_look = SecondLook(model, query, (self.distances, self.indices))
+        self.requery = Requery(model, query, (self.distances, self.indices))
         self.votes_while_searching = votes_while_searching(model, query)
 
     def first(self, k: int) -> Neighbours:

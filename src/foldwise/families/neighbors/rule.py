@@ -1,11 +1,10 @@
 """Which candidates can read their neighbours from one search."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
-from time import perf_counter
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,14 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from foldwise.compat.neighbors import search_tree, votes_while_searching
 from foldwise.compat.search import count_rows
-from foldwise.families.neighbors.answers import Poll
-from foldwise.families.neighbors.ranking import Ranking
+from foldwise.families.neighbors.predictions import NeighborsPredictor
+from foldwise.families.neighbors.ranking import NeighborRanking
+from foldwise.families.self_checks import are_identical, fold_of
+from foldwise.families.validation import declining_bad_data
 from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
-from foldwise.rules.memory import MemoryAccount
-from foldwise.rules.probes import require
 from foldwise.rules.refusals import Decline
-from foldwise.rules.workspace import Workspace
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.blueprint import Blueprint
 
 _AS_MINKOWSKI = {"manhattan": 1, "euclidean": 2}
@@ -31,15 +30,39 @@ _TRUE_METRICS = frozenset(
     | {"seuclidean", "hamming", "canberra"}
 )
 
+_ESTIMATORS = (KNeighborsClassifier, KNeighborsRegressor)
+_BYTES_PER_NEIGHBOUR = 24  # its distance, its row and the marks of its ties
+
 _Members = list[tuple[int, Blueprint]]
 
 
-class NearestNeighbours(Rule):
-    estimators = (KNeighborsClassifier, KNeighborsRegressor)
+def _self_check(cls: type, algorithm: str) -> bool:
+    """On points of a small lattice, so that there are ties and rows at no distance."""
+    random = np.random.default_rng(0)
+    X = random.integers(4, size=(44, 3)) / 3
+    fold = fold_of(X[:32], random.integers(3, size=32), X[32:])
+    group = [Blueprint.of(cls(k, weights=w, algorithm=algorithm, p=1)) for k, w in [(4, "uniform"), (9, "distance")]]
+    ours, theirs = dict(_fit_together(group, fold, require=lambda *_: None)), map(fold.fit, group)
+    return all(
+        isinstance(shared := ours[position], Fit) and are_identical(shared.respond(method, 0), fit.respond(method, 0))
+        for position, fit in enumerate(theirs)
+        for method in ("predict", "predict_proba")
+        if hasattr(cls, method)
+    )
+
+
+SHARED_QUERY = Shortcut(
+    "the shared query for neighbours", _self_check, tuple(product(_ESTIMATORS, ("kd_tree", "brute")))
+)
+
+
+class KNeighborsRule(Rule):
+    estimators = _ESTIMATORS
     shares = "one search for every number of neighbours, weighting and leaf size"
     free = ("n_neighbors", "weights")
     fit_params = ()
     thread_safe = True
+    shortcuts = (SHARED_QUERY,)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         changes: dict[str, Any] = {"leaf_size": 30} if blueprint["algorithm"] == "brute" else {}
@@ -61,36 +84,46 @@ class NearestNeighbours(Rule):
             raise Decline("metric_params changes the Minkowski metric")
         return blueprint.key_without(*self.free, "algorithm", "leaf_size")
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        if len(group) > 1:
-            yield from _fit_together(group, fold, _require_probe)
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+        if len(group) == 1:
+            raise Decline("no other candidate has the same distances")
+        return _fit_together(group, fold, partial(fold.workspace.require, SHARED_QUERY))
 
 
-def _require_probe(model: Any) -> None:
-    require(_PROBES[type(model), search_tree(model) is not None], "the vote among neighbours")
-
-
-def _fit_together(group: Sequence[Blueprint], fold: Fold, approve: Callable[[Any], None]) -> Iterator[tuple[int, Fit]]:
+def _fit_together(
+    group: Sequence[Blueprint], fold: Fold, require: Callable[[type, str], None]
+) -> Iterator[tuple[int, Fit | Exception]]:
     by_index = _by_index(group, count_rows(fold.X))
     # Trees all compute the same distances; a comparison with every row rounds them otherwise.
-    searches: dict[bool, _Search] = {}
-    refusal = None
-    for members in by_index:
-        try:
-            fitted = fold.fit(members[-1][1])
-            approve(model := fitted.estimator)
-            has_tree = search_tree(model) is not None
-            _check_model(model, fold)
-            if has_tree not in searches:
-                searches[has_tree] = _Search(model, fold, _depth(model, by_index, fold))
-        except Decline as decline:  # the group's other algorithms may still be served
-            refusal = decline
-        except (TypeError, ValueError):
-            refusal = Decline("the estimator rejects the data or the metric")
-        else:
-            yield from searches[has_tree].serve(members, fitted)
-    if refusal is not None:
-        raise refusal
+    rankings: dict[bool, list[NeighborRanking]] = {}
+    query_seconds: dict[bool, float] = {}
+    with ExitStack() as reservations:
+        for members in by_index:
+            try:
+                with declining_bad_data():
+                    fitted = fold.fit(members[-1][1])
+                    model, has_tree = fitted.estimator, search_tree(fitted.estimator) is not None
+                    require(type(model), "kd_tree" if has_tree else "brute")
+                    _check_model(model, fold)
+                    if has_tree not in rankings:
+                        depth, elapsed = _depth(model, by_index, fold), fold.workspace.stopwatch()
+                        n_bytes = _BYTES_PER_NEIGHBOUR * depth * sum(map(count_rows, fold.queries))
+                        reservations.enter_context(fold.workspace.account.reserve(n_bytes))
+                        rankings[has_tree] = [NeighborRanking(model, query, depth) for query in fold.queries]
+                        query_seconds[has_tree] = elapsed()
+            except Decline as decline:  # the group's other algorithms may still be served
+                yield from ((position, decline) for position, _ in members)
+                continue
+            for position, blueprint in members:
+                respond = partial(_respond, rankings[has_tree], model, blueprint)
+                yield position, Fit(respond, fitted.seconds + query_seconds[has_tree], fitted.classes)
+
+
+def _respond(rankings: list[NeighborRanking], model: Any, blueprint: Blueprint, method: str, query: int) -> np.ndarray:
+    if search_tree(model) is None:  # nothing but a tree sets one model apart from another
+        model = rankings[query].model
+    predictor = NeighborsPredictor(rankings[query], model, int(blueprint["n_neighbors"]), blueprint["weights"])
+    return predictor.predict(method)
 
 
 def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[_Members]:
@@ -118,47 +151,3 @@ def _depth(model: Any, by_index: list[_Members], fold: Fold) -> int:
     largest = int(max(members[-1][1]["n_neighbors"] for members in by_index))
     is_own_search = len(by_index) == 1 and not votes_while_searching(model, fold.queries[0])
     return largest if is_own_search else min(largest + 1, count_rows(fold.X))
-
-
-class _Search:
-    """One model's rankings of a fold's queries, which serve all models that compute the same distances."""
-
-    def __init__(self, model: Any, fold: Fold, depth: int) -> None:
-        start = perf_counter()
-        self._model = model
-        self._rankings = [Ranking(model, query, depth) for query in fold.queries]
-        self._seconds = perf_counter() - start
-
-    def serve(self, members: _Members, fitted: Fit) -> Iterator[tuple[int, Fit]]:
-        # Nothing but a tree sets one model apart from another.
-        model = self._model if search_tree(fitted.estimator) is None else fitted.estimator
-        for position, blueprint in members:
-            respond = partial(self._respond, model, int(blueprint["n_neighbors"]), blueprint["weights"])
-            yield position, Fit(respond, fitted.seconds + self._seconds, fitted.classes)
-
-    def _respond(self, model: Any, k: int, weights: str | None, method: str, query: int) -> np.ndarray:
-        return Poll(self._rankings[query], model, k, weights).answer(method)
-
-
-def _matches(cls: type, **options: Any) -> bool:
-    """On points of a small lattice, so that there are ties and rows at no distance."""
-    random = np.random.default_rng(0)
-    X, y = random.integers(4, size=(44, 3)) / 3, random.integers(3, size=32)
-    workspace = Workspace(Needs(None), 1, MemoryAccount(2**20))
-    fold = Fold(X[:32], y, (X[32:],), {}, workspace)
-    group = [Blueprint.of(cls(k, weights=w, **options)) for k, w in [(4, "uniform"), (9, "distance")]]
-    methods = [method for method in ("predict", "predict_proba") if hasattr(cls, method)]
-    pairs = [(ours, fold.fit(group[position])) for position, ours in _fit_together(group, fold, lambda _: None)]
-    return len(pairs) == len(group) and all(
-        np.array_equal(ours.respond(method, 0), theirs.respond(method, 0))
-        for ours, theirs in pairs
-        for method in methods
-    )
-
-
-# Each is run only by a search that relies on it. The key holds the class, and whether there is a tree.
-_PROBES = {
-    (cls, has_tree): partial(_matches, cls, algorithm="kd_tree" if has_tree else "brute", p=1)
-    for cls in NearestNeighbours.estimators
-    for has_tree in (True, False)
-}

@@ -1,8 +1,4 @@
-"""CountVectorizer and TfidfVectorizer: each document is tokenised once, for all folds and settings.
-
-`tokens` turns documents into numbers, `terms` joins those into n-grams and counts them, `corpus` keeps
-both from fold to fold, and `rule` learns each vocabulary from a fold's training rows alone.
-"""
+"""CountVectorizer and TfidfVectorizer: each document is tokenised once, for all folds and settings."""
 
 from foldwise.families.text.rule import VectorizerRule
 

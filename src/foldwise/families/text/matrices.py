@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from foldwise.families.text.corpus import Counted
+from foldwise.families.text.corpus import CountedDocuments
 from foldwise.families.text.tokens import Document
 from foldwise.utils.blueprint import Blueprint
 
@@ -19,7 +19,7 @@ WEIGHT_SETTINGS = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
 class FoldCounts:
     """The counts of all terms on one fold. Only the training rows have a say in a vocabulary."""
 
-    def __init__(self, counted: Counted, train: Sequence[Document], queries: Sequence[Sequence[Document]]):
+    def __init__(self, counted: CountedDocuments, train: Sequence[Document], queries: Sequence[Sequence[Document]]):
         self._train = counted.table.training_counts(counted.rows(train))
         self._queries = [counted.table.counts(counted.rows(query)) for query in queries]
         self._n_documents_with = np.bincount(self._train.indices, minlength=self._train.shape[1])

@@ -1,27 +1,53 @@
-"""The rule for scikit-learn's vectorizers, and its probe."""
+"""The rule for scikit-learn's vectorizers, and its self-check."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from foldwise.families.text.corpus import Corpus, Counted, terms_key
+from foldwise.families.max_iter import partition
+from foldwise.families.text.corpus import CorpusCache, CountedDocuments, terms_key
 from foldwise.families.text.matrices import WEIGHT_SETTINGS, FoldCounts
 from foldwise.families.text.tokens import Document
 from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
-from foldwise.rules.probes import require
+from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.refusals import Decline
+from foldwise.rules.shortcuts import Shortcut
+from foldwise.rules.workspace import Workspace
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 
 # Narrower types overflow, and SciPy reorders a row while it widens them for a sum.
 _DTYPES = (np.int64, np.float64, np.float32, int, float, "int64", "float64", "float32")
+
+
+def _self_check() -> bool:
+    """Whether our matrices are the library's, down to the order within a row."""
+    train: list[Document] = ["Zoo, the_end: a zoo of ants", "ants bite the zoo keeper's bees", "Éa bees b zoo"]
+    query: list[Document] = ["keeper of new ants, bite bite"]
+    for vectorizer in (
+        CountVectorizer(ngram_range=(1, 2), stop_words=["the"], max_df=0.9),
+        TfidfVectorizer(analyzer="char", ngram_range=(2, 3), max_features=20),
+    ):
+        blueprint = Blueprint.of(vectorizer)
+        counts = FoldCounts(CorpusCache().count(blueprint, [train, query], MemoryAccount(2**20)), train, [query])
+        transformed, respond = counts.vectorize(blueprint, counts.vocabulary(blueprint))
+        expected = vectorizer.fit_transform(train), vectorizer.transform(query)
+        if (_storage(transformed), _storage(respond("transform", 0))) != tuple(map(_storage, expected)):
+            return False
+    return True
+
+
+def _storage(matrix: Any) -> tuple[object, ...]:
+    arrays = matrix.data, matrix.indices, matrix.indptr
+    return type(matrix), matrix.shape, [(array.dtype, array.tobytes()) for array in arrays]
+
+
+TERM_COUNTS = Shortcut("the shared counting of terms", _self_check)
 
 
 class VectorizerRule(Rule):
@@ -30,6 +56,7 @@ class VectorizerRule(Rule):
     free = ("min_df", "max_df", "max_features", "binary", *WEIGHT_SETTINGS)
     fit_params = ()
     transforms = True
+    shortcuts = (TERM_COUNTS,)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         return {} if blueprint.get("use_idf", True) else {"smooth_idf": True}
@@ -50,15 +77,19 @@ class VectorizerRule(Rule):
             raise Decline("the documents are not one list or column")
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        require(vectorizers_match, "foldwise's counting of terms")
+        workspace = fold.workspace
+        workspace.require(TERM_COUNTS)
         train, *queries = (_documents(part) for part in (fold.X, *fold.queries))
-        corpus = fold.workspace.memo.setdefault(Corpus, Corpus(fold.workspace.memory))
-        alike: dict[Hashable, dict[int, Blueprint]] = defaultdict(dict)
-        for position, blueprint in enumerate(group):
-            alike[terms_key(blueprint)][position] = blueprint
-        for members in alike.values():
-            counted = _count(corpus, next(iter(members.values())), [train, *queries])
-            yield from _fit_alike(members, counted, train, queries)
+        for members in partition(enumerate(group), terms_key):
+            counted = _count(members[0][1], [train, *queries], workspace)
+            elapsed = workspace.stopwatch()
+            counts = FoldCounts(counted, train, queries)
+            shared_seconds = counted.seconds + elapsed()
+            for position, blueprint in members:
+                elapsed = workspace.stopwatch()
+                if len(terms := counts.vocabulary(blueprint)):
+                    transformed, respond = counts.vectorize(blueprint, terms)
+                    yield position, Fit(respond, shared_seconds + elapsed(), transformed=transformed)
 
 
 def _is_ngram_range(value: tuple[Any, ...]) -> bool:
@@ -72,58 +103,13 @@ def _documents(part: Any) -> list[Document]:
     return documents
 
 
-def _count(corpus: Corpus, blueprint: Blueprint, parts: list[list[Document]]) -> Counted:
+def _count(blueprint: Blueprint, parts: list[list[Document]], workspace: Workspace) -> CountedDocuments:
     try:
-        _warn_of_settings(blueprint)
-        return corpus.count(blueprint, parts)
+        # A vectorizer warns of unused or inconsistent settings before it finds that it has no documents.
+        with suppress(ValueError):
+            blueprint.build().fit_transform([])
+        return workspace.cache(CorpusCache).count(blueprint, parts, workspace.account)
     except Decline:
         raise
-    except Exception as error:  # from a pattern, an encoding or the user's code: the ordinary fit reports it
+    except Exception as error:  # from a pattern, an encoding or the user's code, perhaps only on a test document
         raise Decline(f"the analyser raised {type(error).__name__}") from error
-
-
-def _warn_of_settings(blueprint: Blueprint) -> None:
-    """A vectorizer warns of unused or inconsistent settings before it finds that it has no documents."""
-    with suppress(ValueError):
-        blueprint.build().fit_transform([])
-
-
-def _fit_alike(
-    members: Mapping[int, Blueprint], counted: Counted, train: list[Document], queries: list[list[Document]]
-) -> Iterator[tuple[int, Fit]]:
-    start = perf_counter()
-    counts = FoldCounts(counted, train, queries)
-    shared_seconds = counted.seconds + perf_counter() - start
-    for position, blueprint in members.items():
-        start = perf_counter()
-        terms = counts.vocabulary(blueprint)
-        if len(terms):
-            transformed, respond = counts.vectorize(blueprint, terms)
-            seconds = shared_seconds + perf_counter() - start
-            yield position, Fit(respond, seconds, transformed=transformed)
-
-
-def vectorizers_match() -> bool:
-    """Whether our matrices are the library's, down to the order within a row."""
-    train: list[Document] = ["Zoo, the_end: a zoo of ants", "ants bite the zoo keeper's bees", "Éa bees b zoo"]
-    query: list[Document] = ["keeper of new ants, bite bite"]
-    corpus = Corpus(memory=2**20)
-    for vectorizer in (
-        CountVectorizer(ngram_range=(1, 2), stop_words=["the"], max_df=0.9),
-        TfidfVectorizer(analyzer="char", ngram_range=(2, 3), max_features=20),
-    ):
-        blueprint = Blueprint.of(vectorizer)
-        counts = FoldCounts(corpus.count(blueprint, [train, query]), train, [query])
-        transformed, respond = counts.vectorize(blueprint, counts.vocabulary(blueprint))
-        expected = vectorizer.fit_transform(train), vectorizer.transform(query)
-        if not all(map(_stored_alike, (transformed, respond("transform", 0)), expected)):
-            return False
-    return True
-
-
-def _stored_alike(ours: Any, theirs: Any) -> bool:
-    def storage(matrix: Any) -> tuple[Any, ...]:
-        arrays = matrix.data, matrix.indices, matrix.indptr
-        return type(matrix), matrix.shape, [(array.dtype, array.tobytes()) for array in arrays]
-
-    return storage(ours) == storage(theirs)

@@ -59,7 +59,7 @@ def joins_in_order(words: Sequence[object]) -> bool:
 def _ngrams(tokens: Tokens, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray, int]:
     """The terms of all documents end to end, each document's bounds in them, and the number of terms."""
     if list(sizes) == [1]:
-        return tokens.codes, tokens.bounds, len(tokens.alphabet)
+        return tokens.codes, tokens.bounds, len(tokens.distinct)
     # A document lists its n-grams size by size, so there is one run for each document and size.
     run_lengths = np.maximum(np.diff(tokens.bounds)[:, None] - np.array(sizes) + 1, 0).ravel()
     run_bounds = bounds_of(run_lengths)
@@ -72,7 +72,7 @@ def _ngrams(tokens: Tokens, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarra
 
 def _sort_keys(tokens: Tokens, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """Each n-gram as a number whose digits are its tokens. Zeros pad it, so a prefix sorts first."""
-    base = len(tokens.alphabet) + 1
+    base = len(tokens.distinct) + 1
     keys, limit = np.zeros(len(starts), dtype=np.int64), 1
     for offset in range(widths.max(initial=0)):
         if limit * base > np.iinfo(np.int64).max:

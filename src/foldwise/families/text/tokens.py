@@ -29,21 +29,21 @@ _BYTES_PER_ENTRY = 150  # of a dict, with the small objects that it refers to
 class Tokens:
     """The tokens of many documents, end to end."""
 
-    alphabet: list[Any]
-    """The distinct tokens, sorted."""
+    distinct: list[Any]
+    """Sorted."""
     codes: np.ndarray
-    """Each occurrence, as a position in `alphabet`."""
+    """Each occurrence, as a position in `distinct`."""
     bounds: np.ndarray
     """Document `i` is `codes[bounds[i] : bounds[i + 1]]`."""
 
     def without(self, stop_words: Collection[str] | None) -> "Tokens":
         if not stop_words:
             return self
-        kept = np.array([token not in stop_words for token in self.alphabet], dtype=bool)[self.codes]
-        return Tokens(self.alphabet, self.codes[kept], bounds_of(kept)[self.bounds])
+        kept = np.array([token not in stop_words for token in self.distinct], dtype=bool)[self.codes]
+        return Tokens(self.distinct, self.codes[kept], bounds_of(kept)[self.bounds])
 
 
-class Lexicon:
+class TokenCache:
     """Remembers what a tokeniser made of each document."""
 
     def __init__(self, tokenise: Tokenise) -> None:
@@ -57,7 +57,7 @@ class Lexicon:
         return self._text_bytes + _BYTES_PER_ENTRY * (len(self._numbers) + len(self._documents))
 
     def tokens(self, documents: Iterable[Document]) -> Tokens:
-        sequences = [self._numbered(document) for document in documents]
+        sequences = [self._token_numbers(document) for document in documents]
         numbers = np.frombuffer(b"".join(sequences), dtype=np.intc)
         spellings = list(self._numbers)
         used = np.flatnonzero(np.bincount(numbers)).tolist()
@@ -67,7 +67,7 @@ class Lexicon:
         lengths = np.array([len(sequence) for sequence in sequences], dtype=np.int64)
         return Tokens([spellings[number] for number in used], ranks[numbers], bounds_of(lengths))
 
-    def _numbered(self, document: Document) -> "array[int]":
+    def _token_numbers(self, document: Document) -> "array[int]":
         numbers = self._documents.get(document)
         if numbers is None:
             numbers = array("i", [*map(self._numbers.__getitem__, self._tokenise(document))])

@@ -1,3 +1,5 @@
 """KernelDensity."""
 
-from foldwise.families.neighbors.kde.rule import RULES as RULES
+from foldwise.families.neighbors.kde.rule import KernelDensityRule
+
+RULES = (KernelDensityRule(),)

@@ -1,23 +1,19 @@
 """KernelDensity: one tree, and one walk through it for each row, serve every bandwidth."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
-from time import perf_counter
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from sklearn.neighbors import KDTree, KernelDensity
-from sklearn.utils.validation import validate_data
 
 from foldwise.compat.search import count_rows
-from foldwise.jit import loading as kernels
+from foldwise.families.self_checks import are_identical
+from foldwise.families.validation import checked_queries, declining_bad_data
 from foldwise.rules.base import Fit, Rule
 from foldwise.rules.fold import Fold
-from foldwise.rules.probes import require
 from foldwise.rules.refusals import Decline
+from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.blueprint import Blueprint
 
 _KERNELS = ("gaussian", "exponential")
@@ -28,15 +24,29 @@ _WIDTHS_AT_ONCE = 64
 _LARGEST = 1e50  # within this, no logarithm of a kernel overflows
 
 
-class Densities(Rule):
+def _self_check() -> bool:
+    """The first column is coarse, so that nodes tie in their distance. The others' sums are inexact."""
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    X[:, 0] = X[:, 0].round()
+    train, queries, bandwidths = X[:60], X[60:], [0.05, 0.7]
+    models = [KernelDensity(kernel=k, bandwidth=b, leaf_size=2).fit(train) for k in _KERNELS for b in bandwidths]
+    ours = [log_densities(models[0].tree_, kernel, bandwidths, queries) for kernel in _KERNELS]
+    return are_identical(np.concatenate(ours), [model.score_samples(queries) for model in models])
+
+
+KERNEL = Shortcut("the KernelDensity kernel", _self_check, kernel="foldwise.families.neighbors.kde.kernel")
+
+
+class KernelDensityRule(Rule):
     estimators = (KernelDensity,)
     shares = "the tree, and the walk through it, for every bandwidth"
     fit_params = ()
     thread_safe = True
+    shortcuts = (KERNEL,)
 
     def group(self, blueprint: Blueprint) -> Hashable:
         if blueprint["kernel"] not in _KERNELS:
-            raise Decline("the walk depends on the bandwidth for a kernel of bounded reach")
+            raise Decline("the walk depends on the bandwidth for a kernel with finite support")
         if blueprint["atol"] or blueprint["rtol"] or not blueprint["breadth_first"]:
             raise Decline("only the breadth-first walk without tolerances is shared")
         is_euclidean = blueprint["metric"] == "euclidean" and not blueprint["metric_params"]
@@ -47,20 +57,25 @@ class Densities(Rule):
         return blueprint.key_without("bandwidth")
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
-        compiled = _load(len(group), fold)
-        require(_walk_matches, "the compiled walk through a k-d tree")
-        tree, queries = _validated(group[0], fold)
+        n_pairs = count_rows(fold.X) * sum(map(count_rows, fold.queries))
+        seconds_saved = len(group) * (_SECONDS_SAVED_PER_FIT + n_pairs * _SECONDS_SAVED_PER_PAIR)
+        fold.workspace.require(KERNEL, seconds_saved=seconds_saved, key=group[0].key)
+        with declining_bad_data():
+            model = fold.fit(group[0]).estimator
+            queries = list(map(checked_queries(model, fold, dtype=np.float64), range(len(fold.queries))))
+        if not all(np.abs(X).max() <= _LARGEST for X in (model.tree_.data, *queries)):
+            raise Decline("the data holds extreme or missing values")
         for first in range(0, len(group), _WIDTHS_AT_ONCE):
-            start, members = perf_counter(), group[first : first + _WIDTHS_AT_ONCE]
-            bandwidths = [float(member["bandwidth"]) for member in members]
-            tables = [_log_densities(compiled, tree, group[0]["kernel"], bandwidths, rows) for rows in queries]
-            seconds = (perf_counter() - start) / len(members)
-            for offset in range(len(members)):
-                scored = _Scored(fold.queries, [table[offset].sum() for table in tables])
+            elapsed = fold.workspace.stopwatch()
+            bandwidths = [float(member["bandwidth"]) for member in group[first : first + _WIDTHS_AT_ONCE]]
+            tables = [log_densities(model.tree_, model.kernel, bandwidths, rows) for rows in queries]
+            seconds = elapsed() / len(bandwidths)
+            for offset in range(len(bandwidths)):
+                scored = _ScoredKernelDensity(fold.queries, [table[offset].sum() for table in tables])
                 yield first + offset, Fit(_refuse, seconds, estimator=scored)
 
 
-class _Scored(KernelDensity):
+class _ScoredKernelDensity(KernelDensity):
     """As much of a fitted estimator as scoring needs: its `score` of a fold's queries."""
 
     def __init__(self, queries: Sequence[Any], scores: Sequence[float]) -> None:
@@ -74,36 +89,16 @@ def _refuse(method: str, query: int) -> Any:
     raise Decline(f"{method} needs an ordinary fit")
 
 
-def _load(n_candidates: int, fold: Fold) -> ModuleType:
-    n_pairs = count_rows(fold.X) * sum(map(count_rows, fold.queries))
-    seconds_saved = n_candidates * (_SECONDS_SAVED_PER_FIT + n_pairs * _SECONDS_SAVED_PER_PAIR)
-    compiled = fold.workspace.kernel("density", n_candidates, seconds_saved)
-    if compiled is None:
-        raise Decline("the search is too small to repay loading compiled code")
-    return compiled
-
-
-def _validated(blueprint: Blueprint, fold: Fold) -> tuple[KDTree, list[np.ndarray]]:
-    try:
-        model = fold.fit(blueprint).estimator
-        queries = [validate_data(model, X, reset=False, dtype=np.float64) for X in fold.queries]
-    except (TypeError, ValueError) as error:
-        raise Decline("the estimator rejects the data") from error
-    if not all(np.abs(X).max() <= _LARGEST for X in (model.tree_.data, *queries)):
-        raise Decline("the data holds extreme or missing values")
-    return model.tree_, queries
-
-
-def _log_densities(
-    compiled: ModuleType, tree: KDTree, kernel: str, bandwidths: list[float], queries: np.ndarray
-) -> np.ndarray:
+def log_densities(tree: KDTree, kernel: str, bandwidths: list[float], queries: np.ndarray) -> np.ndarray:
     """For each bandwidth, a row with what `score_samples` returns."""
-    points, order, nodes, (lows, highs) = tree.get_arrays()
-    layout = compiled.Tree(points[order], nodes["idx_start"].copy(), nodes["idx_end"].copy(), lows, highs, 2.0)
-    shape = compiled.Shape(kernel == "gaussian", np.array(bandwidths))
+    from foldwise.families.neighbors.kde.kernel import DensityKernel, KDTreeArrays, log_sums
+
+    points, order, nodes, (lower, upper) = tree.get_arrays()
+    arrays = KDTreeArrays(points[order], nodes["idx_start"].copy(), nodes["idx_end"].copy(), lower, upper, p=2.0)
+    function = DensityKernel(kernel == "gaussian", np.array(bandwidths))
     step = max(1, _PAIRS_PER_CALL // (len(points) * len(bandwidths)))
     batches = (queries[start : start + step].copy() for start in range(0, len(queries), step))
-    sums = np.concatenate([compiled.log_sums(layout, shape, batch) for batch in batches])
+    sums = np.concatenate([log_sums(arrays, function, batch) for batch in batches])
     peaks = [_log_peak(kernel, bandwidth, points.shape[1]) for bandwidth in bandwidths]
     return np.ascontiguousarray((sums + peaks - np.log(len(points))).T)
 
@@ -113,16 +108,3 @@ def _log_peak(kernel: str, bandwidth: float, n_features: int) -> float:
     """The kernel's normalising factor, read off as the density of a lone point at that point."""
     point = np.zeros((1, n_features))
     return KDTree(point).kernel_density(point, bandwidth, kernel, return_log=True)[0]
-
-
-def _walk_matches() -> bool:
-    compiled = kernels.load_by_old_name("density", 0.0)
-    assert compiled is not None, "only asked once the kernel is loaded"
-    X = np.random.default_rng(0).normal(size=(90, 3)).round(1)
-    train, queries, bandwidths = X[:60], X[60:], [0.05, 0.7]
-    models = [KernelDensity(kernel=k, bandwidth=b, leaf_size=2).fit(train) for k in _KERNELS for b in bandwidths]
-    ours = [_log_densities(compiled, models[0].tree_, kernel, bandwidths, queries) for kernel in _KERNELS]
-    return np.array_equal(np.concatenate(ours), [model.score_samples(queries) for model in models])
-
-
-RULES = (Densities(),)

@@ -114,7 +114,8 @@ def _select_i(table: np.ndarray, active_size: int) -> int:
     """The first half of `select_working_set`. It gives -1 if I_up is empty."""
     Gmax_idx, Gmax = -1, LOWEST
     for t in range(active_size):
-        if (up := table[G, t] - table[NOT_UP, t]) >= Gmax:
+        up = table[G, t] - table[NOT_UP, t]
+        if up >= Gmax:
             Gmax_idx, Gmax = t, up
     return Gmax_idx
 
@@ -157,7 +158,8 @@ def _update_G(
         Gmax_idx, Gmax = -1, LOWEST
         for k in range(len(rows)):
             gradient[k] -= Q_i[rows[k]] * delta_i + Q_j[rows[k]] * delta_j
-            if (up := gradient[k] - not_up[k]) >= Gmax:
+            up = gradient[k] - not_up[k]
+            if up >= Gmax:
                 Gmax_idx, Gmax = k, up
         return Gmax_idx
     active_Q_i, active_Q_j, ups = scratch[0], scratch[1], scratch[2]  # `_select_j` has filled the first

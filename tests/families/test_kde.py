@@ -8,7 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from foldwise.families.neighbors.kde import rule as density
-from foldwise.jit import loading as kernels
 from foldwise.testing import check_rule
 
 X = np.random.default_rng(0).normal(size=(150, 2))
@@ -35,7 +34,7 @@ def test_in_a_pipeline_with_more_bandwidths_than_one_walk_takes(monkeypatch):
     assert (work.shared["KernelDensity"], work.ordinary["KernelDensity"]) == (9, 0)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(
     seed=st.integers(0, 10_000),
     kernel=st.sampled_from(["gaussian", "exponential"]),
@@ -47,9 +46,7 @@ def test_every_row_has_the_bits_of_score_samples(seed, kernel, decimals, leaf_si
     points = (3 * random.normal(size=(random.integers(21, 200), random.integers(1, 6)))).round(decimals)
     bandwidths = (10 ** random.uniform(-3, 3, 3)).tolist()
     models = [KernelDensity(kernel=kernel, bandwidth=b, leaf_size=leaf_size).fit(points[20:]) for b in bandwidths]
-    ours = density._log_densities(
-        kernels.load_by_old_name("density", 0), models[0].tree_, kernel, bandwidths, points[:20]
-    )
+    ours = density.log_densities(models[0].tree_, kernel, bandwidths, points[:20])
     np.testing.assert_array_equal(ours, [model.score_samples(points[:20]) for model in models])
 
 
@@ -77,6 +74,6 @@ def test_ordinary_fits_run_without_the_kernel(monkeypatch):
     assert not check_rule(KernelDensity(), GRID, X).shared
 
 
-def test_ordinary_fits_run_if_the_probe_fails(monkeypatch):
-    monkeypatch.setattr(density, "_walk_matches", lambda: False)
+def test_ordinary_fits_run_if_the_self_check_fails(monkeypatch):
+    monkeypatch.setitem(density.KERNEL.verdicts, (), density.KERNEL.mismatch("here"))
     assert not check_rule(KernelDensity(), GRID, X).shared

@@ -1,14 +1,15 @@
-"""Branches that compute nothing: one notes what it is given, the other returns what it was told to."""
+"""Branches that compute nothing: one records its input, the other returns outputs that were made before."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from foldwise.rules.memory import Reservation
 from foldwise.utils.copies import copy_if_needed
 
 
-class _StandIn:
+class _Placeholder:
     def __sklearn_clone__(self) -> Self:
         return self
 
@@ -20,7 +21,7 @@ class _StandIn:
 
 
 @dataclass(eq=False)
-class Recorder(_StandIn):
+class InputRecorder(_Placeholder):
     inputs: list[Any] = field(default_factory=list)
 
     def transform(self, X: Any) -> Any:
@@ -29,16 +30,17 @@ class Recorder(_StandIn):
 
 
 @dataclass(eq=False)
-class Replay(_StandIn):
-    """A fitted branch's outputs: for the training rows, then for each query. Its `X` is a `cue`."""
+class StoredOutputs(_Placeholder):
+    """A fitted branch's outputs: for the training rows, then for each query. Its `X` is an `output_selector`."""
 
     outputs: list[Any]
     seconds: float
+    reservation: Reservation | None = None
 
     def transform(self, X: Any) -> Any:
         return copy_if_needed(self.outputs[X[0, 0]], may_write=False)
 
 
-def cue(output: int) -> np.ndarray:
-    """The data that makes a `Replay` return this one of its outputs."""
+def output_selector(output: int) -> np.ndarray:
+    """The data that makes `StoredOutputs` return this one."""
     return np.array([[output]])

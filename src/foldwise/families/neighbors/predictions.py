@@ -1,7 +1,5 @@
 """One candidate's predictions from a shared ranking. Rows that a tie could change are searched again."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +8,8 @@ from sklearn.utils.extmath import weighted_mode
 
 from foldwise.compat.neighbors import training_targets
 from foldwise.compat.releases import SINCE_1_10
-from foldwise.families.neighbors.ranking import Ranking
-from foldwise.families.neighbors.second_look import Neighbours
+from foldwise.families.neighbors.ranking import NeighborRanking
+from foldwise.families.neighbors.requery import Neighbours
 from foldwise.rules.refusals import Decline
 
 _NO_ROWS = np.empty(0, np.intp)
@@ -20,15 +18,15 @@ _CLOSE_VOTE = 1e-9  # a lead under this share of all votes may depend on the ord
 
 
 @dataclass(frozen=True)
-class Poll:
-    """What `model` would say with k neighbours and these weights."""
+class NeighborsPredictor:
+    """What `model` would predict with k neighbours and these weights."""
 
-    ranking: Ranking
+    ranking: NeighborRanking
     model: Any
     k: int
     weights: str | None
 
-    def answer(self, method: str) -> np.ndarray:
+    def predict(self, method: str) -> np.ndarray:
         if not hasattr(self.model, "classes_"):
             if method == "predict":
                 return self._mean_target()
@@ -97,8 +95,8 @@ class Poll:
 
     def _search_again(self, rows: np.ndarray) -> Neighbours:
         if self._votes_while_searching:
-            return self.ranking.second_look.search_as_voters(self.k, rows)
-        return self.ranking.second_look.search(self.model, self.k, rows)
+            return self.ranking.requery.search_by_query_rows(self.k, rows)
+        return self.ranking.requery.search(self.model, self.k, rows)
 
     def _weigh(self, distances: np.ndarray) -> np.ndarray:
         if self.weights != "distance":
@@ -110,7 +108,7 @@ class Poll:
         return weights
 
     def _count_votes(self, distances: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's votes, and its winning class. Of a host of classes, a row lists only its own."""
+        """Each row's votes, and its winning class. With many classes, a row lists only its own."""
         if len(self.model.classes_) <= max(self.k, _FEW_CLASSES):
             votes = self._tally(distances, labels, len(self.model.classes_))
             return votes, votes.argmax(axis=1)

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from foldwise import GridSearchCV
-from foldwise.families.neighbors import ranking, rule, second_look
+from foldwise.families.neighbors import ranking, requery, rule
 from foldwise.testing import check_rule
 
 X, y = load_iris(return_X_y=True)  # measured to one decimal, so full of ties
@@ -30,10 +30,10 @@ def assert_all_shared(*arguments, **options):
 
 @pytest.fixture
 def searches(monkeypatch):
-    """The k of each search through a whole query, after the probe has had its turn."""
+    """The k of each search through a whole query, once the self-check has run."""
     GridSearchCV(KNeighborsClassifier(), {"algorithm": ["kd_tree", "brute"]}, cv=2).fit(X, y)
-    depths, search = [], second_look.search_whole
-    for module in (ranking, second_look):
+    depths, search = [], requery.search_whole
+    for module in (ranking, requery):
         monkeypatch.setattr(module, "search_whole", lambda *call: depths.append(call[-1]) or search(*call))
     return depths
 
@@ -157,6 +157,6 @@ def test_what_is_left_to_ordinary_fits(parameters, data, target):
     assert not check_rule(model, {"n_neighbors": [3, 6]}, data, target, cv=KFold(2)).shared
 
 
-def test_ordinary_fits_run_if_the_probe_fails(monkeypatch):
-    monkeypatch.setitem(rule._PROBES, (KNeighborsClassifier, True), lambda: False)
+def test_ordinary_fits_run_if_the_self_check_fails(monkeypatch):
+    monkeypatch.setitem(rule.SHARED_QUERY.verdicts, (KNeighborsClassifier, "kd_tree"), rule.SHARED_QUERY.mismatch("here"))
     assert not check_rule(KNeighborsClassifier(), GRID, X, y, cv=2).shared

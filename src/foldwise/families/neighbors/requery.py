@@ -4,8 +4,6 @@ A tree treats each row alone. Brute force does not: its rounding and its order a
 on the size of the batch. Where that cannot be ruled out, the whole query is searched again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -21,12 +19,12 @@ from foldwise.utils.copies import copy_if_needed
 Neighbours = tuple[np.ndarray, np.ndarray]  # distances and row numbers, nearest first
 _Method = Callable[[np.ndarray, int], Neighbours]
 
-_N_WITNESSES = 16
+_N_TRIAL_ROWS = 16
 _FEW_ROWS = 1 / 3  # past this share, one whole search is cheaper, as both weightings can use it
 
 
-class SecondLook:
-    """`found` is the first search of the whole query, and `model` is who made it."""
+class Requery:
+    """`found` is what `model` found in its first search, of the whole query."""
 
     def __init__(self, model: Any, query: Any, found: Neighbours) -> None:
         self._model, self._query, self._found = model, query, found
@@ -44,7 +42,7 @@ class SecondLook:
             self._whole = search_whole(self._model, self._query, k)
         return self._whole[0][rows], self._whole[1][rows]
 
-    def search_as_voters(self, k: int, rows: np.ndarray) -> Neighbours:
+    def search_by_query_rows(self, k: int, rows: np.ndarray) -> Neighbours:
         """What those rows get from a model that votes while it searches."""
         return self._heap_search(private.BY_QUERY_ROWS, rows, k)
 
@@ -56,9 +54,9 @@ class SecondLook:
     def _possible_methods(self) -> list[_Method]:
         """The ways of searching some rows alone that repeat the first search, on its rows with most ties."""
         distances, indices = self._found
-        witnesses = np.argsort((np.diff(distances) != 0).sum(axis=1))[:_N_WITNESSES]
-        expected, depth = (distances[witnesses], indices[witnesses]), indices.shape[1]
-        return [method for method in self._methods() if _are_equal(method(witnesses, depth), expected)]
+        trial_rows = np.argsort((np.diff(distances) != 0).sum(axis=1))[:_N_TRIAL_ROWS]
+        expected, depth = (distances[trial_rows], indices[trial_rows]), indices.shape[1]
+        return [method for method in self._methods() if _are_equal(method(trial_rows, depth), expected)]
 
     def _methods(self) -> list[_Method]:
         metric = self._model.effective_metric_
