@@ -158,5 +158,7 @@ def test_what_is_left_to_ordinary_fits(parameters, data, target):
 
 
 def test_ordinary_fits_run_if_the_self_check_fails(monkeypatch):
-    monkeypatch.setitem(rule.SHARED_QUERY.verdicts, (KNeighborsClassifier, "kd_tree"), rule.SHARED_QUERY.mismatch("here"))
+    monkeypatch.setitem(
+        rule.SHARED_QUERY.verdicts, (KNeighborsClassifier, "kd_tree"), rule.SHARED_QUERY.mismatch("here")
+    )
     assert not check_rule(KNeighborsClassifier(), GRID, X, y, cv=2).shared

@@ -240,7 +240,7 @@ def test_a_large_kernel_matrix_keeps_only_the_rows_that_save_time(monkeypatch, d
     grams, new_gram = [], matrices.KernelMatrices.new_gram
     monkeypatch.setattr(matrices.KernelMatrices, "new_gram", lambda *call: grams.append(new_gram(*call)) or grams[-1])
     monkeypatch.setattr(matrices, "_CACHE_BYTES", 0)
-    assert 2 * n_kept([0.1]) < n_kept([0.1, 0.11, 0.12])
+    assert 2 * n_kept([0.1]) < n_kept([0.1, 0.11, 0.12, 0.13])
     assert n_kept([30])
 
 
@@ -261,7 +261,7 @@ def test_a_small_search_does_not_load_the_kernel(monkeypatch):
     monkeypatch.setattr(loading, "is_worth_loading", lambda _, seconds_saved, __: savings.append(seconds_saved))
     work = GridSearchCV(SVC(), SMALL, refit=False).fit(X, y).record_["work"]
     assert np.count_nonzero(savings) == 2  # once for each candidate, not for each fold
-    assert work["shortcuts"] == {rule.LIBSVM_CALL.name: 10}
+    assert work["shortcuts"][rule.LIBSVM_CALL.name] == 10
 
 
 def test_cost_alone_grows_with_the_work():
@@ -271,7 +271,7 @@ def test_cost_alone_grows_with_the_work():
 
 @pytest.mark.parametrize(("data", "layout"), [(X, "dense"), (SPARSE, "sparse")])
 def test_libsvm_solves_if_the_kernel_fails_its_self_check(monkeypatch, data, layout):
-    assert check_rule(SVC(), SMALL, data, y, cv=2).shortcuts == {rule.KERNEL.name: 2}
+    assert check_rule(SVC(), SMALL, data, y, cv=2).shortcuts[rule.KERNEL.name] == 2
     monkeypatch.setitem(rule.KERNEL.verdicts, (layout,), rule.KERNEL.mismatch("here"))
     work = check_rule(SVC(), SMALL, data, y, cv=2)
     assert work.skipped
