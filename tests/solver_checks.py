@@ -34,6 +34,7 @@ def assert_all_shared(*arguments, **options):
     work = check(*arguments, **options)
     assert work.shared
     assert not work.ordinary, work.declined
+    assert not work.skipped
     return work
 
 

@@ -34,9 +34,11 @@ from solver_checks import (
 
 from foldwise import GridSearchCV
 from foldwise.compat.linear_model import Centred
+from foldwise.compat.releases import SINCE_1_10
 from foldwise.families.linear_model import coordinate_descent, log_loss, logistic, ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+has_penalty = pytest.mark.skipif(SINCE_1_10, reason="LogisticRegression no longer has `penalty`")
 TWO_TARGETS = np.c_[TARGET, TARGET**2]
 
 
@@ -112,6 +114,7 @@ def test_one_lbfgs_run_serves_every_stopping_rule(monkeypatch):
 
 
 @pytest.mark.parametrize("y", [BINARY, NAMES])
+@has_penalty
 def test_invalid_solver_and_penalty_pairs_still_fail(y):
     grid = {
         "solver": ["lbfgs", "liblinear", "saga", "newton-cholesky"],
@@ -122,11 +125,16 @@ def test_invalid_solver_and_penalty_pairs_still_fail(y):
     assert work.ordinary
 
 
+def test_weights_that_add_up_to_zero_are_left_to_the_estimator():
+    assert check(LogisticRegression(), {"class_weight": [{0: 0, 1: 0}, None]}).ordinary.total() == 2
+
+
 def test_class_weights_for_a_missing_class_fail_alone():
     work = check(LogisticRegression(), {"class_weight": [{7: 1.0}, None]})
     assert (work.shared.total(), work.ordinary.total()) == (2, 2)
 
 
+@has_penalty
 def test_the_deprecated_penalty_is_still_warned_of():
     with pytest.warns(FutureWarning, match="'penalty' was deprecated"):
         GridSearchCV(LogisticRegression(), {"penalty": ["l2", None]}, refit=False).fit(X, BINARY)
@@ -193,7 +201,7 @@ def test_convergence_warnings(estimator, strength):
         (Ridge(solver="svd"), {"tol": [0.1, 0.2], "max_iter": [5, None], "random_state": [0, 1]}),
         (Lasso(), {"warm_start": [True, False], "random_state": [0, 1]}),
         (LogisticRegression(), {"intercept_scaling": [1, 2], "random_state": [0, 1]}),
-        (LogisticRegression(), {"penalty": [None], "C": [1, 2], "l1_ratio": [0.2, 0.7]}),
+        pytest.param(LogisticRegression(), {"penalty": [None], "C": [1, 2], "l1_ratio": [0.2, 0.7]}, marks=has_penalty),
         (LinearSVC(dual=False, fit_intercept=False), {"intercept_scaling": [1, 2], "random_state": [0, 1]}),
         (SGDClassifier(random_state=0), {"l1_ratio": [0.1, 0.9], "eta0": [0.1, 1], "epsilon": [0.1, 1]}),
     ],

@@ -57,7 +57,8 @@ def test_regressor():
 
 
 def test_float32_data_with_float64_weights():
-    work = assert_all_shared(MLPClassifier(**QUICK), LIMITS, CONTAINERS["float32"], BINARY, WEIGHTS)
+    work = check(MLPClassifier(**QUICK), LIMITS, CONTAINERS["float32"], BINARY, WEIGHTS)
+    assert work.shared
     assert list(work.skipped) == ["the MLP training loop: sample_weight is more precise than the data"]
 
 

@@ -56,7 +56,7 @@ def pointwise_log_loss(n_classes: int) -> Callable[..., None]:
 
 
 def logistic_objective(n_classes: int) -> Callable[..., tuple[float, np.ndarray]]:
-    """LogisticRegression's own `f(coef, X, y, sample_weight, l2_reg_strength)`: the value and the gradient."""
+    """LogisticRegression's own function of the coefficients, which gives the value and the gradient."""
     return linear_model._linear_loss.LinearModelLoss(_log_loss(n_classes), fit_intercept=True).loss_gradient
 
 

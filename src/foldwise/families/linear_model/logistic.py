@@ -37,16 +37,12 @@ def _self_check() -> bool:
 
 def _objective_matches(n_classes: int) -> bool:
     """A last bit seldom shows in a short fit, but in a long one it turns the line search."""
-    fold, theirs = small_fold(n_classes), logistic_objective(n_classes)
-    weights = fold.X[:, 0] + 0.5 if n_classes == 2 else None
-    ours = LogLoss(fold.X, fold.y, n_classes, weights, fit_intercept=True)
+    fold, strength = small_fold(n_classes), 0.7
+    X, y, weights = fold.X, fold.y.astype(float), fold.X[:, 0] + 0.5 if n_classes == 2 else None
+    ours = LogLoss(X, y, n_classes, weights, fit_intercept=True)
+    theirs = partial(logistic_objective(n_classes), X=X, y=y, sample_weight=weights, l2_reg_strength=strength)
     points, gradient = np.sin(np.arange(12.0 * ours.size) ** 2).reshape(12, -1), np.empty(ours.size)
-    return all(
-        are_identical(
-            (ours.evaluate(0.7, point, gradient), gradient), theirs(point, fold.X, 1.0 * fold.y, weights, 0.7)
-        )
-        for point in points
-    )
+    return all(are_identical((ours.evaluate(strength, point, gradient), gradient), theirs(point)) for point in points)
 
 
 LBFGS = Shortcut("the L-BFGS driver of logistic regression", _self_check)
@@ -126,6 +122,8 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
             weights = np.ones(len(codes), data.X.dtype) if weights is None else weights
             by_class = compute_class_weight(class_weight, classes=classes, y=data.y, sample_weight=weights)
             weights *= by_class[codes].astype(weights.dtype)
+        if weights is not None and weights.sum() == 0:
+            raise Decline("the weights add up to zero")
         return LogLoss(data.X, codes, len(classes), weights, bool(blueprint["fit_intercept"]))
 
     for alike in partition(enumerate(group), lambda each: (value_key(each["class_weight"]), each["fit_intercept"])):
