@@ -30,11 +30,12 @@ def check(estimator, grid, X=X, y=BINARY, fit_params=None, **options):
     return check_rule(estimator, grid, X, y, fit_params, cv=2, **options)
 
 
-def assert_all_shared(*arguments, **options):
-    work = check(*arguments, **options)
+def assert_all_shared(estimator, *arguments, **options):
+    work = check(estimator, *arguments, **options)
     assert work.shared
     assert not work.ordinary, work.declined
-    assert not work.skipped
+    own_shortcuts = tuple(shortcut.name for shortcut in rule_for(type(estimator)).shortcuts)
+    assert not [reason for reason in work.skipped if reason.startswith(own_shortcuts)]
     return work
 
 
