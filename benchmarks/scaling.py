@@ -5,7 +5,7 @@
 cores     two cores against one, before the refit, with cold and with warm workers
 cold      the iris search in a new process, with n_jobs=-1 and serially
 memory    peak memory on a 500 MB table, workers included, against scikit-learn's
-estimate  one large search on 8, 64 and 512 workers: the real schedule, replayed with measured unit times
+estimate  one large search on 8, 64 and 512 workers: the real schedule, replayed with measured task times
 """
 
 import argparse
@@ -18,7 +18,6 @@ import warnings
 from contextlib import suppress
 from importlib import import_module
 from statistics import median
-from unittest import mock
 
 import numpy as np
 import psutil
@@ -31,14 +30,14 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from tasktest import mock
 from threadpoolctl import threadpool_limits
 
 from foldwise import GridSearchCV
-from foldwise.execution import Batch, Split, Task
-from foldwise.execution import scheduler as schedule
-from foldwise.execution.executors import pool
+from foldwise.execution import Batch, Split, Task, task_queue
 from foldwise.execution.runner import Runner
 from foldwise.execution.task import Collector
+from foldwise.execution.workers import pool
 from foldwise.planning import make_plan
 from foldwise.search.config import SearchConfig
 
@@ -56,7 +55,7 @@ LARGE_SPACE = {
     "min_samples_leaf": [1, 2, 4, 8],
     "criterion": ["gini", "entropy"],
 }
-SECONDS_TO_HAND_OUT = 0.001  # assumed: the caller's time for one unit
+SECONDS_TO_HAND_OUT = 0.001  # assumed: the caller's time for one task
 
 
 def table(n_rows):
@@ -74,12 +73,12 @@ def cores(scale):
     for name, (estimator, space, n_rows) in SEARCHES.items():
         data = table(int(n_rows * scale))
         with threadpool_limits(1):
-            seconds_to_search(estimator, space, table(len(data[0]) // 4), 1)  # imports, probes and kernels
+            seconds_to_search(estimator, space, table(len(data[0]) // 4), 1)  # imports, self-checks and kernels
             one = seconds_to_search(estimator, space, data, 1)
-        pool.end_idle()
+        pool.end_all()
         cold, warm = (seconds_to_search(estimator, space, data, 2) for _ in range(2))
         print(f"{name:12}{one:8.2f} s{cold:9.2f} s {one / cold:5.2f}x{warm:9.2f} s {one / warm:5.2f}x", flush=True)
-    pool.end_idle()
+    pool.end_all()
 
 
 def cold(scale):
@@ -128,20 +127,20 @@ def estimate(scale):
     job = SearchConfig.of(GridSearchCV(FOREST, LARGE_SPACE), X, y, {}).job
     plan = make_plan(job, list(ParameterGrid(LARGE_SPACE)))
     batch, runner = Batch(plan, [Split(*rows) for rows in KFold().split(X)], seed=0), Runner(job, 2**30)
-    ladders = plan.submodel_groups()
+    fits = plan.submodel_groups()
 
-    def fold_in_units_of(length):
-        for first in range(0, len(ladders), length):
-            unit = Task(0, [index for ladder in ladders[first : first + length] for index in ladder])
+    def fold_in_tasks_of(length):
+        for first in range(0, len(fits), length):
+            task = Task(0, [index for fit in fits[first : first + length] for index in fit])
             start = time.process_time()
-            runner.run(batch, unit, Collector())
+            runner.run(batch, task, Collector())
             yield time.process_time() - start
 
-    next(fold_in_units_of(len(ladders)))  # imports, probes and kernels
-    times = {length: list(fold_in_units_of(length)) for length in (1, 4, 16, len(ladders))}
-    one_core = 5 * sum(times[len(ladders)])
-    print(f"{len(plan.candidates)} candidates on 5 folds, {5 * len(ladders)} smallest units, one core {one_core:.1f} s")
-    print(f"the smallest units take {median(times[1]):.3f} s at the median and {max(times[1]):.3f} s at most")
+    next(fold_in_tasks_of(len(fits)))  # imports, self-checks and kernels
+    times = {length: list(fold_in_tasks_of(length)) for length in (1, 4, 16, len(fits))}
+    one_core = 5 * sum(times[len(fits)])
+    print(f"{len(plan.candidates)} candidates on 5 folds, {5 * len(fits)} smallest tasks, one core {one_core:.1f} s")
+    print(f"the smallest tasks take {median(times[1]):.3f} s at the median and {max(times[1]):.3f} s at most")
     print(f"cut into them, the search is {5 * sum(times[1]) / one_core:.1f} times the work, as less is shared")
     for n_workers in (8, 64, 512):
         gains = [slower * one_core / replay(plan, times, n_workers, slower) for slower in (1, 100)]
@@ -149,27 +148,27 @@ def estimate(scale):
 
 
 def replay(plan, times, n_workers, slower):
-    """When the last worker ends. A unit costs what its ladders cost apart, less what units of its length share."""
-    ladders = plan.submodel_groups()
-    alone = {index: slower * seconds for ladder, seconds in zip(ladders, times[1], strict=True) for index in ladder}
-    firsts = {ladder[0] for ladder in ladders}
+    """When the last worker ends. A task costs what its fits cost apart, less what tasks of its length share."""
+    fits = plan.submodel_groups()
+    alone = {index: slower * seconds for fit, seconds in zip(fits, times[1], strict=True) for index in fit}
+    firsts = {fit[0] for fit in fits}
     discounts = [sum(seconds) / sum(times[1]) for seconds in times.values()]
 
-    def cost(unit):
-        apart = [alone[index] for index in unit.candidates if index in firsts]
+    def cost(task):
+        apart = [alone[index] for index in task.candidates if index in firsts]
         return sum(apart) * np.interp(np.log(len(apart)), np.log(list(times)), discounts)
 
     now = caller_free = 0.0
-    with mock.patch.object(schedule, "monotonic", lambda: now):
-        units = [Task(fold, range(len(alone))) for fold in range(5)]
-        agenda = schedule.Schedule(plan, units, schedule.Pace(n_workers, stint=2.0))
+    with mock.patch.object(task_queue, "monotonic", lambda: now):
+        tasks = [Task(fold, range(len(alone))) for fold in range(5)]
+        queue = task_queue.TaskQueue(plan, tasks, n_workers, seconds_on_fold=2.0)
         workers = [(0.0, worker, 0.0) for worker in range(n_workers)]
         while workers:
             now, worker, seconds = heapq.heappop(workers)
-            agenda.learn(worker, seconds, alone)
-            if unit := agenda.take(worker):
+            queue.learn(worker, seconds, alone)
+            if task := queue.take(worker):
                 caller_free = max(caller_free, now) + SECONDS_TO_HAND_OUT
-                heapq.heappush(workers, (caller_free + cost(unit), worker, cost(unit)))
+                heapq.heappush(workers, (caller_free + cost(task), worker, cost(task)))
     return now
 
 

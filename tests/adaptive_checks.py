@@ -47,6 +47,7 @@ def run_out_of_time(monkeypatch, n_outcomes):
     evaluate, left = Evaluator.evaluate, [n_outcomes]
 
     def evaluate_some(self, batch, units, listener):
+        self._deadline = np.inf
         for candidate, fold in sorted((candidate, unit.fold) for unit in units for candidate in unit.candidates):
             if not left[0]:
                 self.out_of_time = True
@@ -55,7 +56,6 @@ def run_out_of_time(monkeypatch, n_outcomes):
             evaluate(self, batch, [Task(fold, [candidate])], listener)
 
     monkeypatch.setattr(Evaluator, "evaluate", evaluate_some)
-    monkeypatch.setattr("foldwise.execution.Settings.limits_time", False)
 
 
 def watch_progress(monkeypatch):

@@ -6,7 +6,7 @@ import pickle
 import sys
 import threading
 import warnings
-from collections import Counter
+from contextlib import nullcontext
 
 import cloudpickle
 import joblib
@@ -22,16 +22,15 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_info
 
 from foldwise import GridSearchCV
-from foldwise.execution.executors import backend_policy as staffing
-from foldwise.execution.executors import pool
-from foldwise.execution.executors import processes as crew
-from foldwise.execution.executors import shared_memory as parcels
+from foldwise.execution import evaluator
+from foldwise.execution.workers import pool
 
 DATA = make_classification(200, 8, flip_y=0.2, random_state=0)
 SEARCHES = {
@@ -61,20 +60,15 @@ def test_user_code_runs_in_workers_that_stay_warm_for_the_next_search():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", SEARCHES)
-@pytest.mark.parametrize("where", ["as it comes", "processes", "threads", "threading backend"])
-def test_scores_are_scikit_learns_wherever_they_are_computed(name, where, monkeypatch):
-    if where == "processes":
-        monkeypatch.setattr(staffing, "_HUGE_BYTES", 0)
-    if where == "threads":
-        monkeypatch.setattr(staffing, "MORE_THREADS_JOIN", 0)
-        monkeypatch.setattr(staffing, "WARM_PROCESSES_JOIN", np.inf)
+@pytest.mark.parametrize("where", ["processes", "a thread", "threading backend"])
+def test_scores_are_scikit_learns_wherever_they_are_computed(name, where):
+    options = {"processes": {"n_jobs": 2, "fit_timeout": 600}, "a thread": {"time_budget": 600}}
     with joblib.parallel_config(backend="threading" if where == "threading backend" else "loky"):
-        search = GridSearchCV(*SEARCHES[name], cv=3, n_jobs=2).fit(*DATA)
+        search = GridSearchCV(*SEARCHES[name], cv=3, **options.get(where, {"n_jobs": 2})).fit(*DATA)
     np.testing.assert_equal(split_scores(search), reference(name))
 
 
-def test_an_unseeded_forest_follows_the_global_seed_for_any_n_jobs(monkeypatch):
-    monkeypatch.setattr(staffing, "_HUGE_BYTES", 0)
+def test_an_unseeded_forest_follows_the_global_seed_for_any_n_jobs():
     scores = []
     for n_jobs in (1, 2):
         np.random.seed(0)
@@ -83,14 +77,47 @@ def test_an_unseeded_forest_follows_the_global_seed_for_any_n_jobs(monkeypatch):
     assert scores[0] == scores[1]
 
 
-@pytest.mark.parametrize("copies", [1, 1000])
-def test_small_library_work_starts_no_process(copies, monkeypatch):
-    monkeypatch.setattr(staffing, "monotonic", lambda: 0.0)
-    monkeypatch.setattr(staffing.Staffing, "_seconds_unaided", 0.0)
-    monkeypatch.setattr(pool, "Process", None)
-    monkeypatch.setattr(pool, "take_warm", None)
-    search = GridSearchCV(Ridge(), {"alpha": [1, 1e6]}, cv=2, n_jobs=64)
-    assert search.fit(np.tile(X, (copies, 1)), np.tile(y, copies)).best_index_ == 0
+@pytest.mark.parametrize(
+    ("estimator", "space", "n_rows", "is_small"),
+    [
+        (make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 10_000]}, 200, True),
+        (RandomForestClassifier(2, random_state=123_456), {}, 200, True),
+        (Ridge(), {}, 4000, False),
+        (RandomForestClassifier(2), {"max_leaf_nodes": [2, 10**10]}, 200, False),
+        (make_pipeline(PolynomialFeatures(), Ridge()), {}, 200, False),
+        (Pipeline([("model", Ridge())]), {"model": [Ridge(), MLPRegressor()]}, 200, False),
+        (Actor(), {}, 200, False),
+    ],
+)
+def test_only_a_small_search_starts_in_the_caller(estimator, space, n_rows, is_small, monkeypatch):
+    def refuse(_):
+        raise InterruptedError
+
+    monkeypatch.setattr(evaluator, "_SECONDS_BEFORE_WORKERS", np.inf)
+    monkeypatch.setattr(pool, "take_warm", lambda _: None)
+    monkeypatch.setattr(pool, "WorkerProcess", refuse)
+    monkeypatch.setattr(pool, "end_all", lambda _: None)
+    with nullcontext() if is_small else pytest.raises(InterruptedError):
+        assert GridSearchCV(estimator, space, n_jobs=64).fit(*make_classification(n_rows, random_state=0)).best_score_
+
+
+def test_a_small_search_that_lasts_moves_to_the_workers(monkeypatch):
+    in_workers(os.getpid)
+    sent, send, take_warm, refusals = [], pool.WorkerProcess.send, pool.take_warm, [None, None]
+    monkeypatch.setattr(evaluator, "_SECONDS_BEFORE_WORKERS", np.inf)
+    monkeypatch.setattr(pool, "take_warm", lambda variables: refusals.pop() if refusals else take_warm(variables))
+    monkeypatch.setattr(pool.WorkerProcess, "send", lambda to, order: sent.append(order) or send(to, order))
+    assert split_scores(GridSearchCV(*SEARCHES["svm"], cv=3, n_jobs=2).fit(*DATA)) == reference("svm")
+    assert 0 < sum(len(order.task.contents.candidates) for order in sent if order) < 18
+
+
+def test_pandas_options_reach_the_workers_and_do_not_stay():
+    def look():
+        return pd.get_option("mode.chained_assignment") == "raise"
+
+    with pd.option_context("mode.chained_assignment", "raise"):
+        assert in_workers(lambda: float(look())) == {1}
+    assert in_workers(lambda: float(look())) == {0}
 
 
 def test_workers_adopt_the_callers_settings(monkeypatch, tmp_path):
@@ -127,21 +154,12 @@ def test_all_levels_share_one_budget_of_threads():
     assert in_workers(most_threads) == {max(joblib.cpu_count() // 2, 1)}
 
 
-def test_a_booster_fitted_in_the_parent_does_not_hang_the_workers(monkeypatch):
+def test_a_booster_fitted_in_the_parent_does_not_hang_the_workers():
     xgboost = pytest.importorskip("xgboost")
-    monkeypatch.setattr(staffing, "_HUGE_BYTES", 0)
     booster = xgboost.XGBClassifier(n_estimators=3, n_jobs=2).fit(*DATA)
     expected = split_scores(model_selection.GridSearchCV(booster, {"max_depth": [1, 2]}, cv=2).fit(*DATA))
     for _ in range(2):
         assert split_scores(GridSearchCV(booster, {"max_depth": [1, 2]}, cv=2, n_jobs=2).fit(*DATA)) == expected
-
-
-def test_a_booster_that_takes_all_cores_never_runs_beside_the_workers(monkeypatch):
-    lightgbm = pytest.importorskip("lightgbm")
-    monkeypatch.setattr(crew, "ThreadWorker", None)
-    monkeypatch.setattr(staffing, "_FEW_FITS", 0)
-    search = GridSearchCV(lightgbm.LGBMClassifier(n_estimators=2, verbose=-1), {}, cv=2, n_jobs=2, refit=False)
-    assert search.fit(*DATA).best_score_ > 0.5
 
 
 PLUGIN = """
@@ -168,16 +186,11 @@ def test_code_that_a_worker_could_not_import_goes_by_value(name, tmp_path, monke
 
 
 def test_a_large_parameter_is_not_sent_again_for_every_fit(monkeypatch):
-    packed, sent = [], []
-    pack, send = parcels.pack, pool.Process.send
-    monkeypatch.setattr(
-        parcels, "pack", lambda value, **options: packed.extend(() if options else [value]) or pack(value, **options)
-    )
-    monkeypatch.setattr(pool.Process, "send", lambda to, message: sent.append(message) or send(to, message))
+    sent, send = [], pool.WorkerProcess.send
+    monkeypatch.setattr(pool.WorkerProcess, "send", lambda to, message: sent.append(message) or send(to, message))
     estimator = Actor(ballast=np.ones(250_000))
     search = GridSearchCV(estimator, {"value": np.arange(40.0)}, n_jobs=2).fit(X, y)
     assert search.best_score_ == 39
-    assert len(packed) == 2, "the job and the batch"
     assert sum(len(pickle.dumps(message)) for message in sent) < estimator.ballast.nbytes / 4
 
 
@@ -196,8 +209,7 @@ def test_a_worker_holds_one_fold_at_a_time_and_no_copy_of_the_table():
 @pytest.mark.parametrize(
     "kind", [np.asfortranarray, pd.DataFrame, sparse.csr_array, lambda table: table[:, ::2], np.ndarray.tolist]
 )
-def test_large_data_arrives_as_it_left(kind, monkeypatch):
-    monkeypatch.setattr(staffing, "_HUGE_BYTES", -1)
+def test_large_data_arrives_as_it_left(kind):
     table = np.random.default_rng(0).normal(size=(3000, 30))
     data, space = (kind(table), table[:, 0] + table[:, 1] ** 2), {"alpha": [1, 100]}
     ours = GridSearchCV(Ridge(), space, cv=2, n_jobs=2).fit(*data)
@@ -226,22 +238,6 @@ def test_other_joblib_backends_are_used():
         search = GridSearchCV(Lasso(1e-9, max_iter=1), {}, cv=2, n_jobs=2, refit=False).fit(*DATA)
     assert Counting.n_calls > 1
     assert search.best_score_ > 0
-
-
-def test_threads_and_processes_share_a_search_that_lasts(monkeypatch):
-    monkeypatch.setattr(staffing, "WARM_PROCESSES_JOIN", 0)
-    monkeypatch.setattr(staffing, "_FEW_FITS", 0)
-    in_workers(os.getpid)
-    pool.end(pool.take_warm(pool._idle[0].variables, 1))
-    starts = Counter()
-    for kind in (crew.ProcessWorker, crew.ThreadWorker):
-        monkeypatch.setattr(
-            kind, "start", lambda *args, kind=kind, start=kind.start: starts.update([kind]) or start(*args)
-        )
-    wait_until(lambda: all(process.is_booted for process in pool._idle))
-    search = GridSearchCV(*SEARCHES["svm"], cv=3, n_jobs=2).fit(*DATA)
-    assert split_scores(search) == reference("svm")
-    assert len(starts) == 2
 
 
 def test_idle_workers_end_after_a_while(monkeypatch):

@@ -4,6 +4,7 @@ import threading
 import tracemalloc
 import warnings
 from contextlib import ExitStack
+from copy import copy
 
 import numpy as np
 import psutil
@@ -12,8 +13,8 @@ from sklearn.dummy import DummyRegressor
 
 from foldwise import GridSearchCV
 from foldwise.execution import limits, resources
-from foldwise.execution.executors import shared_memory as parcels
-from foldwise.execution.fit_warnings import collecting_notices
+from foldwise.execution.fit_warnings import collecting_warnings
+from foldwise.execution.workers import payload
 
 
 @pytest.mark.parametrize(("text", "size"), [("0", 0), ("1234", 1234), ("500MB", 500 * 2**20), ("1.5 GiB", 3 * 2**29)])
@@ -55,16 +56,16 @@ def test_a_limit_on_the_address_space_is_honoured(monkeypatch):
     assert resources.memory_budget() <= 2**25
 
 
-@pytest.mark.parametrize("platform", [parcels.sys.platform, "darwin"])
-def test_a_parcel_shares_large_arrays_and_leaves_no_file(platform, tmp_path, monkeypatch):
-    monkeypatch.setattr(parcels, "sys", type("sys", (), {"platform": platform}))
+@pytest.mark.parametrize("platform", [payload.sys.platform, "darwin"])
+def test_a_payload_shares_large_arrays_and_leaves_no_file(platform, tmp_path, monkeypatch):
+    monkeypatch.setattr(payload, "sys", type("sys", (), {"platform": platform}))
     monkeypatch.setenv("JOBLIB_TEMP_FOLDER", str(tmp_path))
     table = np.asfortranarray(np.arange(100_000.0).reshape(1000, 100))
     with ExitStack() as lifetime:
-        parcel = parcels.wrap({"table": table}, lifetime)
-        assert len(parcel.head) < 1000
-        parcel.open()["table"][:] = 0
-        arrived = parcel.open()["table"]
+        sent = payload.Payload.mapped({"table": table}, lifetime)
+        assert len(sent.pickles) < 1000
+        copy(sent).contents["table"][:] = 0
+        arrived = copy(sent).contents["table"]
     np.testing.assert_array_equal(arrived, table)
     assert arrived.flags.f_contiguous
     assert os.listdir(tmp_path) == []
@@ -90,11 +91,11 @@ def test_each_thread_collects_its_own_warnings():
     together, heard, hook = threading.Barrier(2), {}, warnings.showwarning
 
     def fit(name):
-        with collecting_notices() as take:
+        with collecting_warnings() as take:
             together.wait()
             warnings.warn(name, stacklevel=1)
             together.wait()
-            heard[name] = [notice.message for notice in take()]
+            heard[name] = [warning.message for warning in take()]
 
     threads = [threading.Thread(target=fit, args=(name,)) for name in "ab"]
     for thread in threads:

@@ -1,4 +1,4 @@
-"""Runs a plan: units of work, and where they run."""
+"""Runs a plan: its tasks, and where they run."""
 
 from foldwise.execution.evaluator import Evaluator, Settings
 from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning

@@ -18,25 +18,25 @@ _N_PLACES = 3
 def estimate_seconds(job: Job, batch: Batch) -> tuple[float, float]:
     """One core's seconds for the whole batch, and for a refit.
 
-    Runs of neighbouring ladders, from across the plan, are timed on one fold. Neighbours share work, so
+    Runs of neighbouring fits, from across the plan, are timed on one fold. Neighbours share work, so
     the runs grow until they have taken long enough to show it.
     """
     job = replace(job, raise_errors=False)
-    ladders = batch.plan.submodel_groups()
+    fits = batch.plan.submodel_groups()
     runner, fold, length = Runner(job, memory_budget()), len(batch.splits) // 2, 1
     with warnings.catch_warnings(action="ignore"):
-        middle = ladders[len(ladders) // 2]
-        _time(runner, batch, Task(fold, middle[:1]))  # imports, probes and kernels cost only once
+        middle = fits[len(fits) // 2]
+        _time(runner, batch, Task(fold, middle[:1]))  # imports, self-checks and kernels cost only once
         while True:
-            sample = _spread(len(ladders), length)
-            seconds = _time(runner, batch, Task(fold, [index for at in sample for index in ladders[at]]))
-            if seconds > _ENOUGH_SECONDS or len(sample) == len(ladders):
+            sample = _spread(len(fits), length)
+            seconds = _time(runner, batch, Task(fold, [index for at in sample for index in fits[at]]))
+            if seconds > _ENOUGH_SECONDS or len(sample) == len(fits):
                 break
             length *= 3
         alone = Runner(replace(job, why_unshared="a refit is an ordinary fit"), 0)
         one_fit = _time(alone, batch, Task(fold, middle[-1:]))
     more_rows = count_rows(job.X) / len(batch.splits[fold].train)
-    return seconds * len(ladders) / len(sample) * len(batch.splits), one_fit * more_rows
+    return seconds * len(fits) / len(sample) * len(batch.splits), one_fit * more_rows
 
 
 def _spread(total: int, length: int) -> list[int]:
@@ -47,8 +47,8 @@ def _spread(total: int, length: int) -> list[int]:
     return [start + offset for start in starts for offset in range(length)]
 
 
-def _time(runner: Runner, batch: Batch, unit: Task) -> float:
+def _time(runner: Runner, batch: Batch, task: Task) -> float:
     """A run that imports something, such as a kernel, has paid what a search pays only once: so it is repeated."""
     n_modules, start = len(sys.modules), perf_counter()
-    runner.run(batch, unit, Collector())
-    return perf_counter() - start if len(sys.modules) == n_modules else _time(runner, batch, unit)
+    runner.run(batch, task, Collector())
+    return perf_counter() - start if len(sys.modules) == n_modules else _time(runner, batch, task)

@@ -1,35 +1,40 @@
-"""The one evaluator behind every search."""
+"""The one evaluator behind every search. It decides where the fits run:
+
+1. With one job, in the calling process.
+2. With several jobs or `fit_timeout`, in worker processes: ours, or those of the active joblib or Dask backend.
+3. A small search does not wait for our workers to start. It runs in the calling process until they are ready.
+"""
 
 import math
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from time import monotonic
-from typing import TYPE_CHECKING, Self
+from typing import Self, TypeVar
 
 from joblib import effective_n_jobs
 from joblib.parallel import LokyBackend, get_active_backend
 
-from foldwise.execution.executors.backend_policy import Staffing
-from foldwise.execution.fit_results import FitResult
+from foldwise.execution.executors.base import Executor, SearchSetup
+from foldwise.execution.executors.joblib import JoblibExecutor
+from foldwise.execution.executors.processes import ProcessExecutor
+from foldwise.execution.executors.serial import SerialExecutor
+from foldwise.execution.executors.threads import ThreadExecutor
 from foldwise.execution.limits import usable_cores
-from foldwise.execution.resources import memory_budget
-from foldwise.execution.runner import Runner
-from foldwise.execution.scheduler import Pace, Schedule
+from foldwise.execution.scheduler import Scheduler
 from foldwise.execution.task import Batch, Listener, Task
+from foldwise.execution.task_queue import TaskQueue
+from foldwise.execution.workers.patches import Patch, find_patches
+from foldwise.execution.workers.payload import unsendable_state
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
 from foldwise.rules.fit_counts import FitCounts
 
-if TYPE_CHECKING:
-    from foldwise.execution.executors.events import Crew
-    from foldwise.execution.executors.worker_config import WorkerConfig
+_SECONDS_BEFORE_WORKERS = 0.3  # a small search that is over by then starts none
 
-_SHORTEST_STINT = 0.2
-_SHORTEST_STINT_WITH_RULES = 2.0  # they keep tables of their fold from one group to the next
-_STINT_FOR_A_BYTE = 5e-8  # slicing a fold should take a fortieth of the time spent on it
+_Executor = TypeVar("_Executor", bound=Executor)
 
 
 @dataclass(frozen=True)
@@ -39,31 +44,11 @@ class Settings:
     fit_timeout: float | None = None
     time_budget: float | None = None
 
-    @property
-    def limits_time(self) -> bool:
-        return self.fit_timeout is not None or self.time_budget is not None
-
-
-@dataclass(frozen=True)
-class _Timekeeper:
-    """A listener that also tells the schedule when a last step's fit begins."""
-
-    listener: Listener
-    note_last_step: Callable[[], None]
-
-    def started(self, fold: int, candidates: Sequence[int]) -> None:
-        self.note_last_step()
-        self.listener.started(fold, candidates)
-
-    def finished(self, fold: int, candidate: int, outcome: FitResult) -> None:
-        self.listener.finished(fold, candidate, outcome)
-
 
 class Evaluator:
-    """Evaluates batches of one job, and tells a listener of each outcome as it comes.
+    """Evaluates batches of one job, and tells a listener of each result as it comes.
 
-    The listener is called in the caller's thread, wherever the work runs. Leaving the context releases
-    the workers.
+    The listener is called in the caller's thread, wherever the work runs. Leaving the context releases the workers.
     """
 
     def __init__(self, job: Job, settings: Settings) -> None:
@@ -71,141 +56,89 @@ class Evaluator:
         self.work = FitCounts()
         self.out_of_time = False
         """Whether the time budget has ended a batch early."""
-        self._settings = settings
-        self._deadline = monotonic() + (math.inf if settings.time_budget is None else settings.time_budget)
+        self._settings, self._start = settings, monotonic()
+        self._deadline = self._start + (settings.time_budget or math.inf)
         self._backend = get_active_backend()[0]
+        self._backend_is_default = type(self._backend) is LokyBackend
         self._backend_uses_threads = getattr(self._backend, "uses_threads", False)
-        self._crew: Crew | None = None
+        self._executors: dict[type[Executor], Executor] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        crew, self._crew = self._crew, None
-        if runner := vars(self).pop("_runner", None):
-            runner.release()  # before the refit
-        if crew is not None:
-            crew.close(is_clean=error_type is None and not self.out_of_time)
+        while self._executors:
+            self._executors.popitem()[1].close(is_clean=error_type is None and not self.out_of_time)
 
-    def evaluate(self, batch: Batch, units: Sequence[Task], listener: Listener) -> None:
-        """Do the work in `units`, at most one for each fold, cut up and ordered as suits the workers."""
-        if not any(len(unit.candidates) for unit in units):
+    def evaluate(self, batch: Batch, tasks: Sequence[Task], listener: Listener) -> None:
+        """Do the work in `tasks`, at most one for each fold, cut up and ordered as suits the workers."""
+        if not any(len(task.candidates) for task in tasks):
             return
-        traits = Workload(self.job, batch.plan, any(unit.callbacks for unit in units))
-        if self._must_stay_here(batch, traits):
-            self._run_here(batch, self._schedule(batch, units, traits, 1), listener, go_on=self._has_time_left)
-        elif self._needs_crew(traits):
-            self._run_with_crew(batch, units, traits, listener)
-        elif self._n_workers == 1 or (self._backend_uses_threads and not traits.is_thread_safe):
-            self._run_here(batch, self._schedule(batch, units, traits, 1), listener, go_on=lambda: True)
-        else:
-            self._run_on_joblib(batch, self._schedule(batch, units, traits, self._n_workers), listener)
-
-    def _must_stay_here(self, batch: Batch, traits: Workload) -> bool:
-        """Whether the user's code reads something that a worker could only have as a fresh import makes it."""
-        can_stay = self._settings.fit_timeout is None
-        stays_anyway = can_stay and (self._n_workers == 1 or self._backend_uses_threads) and not self._is_on_cluster
-        if stays_anyway or not traits.has_user_code:
-            return False
-        from foldwise.execution.executors.shared_memory import unsendable_state
-
-        job, values = self.job, [candidate.params for candidate in batch.plan.candidates]
-        self._habits = self._habits.with_patches()
-        code = job.estimator, job.scoring, job.fit_params, values
-        if not (names := ", ".join(unsendable_state(code, self._habits.patches or ()))):
-            return False
-        outcome = "the fits run one by one in this process" if can_stay else "they use what importing the file makes"
-        message = f"{names} cannot be pickled for the workers, so {outcome}. Create it inside `fit` to avoid this."
-        warnings.warn(message, stacklevel=2)
-        return can_stay
-
-    def _has_time_left(self) -> bool:
-        self.out_of_time = monotonic() >= self._deadline
-        return not self.out_of_time
-
-    def _needs_crew(self, traits: Workload) -> bool:
-        if self._settings.limits_time or self._is_on_cluster:
-            return True
-        if self._n_workers == 1:  # a thread leaves the caller free to hear Ctrl-C
-            return traits.may_stay_native and not traits.has_user_code
-        return type(self._backend) is LokyBackend
-
-    def _run_here(self, batch: Batch, schedule: Schedule, listener: Listener, go_on: Callable[[], bool]) -> None:
-        listener = _Timekeeper(listener, partial(schedule.note_last_step, self))
-        while len(schedule) and go_on() and (unit := schedule.take(self)):
-            start = monotonic()
-            self.work.add(self._runner.run(batch, unit, listener))
-            schedule.learn(self, monotonic() - start, {})
-
-    def _run_with_crew(self, batch: Batch, units: Sequence[Task], traits: Workload, listener: Listener) -> None:
-        if not self._has_time_left():
-            return
-        schedule = self._schedule(batch, units, traits, self._n_workers if self._is_on_cluster else self._staffing.size)
-        if self._crew is None and not self._is_on_cluster:
-            with self._staffing.working_on(traits):
-                self._run_here(batch, schedule, listener, lambda: self._staffing.is_trifle(schedule.guessed_fits))
-        if len(schedule):
-            self._dispatch(batch, schedule, traits, listener)
-
-    def _dispatch(self, batch: Batch, schedule: Schedule, traits: Workload, listener: Listener) -> None:
-        from foldwise.execution.executors.dispatch import Dispatcher
-
-        crew = self._crew = self._crew or self._make_crew(traits)
-        dispatcher = Dispatcher(self.job, batch, schedule, crew, listener, self.work, self._settings.fit_timeout)
+        workload = Workload(self.job, batch.plan, any(task.callbacks for task in tasks))
         try:
-            with crew.working_on(batch, traits):
-                self.out_of_time = not dispatcher.run(self._deadline)
+            executor = self._executor(self._choose(batch, workload))
+            seconds_left = self._deadline - monotonic()
+            queue = TaskQueue(batch.plan, tasks, executor.n_workers, workload.seconds_on_fold, seconds_left)
+            scheduler = Scheduler(batch, workload, queue, listener, self.work, self._deadline)
+            if isinstance(executor, ProcessExecutor) and self._may_start_in_caller(workload):
+                in_caller = self._executor(ThreadExecutor if self._settings.time_budget else SerialExecutor)
+                in_caller.run(scheduler, lambda: executor.is_ready(monotonic() - self._start > _SECONDS_BEFORE_WORKERS))
+            if scheduler.goes_on():
+                executor.run(scheduler)
         except BaseException as error:
-            self.__exit__(type(error))  # a search may catch the error and go on, with a new crew
+            self.__exit__(type(error))  # a search may catch the error and go on, with new workers
             raise
+        self.out_of_time = not scheduler.is_complete
 
-    def _run_on_joblib(self, batch: Batch, schedule: Schedule, listener: Listener) -> None:
-        from foldwise.execution.executors.joblib import make_parallel, run_on_joblib
-
-        parallel = make_parallel(self._n_workers, self._settings.pre_dispatch)
-        run_on_joblib(self.job, batch, schedule, parallel, listener, self.work)
-
-    def _make_crew(self, traits: Workload) -> "Crew":
-        habits = self._habits
+    def _choose(self, batch: Batch, workload: Workload) -> type[Executor]:
+        has_timeout, has_budget = self._settings.fit_timeout is not None, self._settings.time_budget is not None
+        if not (has_timeout or self._is_on_cluster):
+            if self._n_workers == 1 and workload.may_stay_native and not workload.has_user_code:
+                return ProcessExecutor if has_budget else ThreadExecutor  # such a fit hears neither Ctrl-C nor a clock
+            if self._n_workers == 1:
+                return ThreadExecutor if has_budget else SerialExecutor
+            if self._backend_uses_threads and not has_budget:
+                return JoblibExecutor if workload.is_thread_safe else SerialExecutor
+        if not self._can_send(batch, workload) and not has_timeout:
+            return SerialExecutor
         if self._is_on_cluster:
-            from foldwise.execution.executors.dask import ClusterCrew
+            from foldwise.execution.executors.dask import DaskExecutor
 
-            return ClusterCrew(
-                self.job, habits.for_host(traits.has_user_code), self._backend, self._settings.fit_timeout
-            )
-        from foldwise.execution.executors.processes import LocalCrew
+            return DaskExecutor
+        return ProcessExecutor if self._backend_is_default or has_timeout or has_budget else JoblibExecutor
 
-        return LocalCrew(self.job, habits, self._staffing)
+    def _may_start_in_caller(self, workload: Workload) -> bool:
+        return self._settings.fit_timeout is None and not self._patches and workload.is_small
 
-    def _schedule(self, batch: Batch, units: Sequence[Task], traits: Workload, n_workers: int) -> Schedule:
-        shortest = _SHORTEST_STINT_WITH_RULES if traits.uses_rules else _SHORTEST_STINT
-        stint = max(shortest, _STINT_FOR_A_BYTE * traits.data_bytes)
-        seconds_left = None if self._settings.time_budget is None else self._deadline - monotonic()
-        return Schedule(batch.plan, units, Pace(n_workers, stint, seconds_left))
+    def _can_send(self, batch: Batch, workload: Workload) -> bool:
+        """Warns if the user's code reads something that a worker could only have as a fresh import makes it."""
+        if not (workload.has_user_code or self._patches):
+            return True
+        job, values = self.job, [candidate.params for candidate in batch.plan.candidates]
+        if names := ", ".join(unsendable_state((job.estimator, job.scoring, job.fit_params, values), self._patches)):
+            effect = "the fits run one by one in this process"
+            if self._settings.fit_timeout is not None:
+                effect = "they use what importing the file makes"
+            message = f"{names} cannot be pickled for the workers, so {effect}. Create it inside `fit` to avoid this."
+            warnings.warn(message, stacklevel=2)
+        return not names
+
+    def _executor(self, kind: type[_Executor]) -> _Executor:
+        if not isinstance(executor := self._executors.get(kind), kind):
+            setup = SearchSetup(self.job, self._n_workers, self._settings.fit_timeout, self._settings.pre_dispatch)
+            executor = self._executors[kind] = kind(setup)
+        return executor
 
     @cached_property
-    def _habits(self) -> "WorkerConfig":
-        from foldwise.execution.executors.worker_config import WorkerConfig
-
-        return WorkerConfig.of_caller()
-
-    @cached_property
-    def _runner(self) -> Runner:
-        return Runner(self.job, memory_budget())
-
-    @cached_property
-    def _staffing(self) -> Staffing:
-        # Another backend's count may be that of a cluster.
-        size = self._n_workers if type(self._backend) is LokyBackend else min(self._n_workers, usable_cores())
-        settings = self._settings
-        return Staffing(size, must_be_killable=bool(settings.fit_timeout), has_deadline=bool(settings.time_budget))
+    def _patches(self) -> list[Patch]:
+        return find_patches()
 
     @cached_property
     def _n_workers(self) -> int:
-        """A worker holds one unit at a time, so `pre_dispatch` matters only as a number below `n_jobs`."""
+        """A worker holds one task at a time, so `pre_dispatch` matters only as a number below `n_jobs`."""
         n_jobs, pre_dispatch = effective_n_jobs(self._settings.n_jobs), self._settings.pre_dispatch
         asked = self._settings.n_jobs or get_active_backend()[1] or 1
-        if asked < 0 and (type(self._backend) is LokyBackend or self._backend_uses_threads):
+        if asked < 0 and (self._backend_is_default or self._backend_uses_threads):
             n_jobs = min(n_jobs, max(usable_cores() + 1 + asked, 1))
         return min(n_jobs, max(int(pre_dispatch), 1)) if str(pre_dispatch).isdecimal() else n_jobs
 

@@ -26,34 +26,34 @@ def _destination() -> tuple[object, object]:
 
 
 @dataclass(eq=False)
-class _Tray:
+class _Collection:
     thread: int = field(default_factory=threading.get_ident)
     destination: tuple[object, object] = field(default_factory=_destination)
-    notices: list[FitWarning] = field(default_factory=list)
+    warned: list[FitWarning] = field(default_factory=list)
 
     def take(self) -> tuple[FitWarning, ...]:
-        notices = tuple(dict.fromkeys(self.notices))
-        self.notices.clear()
-        return notices
+        warned = tuple(dict.fromkeys(self.warned))
+        self.warned.clear()
+        return warned
 
 
 _lock = threading.Lock()
 _installation = ExitStack()
 _listeners: list[int] = []
-_trays: list[_Tray] = []
+_collections: list[_Collection] = []
 _thread = threading.local()
 
 
 @contextmanager
-def collecting_notices() -> Iterator[Callable[[], tuple[FitWarning, ...]]]:
+def collecting_warnings() -> Iterator[Callable[[], tuple[FitWarning, ...]]]:
     """Gives a function that takes the warnings raised since its last call. The user's filters apply."""
     with ExitStack() as stack:
-        if not getattr(_thread, "is_guest", False):
+        if not getattr(_thread, "is_background", False):
             stack.enter_context(listening())
-        _trays.append(tray := _Tray())
-        stack.callback(_trays.remove, tray)
+        _collections.append(collection := _Collection())
+        stack.callback(_collections.remove, collection)
         _forget_shown_warnings()
-        yield tray.take
+        yield collection.take
 
 
 @contextmanager
@@ -76,9 +76,9 @@ def listening(filters: Sequence[Any] | None = None) -> Iterator[None]:
                 _installation.close()
 
 
-def rely_on_host() -> None:
+def mark_as_background_thread() -> None:
     """For a thread that may be abandoned in a fit, and so must not be the one to remove the hook."""
-    _thread.is_guest = True
+    _thread.is_background = True
 
 
 def _install(filters: Sequence[Any] | None) -> None:
@@ -89,10 +89,11 @@ def _install(filters: Sequence[Any] | None) -> None:
     show = _internals._showwarnmsg
 
     def deliver(warning: warnings.WarningMessage) -> None:
-        if (tray := _own_tray()) is None or tray.destination != _destination():
+        if (collection := _own_collection()) is None or collection.destination != _destination():
             show(warning)
         else:
-            tray.notices.append(FitWarning(warning.category, str(warning.message), warning.filename, warning.lineno))
+            heard = FitWarning(warning.category, str(warning.message), warning.filename, warning.lineno)
+            collection.warned.append(heard)
             _forget_shown_warnings()
 
     _installation.callback(setattr, warnings, "_showwarnmsg", show)
@@ -104,12 +105,12 @@ def _forget_shown_warnings() -> None:
     _internals._filters_mutated()
 
 
-def _own_tray() -> _Tray | None:
+def _own_collection() -> _Collection | None:
     """A thread that has none was started by an estimator, unless it is the main thread or runs a search."""
-    me, latest_first = threading.get_ident(), _trays[::-1]
-    for tray in latest_first:
-        if tray.thread == me:
-            return tray
+    me, latest_first = threading.get_ident(), _collections[::-1]
+    for collection in latest_first:
+        if collection.thread == me:
+            return collection
     is_estimators = me != threading.main_thread().ident and me not in _listeners
     return latest_first[0] if latest_first and is_estimators else None
 
@@ -117,7 +118,7 @@ def _own_tray() -> _Tray | None:
 def _forget_other_threads() -> None:
     global _lock
     _lock, me = threading.Lock(), threading.get_ident()
-    _trays[:] = [tray for tray in _trays if tray.thread == me]
+    _collections[:] = [collection for collection in _collections if collection.thread == me]
     _listeners[:] = [thread for thread in _listeners if thread == me]
     if not _listeners:
         _installation.close()

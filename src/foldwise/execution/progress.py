@@ -16,10 +16,10 @@ _BAR_WIDTH = 24
 
 
 class Progress:
-    """Counts outcomes, and draws from a thread of its own so that the clock moves during a long fit.
+    """Counts results, and draws from a thread of its own so that the clock moves during a long fit.
 
     With mode "auto" the bar appears only in a terminal or notebook, once the search has lasted two
-    seconds. `metric` names the score to show; None, or a name that no outcome has, means the first.
+    seconds. `metric` names the score to show; None, or a name that no result has, means the first.
     """
 
     def __init__(self, mode: bool | Literal["auto"], n_splits: int, metric: str | None) -> None:
@@ -43,18 +43,18 @@ class Progress:
             self._over.set()
             self._painter.join()
 
-    def expect(self, n_outcomes: int) -> None:
+    def expect(self, n_results: int) -> None:
         """Add to the total. A negative number withdraws work that has been dropped."""
-        self._total += n_outcomes
+        self._total += n_results
 
-    def record(self, candidate_row: int, outcome: FitResult) -> None:
+    def record(self, candidate_row: int, result: FitResult) -> None:
         if not self._is_shown:
             return
         self._done += 1
-        self._failed += bool(outcome.failures)
-        first = next(iter(outcome.test.values()), math.nan)
+        self._failed += bool(result.failures)
+        first = next(iter(result.test.values()), math.nan)
         scores = self._scores[candidate_row]
-        scores.append(first if self._metric is None else outcome.test.get(self._metric, first))
+        scores.append(first if self._metric is None else result.test.get(self._metric, first))
         if len(scores) == self._n_splits:
             mean = sum(self._scores.pop(candidate_row)) / self._n_splits
             self._best = mean if mean > self._best else self._best

@@ -5,9 +5,6 @@ import math
 import os
 import re
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -18,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from foldwise.execution.limits import available_memory, usable_cores
 
-_SHARE_OF_AVAILABLE = 0.25
+SHARE_OF_MEMORY = 0.25
 _BYTES_OF_AN_ITEM = 200  # a guess for a list, which mostly holds texts
 _WORTH_A_QUICK_SWEEP = 2**20
 _WORTH_A_FULL_SWEEP = 2**26
@@ -26,16 +23,12 @@ _BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"
 # Not LOKY_MAX_CPU_COUNT: it would change what `n_jobs=-1` means, on which some results depend.
 _CEILING_VARIABLES = ("OMP_THREAD_LIMIT", "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 
-_blas_lock = threading.Lock()
-_blas_limit = ExitStack()
-_blas_holders: list[int] = []
-
 
 def memory_budget() -> int:
     """The bytes that all workers of this machine together may spend on shared intermediates."""
     if setting := os.environ.get("FOLDWISE_MEMORY"):
         return _parse_bytes(setting)
-    return int(available_memory() * _SHARE_OF_AVAILABLE)
+    return int(available_memory() * SHARE_OF_MEMORY)
 
 
 def _parse_bytes(text: str) -> int:
@@ -68,7 +61,7 @@ def sweep_after(data: Any, promotions_before: int) -> None:
 
 
 @dataclass(frozen=True)
-class Threads:
+class ThreadShare:
     """How many threads one worker may use."""
 
     ceiling: int | None
@@ -92,22 +85,6 @@ class Threads:
         ceilings = dict.fromkeys(_CEILING_VARIABLES, str(self.ceiling)) if self.ceiling else {}
         return dict.fromkeys(_BLAS_VARIABLES, str(self.blas)) | {"OMP_NUM_THREADS": str(self.openmp)} | ceilings
 
-    @contextmanager
-    def limit_blas(self) -> Iterator[None]:
-        """The limit holds for the whole process, so of overlapping searches the first sets it and the last lifts it."""
-        me = threading.get_ident()
-        with _blas_lock:
-            if not _blas_holders:
-                _blas_limit.enter_context(_thread_pools().select(user_api="blas").limit(limits=self.blas))
-            _blas_holders.append(me)
-        try:
-            yield
-        finally:
-            with _blas_lock:
-                _blas_holders.remove(me)
-                if not _blas_holders:
-                    _blas_limit.close()
-
     def limit_openmp(self) -> Any:
         """A context that holds for the calling thread."""
         return _thread_pools().select(user_api="openmp").limit(limits=self.openmp)
@@ -126,13 +103,3 @@ def _thread_pools() -> ThreadpoolController:
 def _find_thread_pools(n_modules: int) -> ThreadpoolController:
     """Looking takes as long as a small fit, and only an import brings a new library."""
     return ThreadpoolController()
-
-
-def _forget_other_threads() -> None:
-    global _blas_lock
-    _blas_lock = threading.Lock()
-    _blas_holders[:] = [thread for thread in _blas_holders if thread == threading.get_ident()]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_other_threads)

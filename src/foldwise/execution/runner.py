@@ -12,7 +12,7 @@ import numpy as np
 
 from foldwise.compat.callbacks import callback_metadata
 from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning
-from foldwise.execution.fit_warnings import collecting_notices
+from foldwise.execution.fit_warnings import collecting_warnings
 from foldwise.execution.resources import count_promotions, sweep_after
 from foldwise.execution.slicing import FoldData, Split, may_be_pairwise, pairwise_part, slice_fold
 from foldwise.execution.task import Batch, Listener, Task
@@ -48,7 +48,7 @@ class Runner:
 
     def run(self, batch: Batch, task: Task, listener: Listener) -> FitCounts:
         self._workspace.n_folds = len(batch.splits)
-        with collecting_notices() as take_warnings:
+        with collecting_warnings() as take_warnings:
             for pairwise, candidates in self._by_shape_of_input(batch.plan, task.candidates):
                 data = self._fold_data(batch.splits[task.fold], pairwise)
                 _TaskRun(self.job, batch, task, data, listener, take_warnings).run(candidates)

@@ -1,259 +1,172 @@
-"""Cut a batch into units, one at a time, as workers ask for them.
+"""Hand out the tasks of one batch, take in their results, and decide what a lost worker means.
 
-The pieces are ladders, which are never cut. Neighbouring ladders with the same first step form a
-block, within which work is shared. A block is cut where that ends the batch sooner, or where it is long
-and shares only quick leading steps, as a slow model behind a scaler does.
-
-All folds go through the blocks in one order, so candidates complete as the search goes. A worker
-stays on its fold for a stint, which is long against the time that slicing another fold takes.
-What one fold's ladders took is the estimate for the other folds.
+When a worker crashes or overruns `fit_timeout`, the candidates of the running fit are tried again, each alone, and
+the rest of the task together. A candidate that is lost when alone has failed.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+import math
+from collections import deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
-import numpy as np
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from foldwise.execution.task import Task
-from foldwise.planning import Plan, Step
+from foldwise.execution.fit_results import FitFailure, FitResult
+from foldwise.execution.task import Batch, Listener, Task
+from foldwise.execution.task_queue import TaskQueue
+from foldwise.execution.workload import Workload
+from foldwise.rules.fit_counts import FitCounts
 
-_WORTH_A_UNIT = 0.02  # seconds; handing out less costs more than it balances
-_WORTH_A_CUT = 0.3  # seconds that other workers must be able to take over
-_TOLERATED_EXCESS = 1.2  # of a worker's fair share
-_ROUNDS_IN_A_BUDGET = 8
-_GROWTH = 2  # of a unit's untried ladders, against those tried so far
-_LONG_UNIT = 5.0  # seconds
-_LEADS_IN_A_UNIT = 50  # so that repeating the leading steps adds a fiftieth
-_MANY_CANDIDATES = 2_000
-
-_Block = list[tuple[list[int], int]]
-"""Ladders, each with a guess at its cost."""
+_RETRIED = "a worker was lost or overran `fit_timeout`, so the candidate was tried alone"
+_MOST_FAILED_STARTS = 3  # for each worker
 
 
-@dataclass(frozen=True)
-class Pace:
-    n_workers: int
-    stint: float
-    """The fewest seconds for which a worker stays on a fold."""
-    time_budget: float | None = None
+class RemoteTraceback(Exception):
+    """Where in a worker an error was raised."""
 
 
-@dataclass
-class _Queue:
-    """What one fold has left."""
+@dataclass(eq=False)
+class Scheduler:
+    """Only the caller's thread uses it."""
 
-    unit: Task
-    ladders: np.ndarray
-    members: Sequence[Sequence[int]]
-    """By ladder: the candidates that this fold needs."""
-
-
-@dataclass
-class _Post:
-    """Where a worker is, and what it is doing."""
-
-    fold: int
-    arrived: float
-    ladders: np.ndarray
-    started: float
-    is_past_lead: bool = False
-
-
-class Schedule:
-    def __init__(self, plan: Plan, units: Sequence[Task], pace: Pace) -> None:
-        self._plan, self._pace, self._start = plan, pace, monotonic()
-        blocks = _ordered_blocks(plan, pace)
-        self._ladders = [ladder for block in blocks for ladder, _ in block]
-        self._block_of = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
-        self._queues = {unit.fold: self._queue(unit, len(plan.candidates)) for unit in units if len(unit.candidates)}
-        self._n_folds = max(len(self._queues), 1)
-        self._posts: dict[Hashable, _Post] = {}
-        self._guesses = np.array([guess for block in blocks for _, guess in block], dtype=float)
-        self._seconds = self._guesses.copy()  # in no unit of time until something has been tried
-        self._seconds_alone = np.zeros(len(self._ladders))
-        self._is_tried = np.zeros(len(self._ladders), dtype=bool)
-        self._leads = np.full(len(blocks), np.inf)  # the seconds of each block's leading steps
+    batch: Batch
+    workload: Workload
+    queue: TaskQueue
+    listener: Listener
+    counts: FitCounts
+    deadline: float = math.inf
+    running: dict[Hashable, "RunningTask"] = field(default_factory=dict)
+    """By worker."""
+    retries: deque[tuple[Task, float]] = field(default_factory=deque)
+    """Each with the number of workers that its one candidate has cost."""
+    fatal: set[int] = field(default_factory=set)
+    """The candidates that have crashed or timed out on some fold."""
+    n_failed_starts: int = 0
 
     def __len__(self) -> int:
-        """The most units that could still be made."""
-        return sum(len(queue.ladders) for queue in self._queues.values())
+        """The most workers that the remaining work could occupy."""
+        return len(self.queue) + len(self.retries) + len(self.running)
+
+    def goes_on(self) -> bool:
+        return len(self) > 0 and monotonic() < self.deadline
 
     @property
-    def guessed_fits(self) -> int:
-        """What is left, in fits of a single model."""
-        return int(sum(self._guesses[queue.ladders].sum() for queue in self._queues.values()))
+    def is_complete(self) -> bool:
+        return not (len(self.queue) or self.retries or any(running.waiting for running in self.running.values()))
 
-    def take(self, worker: Hashable) -> Task | None:
-        """The next unit for an idle worker."""
-        if not self._queues:
-            return None
-        now, post = monotonic(), self._posts.pop(worker, None)
-        fold, arrived = self._place(post, now)
-        queue = self._queues[fold]
-        ladders = queue.ladders[: self._length(queue.ladders, now)]
-        self._posts[worker] = _Post(fold, arrived, ladders, now)
-        return self._remove(queue, len(ladders))
+    def take(self, worker: Hashable) -> "RunningTask | None":
+        """The next task for an idle worker."""
+        if not self.retries and (task := self.queue.take(worker)):
+            if self.fatal.isdisjoint(task.candidates):
+                return self.assign(worker, task)
+            self.queue.release(worker)
+            self.retry(task, sorted(self.fatal.intersection(task.candidates)), n_losses=math.inf)
+        return self.assign(worker, *self.retries.popleft()) if self.retries else None
 
-    def deal(self, n_units: int) -> Iterator[Task]:
-        """All the work in about so many units, for a backend that cannot be asked who is idle."""
-        share = self._seconds_waiting() / n_units
-        while self._queues:
-            queue = min(self._queues.values(), key=lambda queue: queue.ladders[0])
-            ladders, totals = queue.ladders, np.cumsum(self._seconds[queue.ladders])
-            length = self._to_end_of_block(ladders, _fitting(totals, share))
-            limit = share * n_units / self._pace.n_workers
-            yield self._remove(queue, _fitting(totals, limit) if totals[length - 1] > limit else length)
+    def assign(self, worker: Hashable, task: Task, n_losses: float = 0) -> "RunningTask":
+        running = self.running[worker] = RunningTask(self, worker, task, n_losses)
+        return running
 
-    def note_last_step(self, worker: Hashable) -> None:
-        """A worker begins to fit a last step. The first time in a unit, that shows what the leading steps took."""
-        if (post := self._posts.get(worker)) and len(post.ladders) and not post.is_past_lead:
-            post.is_past_lead = True
-            self._leads[self._block_of[post.ladders[0]]] = monotonic() - post.started
+    def retry(self, task: Task, suspects: Sequence[int] = (), n_losses: float = 0) -> None:
+        """Each suspect alone, and the task's other candidates together."""
+        if others := sorted(set(task.candidates) - set(suspects)):
+            self.retries.append((task.part(others), 0))
+        self.retries.extend((replace(task.part([index]), alone=True), n_losses) for index in suspects)
+        if suspects and not task.alone:
+            self.counts.declined[_RETRIED] += len(suspects)
 
-    def learn(self, worker: Hashable, seconds: float, seconds_alone: Mapping[int, float]) -> None:
-        """A worker's unit took `seconds`. `seconds_alone` is what candidates reported as their own cost."""
-        ladders = self.release(worker)
-        if not len(ladders):
-            return
-        weights = self._guesses[ladders]
-        if seconds_alone:
-            reported = [max(seconds_alone.get(index, 0.0) for index in self._ladders[at]) for at in ladders]
-            self._seconds_alone[ladders] = reported
-            weights = np.maximum(reported, 1e-9)
-        self._seconds[ladders] = seconds * weights / weights.sum()
-        self._is_tried[ladders] = True
-        tried = self._is_tried
-        self._seconds[~tried] = self._guesses[~tried] * (self._seconds[tried].sum() / self._guesses[tried].sum())
-
-    def release(self, worker: Hashable) -> np.ndarray:
-        """The worker is no longer at its unit. Returns that unit's ladders."""
-        nothing = np.empty(0, dtype=int)
-        if (post := self._posts.get(worker)) is None:
-            return nothing
-        ladders, post.ladders = post.ladders, nothing
-        return ladders
-
-    def _queue(self, unit: Task, n_candidates: int) -> _Queue:
-        if len(unit.candidates) == n_candidates:
-            return _Queue(unit, np.arange(len(self._ladders)), self._ladders)
-        wanted = set(unit.candidates)
-        members = [[index for index in ladder if index in wanted] for ladder in self._ladders]
-        return _Queue(unit, np.flatnonzero([len(ladder) for ladder in members]), members)
-
-    def _remove(self, queue: _Queue, length: int) -> Task:
-        taken, queue.ladders = queue.ladders[:length], queue.ladders[length:]
-        if not len(queue.ladders):
-            del self._queues[queue.unit.fold]
-        return queue.unit.part(sorted(index for at in taken.tolist() for index in queue.members[at]))
-
-    def _place(self, post: _Post | None, now: float) -> tuple[int, float]:
-        """A fold for the worker, and since when it has been there."""
-        own = post.fold if post and post.fold in self._queues else None
-        if post and own is not None and now - post.arrived < self._stint(now):
-            return own, post.arrived
-        return min(self._queues, key=lambda fold: (self._queues[fold].ladders[0], fold != own)), now
-
-    def _stint(self, now: float) -> float:
-        stint = max(self._pace.stint, (now - self._start) / (4 * self._n_folds))
-        return min(stint, self._most_within_budget())
-
-    def _most_within_budget(self) -> float:
-        """The seconds of a unit with which all folds advance several times before the time is up."""
-        if self._pace.time_budget is None:
-            return np.inf
-        return self._pace.time_budget * min(self._pace.n_workers / self._n_folds, 1) / _ROUNDS_IN_A_BUDGET
-
-    def _length(self, ladders: np.ndarray, now: float) -> int:
-        """How many of a fold's next ladders make a good unit."""
-        totals = np.cumsum(self._seconds[ladders])
-        trusted = _fitting(np.cumsum(~self._is_tried[ladders]), _GROWTH * int(self._is_tried.sum()))
-        share = np.inf if self._pace.n_workers == 1 else self._fair_share(now)
-        wanted = min(self._stint(now), max(share / 2, _WORTH_A_UNIT))
-        length = self._to_end_of_block(ladders, min(_fitting(totals, wanted), trusted))
-        length = self._stage(ladders[:length], totals[:length], now)
-        if totals[length - 1] > _TOLERATED_EXCESS * share and self._repays_a_cut(ladders[:length]):
-            length = _nearest(totals[:length], share)
-        if self._pace.time_budget is not None:
-            length = min(length, trusted, _fitting(totals, self._most_within_budget()))
-        return length
-
-    def _to_end_of_block(self, ladders: np.ndarray, length: int) -> int:
-        """The longest run of whole blocks within `length` ladders, or else the first block."""
-        if length == len(ladders):
-            return length
-        blocks = self._block_of[ladders]
-        return int(np.searchsorted(blocks, blocks[length]) or np.searchsorted(blocks, blocks[0], side="right"))
-
-    def _stage(self, ladders: np.ndarray, totals: np.ndarray, now: float) -> int:
-        """How much of a long block to do before the other folds catch up, so that candidates complete."""
-        enough = max(_LONG_UNIT, self._stint(now), _LEADS_IN_A_UNIT * self._leads[self._block_of[ladders[0]]])
-        if totals[-1] <= _TOLERATED_EXCESS * enough or not self._is_tried[ladders].all():
-            return len(ladders)
-        routes = [self._plan.candidates[self._ladders[at][0]].route for at in ladders]
-        if len({route[:-1] for route in routes}) > 1:
-            return len(ladders)
-        groups = [_sharing_key(route[-1]) for route in routes]
-        ends = (end for end in range(_fitting(totals, enough), len(groups)) if groups[end] != groups[end - 1])
-        return next(ends, len(ladders))
-
-    def _fair_share(self, now: float) -> float:
-        """The seconds until the end, if all workers were to finish together."""
-        left = self._seconds_waiting()
-        is_timed = self._is_tried.any()
-        for post in self._posts.values():
-            left += max(self._seconds[post.ladders].sum() - is_timed * (now - post.started), 0.0)
-        return left / self._pace.n_workers
-
-    def _seconds_waiting(self) -> float:
-        return float(sum(self._seconds[queue.ladders].sum() for queue in self._queues.values()))
-
-    def _repays_a_cut(self, ladders: np.ndarray) -> bool:
-        """However a block is cut, one part takes as long as its dearest ladder does alone."""
-        if not self._is_tried.any():
-            return True
-        return bool(self._seconds[ladders].sum() - self._seconds_alone[ladders].max() > _WORTH_A_CUT)
+    def count_failed_start(self, how: str) -> None:
+        """A worker was lost before it could fit anything, which is no candidate's doing."""
+        self.n_failed_starts += 1
+        if self.n_failed_starts >= _MOST_FAILED_STARTS * self.queue.n_workers:
+            raise TerminatedWorkerError(
+                f"Workers keep dying before they fit anything. The last one {how}. Its output may say why. "
+                "Check that there is enough memory for the data in each worker, or lower n_jobs."
+            )
 
 
-def _fitting(totals: np.ndarray, limit: float) -> int:
-    """How many items stay within a limit on their running total; at least one."""
-    return max(int(np.searchsorted(totals, limit, side="right")), 1)
+class RunningTask:
+    """A task in a worker's hands. It is the runner's listener, or gets the calls that a `RemoteListener` sends."""
 
+    def __init__(self, scheduler: Scheduler, worker: Hashable, task: Task, n_losses: float) -> None:
+        self.task, self.n_losses = task, n_losses
+        self.waiting = dict.fromkeys(task.candidates)
+        self.last_heard = math.inf
+        """When the worker last reported. Infinite until it has begun."""
+        self._scheduler, self._worker = scheduler, worker
+        self._announced: Sequence[int] = ()
+        self._seconds_alone: dict[int, float] = {}
 
-def _nearest(totals: np.ndarray, goal: float) -> int:
-    return int(np.abs(totals - goal).argmin()) + 1
+    def began(self) -> None:
+        """The worker has all that it needs, so time and crashes now count against the candidates."""
+        self.last_heard, self._scheduler.n_failed_starts = monotonic(), 0
 
+    def started(self, fold: int, candidates: Sequence[int]) -> None:
+        self._announced = candidates
+        self._scheduler.queue.note_last_step(self._worker)
+        self._scheduler.listener.started(fold, candidates)
+        self.last_heard = monotonic()
 
-def _ordered_blocks(plan: Plan, pace: Pace) -> list[_Block]:
-    """Cheapest first against a time budget, longest first among workers, and otherwise as given."""
-    is_as_given = pace.n_workers == 1 and pace.time_budget is None
-    if is_as_given and (len(plan.candidates) > _MANY_CANDIDATES or len(plan.candidates[0].route) == 1):
-        return _whole_blocks(plan)
-    runs = groupby(plan.submodel_groups(), lambda ladder: _first_step(plan, ladder[0]))
-    blocks = [[(ladder, _guess_cost(plan, ladder)) for ladder in run] for _, run in runs]
-    if is_as_given:
-        return blocks
-    return sorted(blocks, key=lambda block: sum(guess for _, guess in block), reverse=pace.time_budget is None)
+    def finished(self, fold: int, candidate: int, result: FitResult) -> None:
+        del self.waiting[candidate]
+        self._seconds_alone[candidate] = result.fit_seconds + result.score_seconds
+        if result.failures and result.failures[0].stage in ("crash", "timeout"):
+            self._scheduler.fatal.add(candidate)
+        self._scheduler.listener.finished(fold, candidate, result)
+        self.last_heard = monotonic()
 
+    def done(self, counts: FitCounts, seconds: float) -> None:
+        del self._scheduler.running[self._worker]
+        self._scheduler.counts.add(counts)
+        self._scheduler.queue.learn(self._worker, seconds, self._seconds_alone)
 
-def _whole_blocks(plan: Plan) -> list[_Block]:
-    """Where no block will be cut, each is taken as one ladder. Finding the real ones is slow in a large grid."""
-    members: dict[Hashable, list[int]] = {}
-    for index in range(len(plan.candidates)):
-        members.setdefault(_first_step(plan, index), []).append(index)
-    return [[(block, len(block))] for block in members.values()]
+    def raised(self, error: BaseException, traceback: str = "") -> None:
+        """The traceback comes as text if the error has left its process."""
+        if traceback:
+            raise error from RemoteTraceback(f"\n{traceback}")
+        raise error
 
+    def crashed(self, how: str, signal_name: str = "", most_losses: int = 1) -> None:
+        """`how` ends a sentence that starts "The worker". A candidate may cost `most_losses` workers unblamed."""
+        if self.last_heard < math.inf:
+            failure = FitFailure("crash", f"The worker {how}.", "", cause=signal_name)
+            self._end_early(failure, is_to_blame=self.n_losses >= most_losses)
+        else:
+            self._release()
+            self._scheduler.count_failed_start(how)
+            self._scheduler.retries.appendleft((self.task, self.n_losses))
 
-def _first_step(plan: Plan, candidate: int) -> Hashable:
-    return _sharing_key(plan.candidates[candidate].route[0])
+    def timed_out(self, fit_timeout: float) -> None:
+        failure = FitFailure("timeout", f"The fit timed out after fit_timeout={fit_timeout:g} seconds.", "")
+        self._end_early(failure, is_to_blame=self.n_losses > 0 or self._is_ordinary_fit())
 
+    def _end_early(self, failure: FitFailure, is_to_blame: bool) -> None:
+        self._release()
+        suspects = self._being_fitted() or list(self.waiting)
+        if is_to_blame and suspects:
+            self._fail(suspects[0], failure)
+        self._scheduler.retry(self.task.part(list(self.waiting)), () if is_to_blame else suspects, self.n_losses + 1)
 
-def _sharing_key(step: Step) -> Hashable:
-    return step if step.rule is None else step.group
+    def _release(self) -> None:
+        del self._scheduler.running[self._worker]
+        self._scheduler.queue.release(self._worker)
 
+    def _being_fitted(self) -> list[int]:
+        """The candidates of the fit that was last announced. A leading step's fit is not announced."""
+        return [index for index in self._announced if index in self.waiting]
 
-def _guess_cost(plan: Plan, ladder: Sequence[int]) -> int:
-    """Before anything is timed, only the size of an ensemble tells."""
-    sizes = (plan.candidates[index].route[-1].blueprint.get("n_estimators") for index in ladder)
-    return max((int(size) for size in sizes if isinstance(size, (int, np.integer)) and size > 0), default=1)
+    def _is_ordinary_fit(self) -> bool:
+        """Whether the running fit is one candidate's own, which a retry would only repeat."""
+        if len(fitted := self._being_fitted()) != 1:
+            return False
+        last_step = self._scheduler.batch.plan.candidates[fitted[0]].route[-1]
+        return self._scheduler.workload.job.why_unshared is not None or last_step.rule is None
+
+    def _fail(self, candidate: int, failure: FitFailure) -> None:
+        details = f"{failure.message} Parameters: {dict(self._scheduler.batch.plan.candidates[candidate].params)}"
+        if self._scheduler.workload.job.raise_errors:
+            error = TimeoutError if failure.stage == "timeout" else TerminatedWorkerError
+            raise error(f"Candidate {candidate} failed on fold {self.task.fold}. {details}")
+        failure, seconds = replace(failure, details=f"{details}\n"), monotonic() - self.last_heard
+        self.finished(self.task.fold, candidate, FitResult(fit_seconds=seconds, failures=(failure,)))

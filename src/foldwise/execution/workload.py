@@ -1,7 +1,9 @@
 """What a batch's estimators allow: where they may run, and beside what."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 from foldwise.compat.scorers import calls_own_score, scorer_spec
@@ -11,7 +13,6 @@ from foldwise.planning import Job, Plan, Step
 from foldwise.utils.copies import holds_user_code, is_library_code
 from foldwise.utils.identity import is_estimator, walk
 
-_BOOSTERS = {"xgboost": (None, 1), "lightgbm": (1,)}
 # Modules whose estimators fit with no state outside themselves. Not so: `svm` and `linear_model._logistic`, as libsvm
 # and liblinear each keep one random generator for the process, and `calibration`, whose default is a LinearSVC.
 _SKLEARN_WITHOUT_GLOBAL_STATE = """
@@ -23,21 +24,31 @@ _THREAD_SAFE_MODULES = (
     *(f"sklearn.{name}" for name in _SKLEARN_WITHOUT_GLOBAL_STATE.split()),
     *("imblearn.pipeline", "xgboost", "lightgbm"),
 )
-_TINY_BYTES = 2**16
+# Modules whose estimators need memory only in step with the table and their integer settings. Not so: steps that
+# widen the table, such as PolynomialFeatures, and ensembles of other estimators, whose sizes multiply.
+_SKLEARN_WITH_MODEST_MEMORY = """
+    compose decomposition._pca discriminant_analysis dummy ensemble._forest feature_selection._univariate impute._base
+    linear_model naive_bayes neighbors pipeline preprocessing._data svm tree
+"""
+_MODEST_MODULES = tuple(f"sklearn.{name}" for name in _SKLEARN_WITH_MODEST_MEMORY.split())
+_SMALL_TABLE_VALUES = 2**17
+_SMALL_SIZE = 2_000  # of rows, of columns, and of any integer setting
+_NOT_SIZES = ("random_state", "max_iter", "C")
 _MANY_ROWS = 10_000  # for a kernel machine, whose time grows with their square or cube
+_SECONDS_FOR_A_BYTE = 5e-8  # slicing a fold should take a fortieth of the time spent on it
 _MOST_SETTINGS = 100  # a longer list is data
 
 
 class Workload:
     def __init__(self, job: Job, plan: Plan, has_callbacks: bool = False) -> None:
-        self._job, self._plan, self._has_callbacks = job, plan, has_callbacks
+        self.job, self._plan, self._has_callbacks = job, plan, has_callbacks
 
     @cached_property
     def has_user_code(self) -> bool:
-        """Whether anything will run that comes from outside the libraries whose habits we know."""
-        scorers = [scorer for scorer in self._job.scoring.scorers.values() if not calls_own_score(scorer)]
+        """Whether anything will run that comes from outside the libraries that we know."""
+        scorers = [scorer for scorer in self.job.scoring.scorers.values() if not calls_own_score(scorer)]
         metrics = [recipe.metric if (recipe := scorer_spec(scorer)) else scorer for scorer in scorers]
-        settings = [value for value in self._job.fit_params.values() if not _is_long_list(value)]
+        settings = [value for value in self.job.fit_params.values() if not _is_long_list(value)]
         rules = {type(step.rule) for step in self._steps if step.rule is not None}
         return (
             self._has_callbacks
@@ -45,12 +56,6 @@ class Workload:
             or not all(map(is_library_code, metrics))
             or any(not rule.__module__.startswith("foldwise.") for rule in rules)
         )
-
-    @cached_property
-    def gains_from_threads(self) -> bool:
-        """Whether the last steps release the GIL, and all steps are safe beside each other."""
-        last_steps = {route[-1] for _, route in self._plan.candidates}
-        return self.is_thread_safe and all(step.rule is not None for step in last_steps)
 
     @cached_property
     def is_thread_safe(self) -> bool:
@@ -72,35 +77,30 @@ class Workload:
         return threads_for_one_of(n_workers) if self.is_thread_safe else 1
 
     @cached_property
-    def sets_own_threads(self) -> bool:
-        """Whether an estimator takes OpenMP threads in a way that only a new process can limit."""
-        asks = any(name.endswith(("n_jobs", "nthread")) for params, _ in self._plan.candidates for name in params)
-        for part in self._estimators():
-            # The values of `n_jobs` with which it keeps to OpenMP's setting.
-            modest = _BOOSTERS.get(type(part).__module__.partition(".")[0])
-            if modest and (asks or getattr(part, "n_jobs", None) not in modest):
-                return True
-        return False
-
-    @cached_property
     def may_stay_native(self) -> bool:
         """Whether one call of compiled code, which no interrupt reaches, may well last minutes."""
-        if self.data_bytes < _MANY_ROWS or count_rows(self._job.X) < _MANY_ROWS:
+        if size_in_bytes(self.job.X) < _MANY_ROWS or count_rows(self.job.X) < _MANY_ROWS:
             return False
         return any(map(_is_kernel_machine, self._estimators()))
 
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether no fit can be expected to crash or to exhaust the memory. Unknown means no."""
+        shape = getattr(self.job.X, "shape", ())
+        if not shape or max(shape) > _SMALL_SIZE or math.prod(shape) > _SMALL_TABLE_VALUES or self.has_user_code:
+            return False
+        if not all(type(part).__module__.startswith(_MODEST_MODULES) for part in self._estimators()):
+            return False
+        settings = [part.get_params(deep=False) for part in self._estimators()]
+        settings += [params for params, _ in self._plan.candidates]
+        return not any(_is_large_size(*setting) for params in settings for setting in params.items())
+
     @property
-    def has_tiny_data(self) -> bool:
-        """So little that BLAS uses no threads on it, and that most fits are over in a moment."""
-        return self.data_bytes <= _TINY_BYTES
-
-    @cached_property
-    def data_bytes(self) -> int:
-        return size_in_bytes(self._job.X)
-
-    @cached_property
-    def uses_rules(self) -> bool:
-        return self._job.why_unshared is None and any(step.rule is not None for step in self._steps)
+    def seconds_on_fold(self) -> float:
+        """The least time that a worker should spend on a fold before it slices another."""
+        # Rules keep tables of their fold from one group to the next.
+        uses_rules = self.job.why_unshared is None and any(step.rule is not None for step in self._steps)
+        return max(2.0 if uses_rules else 0.2, _SECONDS_FOR_A_BYTE * size_in_bytes(self.job.X))
 
     @cached_property
     def _steps(self) -> set[Step]:
@@ -110,7 +110,7 @@ class Workload:
     def _values(self) -> list[Any]:
         """The estimator and the grid's values, but for numbers and strings."""
         values = (value for params, _ in self._plan.candidates for value in params.values())
-        return [self._job.estimator, *{id(v): v for v in values if not isinstance(v, (int, float, str))}.values()]
+        return [self.job.estimator, *{id(v): v for v in values if not isinstance(v, (int, float, str))}.values()]
 
     def _estimators(self) -> Iterator[Any]:
         return filter(is_estimator, walk(self._values))
@@ -119,6 +119,10 @@ class Workload:
 def _is_known_thread_safe(cls: type) -> bool:
     uses_liblinear = any(base.__module__ == "sklearn.linear_model._logistic" for base in cls.__mro__)
     return cls.__module__.startswith(_THREAD_SAFE_MODULES) and not uses_liblinear
+
+
+def _is_large_size(name: str, value: object) -> bool:
+    return isinstance(value, Integral) and int(value) > _SMALL_SIZE and name.rpartition("__")[2] not in _NOT_SIZES
 
 
 def _is_kernel_machine(estimator: Any) -> bool:

@@ -1,1 +1,1 @@
-"""Where units run when not in the caller's own thread: other threads, processes, Dask or a joblib backend."""
+"""The places where tasks can run, each behind the one `Executor` interface."""

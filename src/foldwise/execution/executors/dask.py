@@ -1,167 +1,131 @@
-"""The threads of a Dask cluster as a crew.
+"""Tasks on the threads of a Dask cluster.
 
-Each task is tied to one worker, so that Dask does not pass a fatal candidate from worker to worker,
-and so that the worker can keep its fold. When a worker is lost, the fits that it was running are tried
-alone. One that is lost again is tried in a child process, whose fate settles the matter.
+Each task is tied to one worker, so that Dask does not pass a fatal candidate from worker to worker, and so that the
+worker can keep its fold. A candidate that has cost two workers is tried in a child process, which settles the matter.
 """
 
 import pickle
-import threading
-from collections.abc import Collection, Iterator, Sequence
+import queue
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from time import monotonic
 from typing import Any
 from uuid import uuid4
 
 import distributed
+from joblib.parallel import get_active_backend
 
-from foldwise.execution.executors.dask_worker import Errand, run_errand
-from foldwise.execution.executors.events import Died, Event, Inbox, Raised, TaskMessage, Worker
-from foldwise.execution.executors.shared_memory import Cargo, pack_whole
-from foldwise.execution.executors.worker_config import WorkerConfig
-from foldwise.execution.task import Batch
-from foldwise.execution.workload import Workload
-from foldwise.planning import Job
+from foldwise.execution.executors.base import Executor, SearchSetup
+from foldwise.execution.executors.dask_worker import ClusterOrder, run_on_worker
+from foldwise.execution.scheduler import RunningTask, Scheduler
+from foldwise.execution.workers.config import WorkerConfig
+from foldwise.execution.workers.messages import POLL_SECONDS, Message
+from foldwise.execution.workers.payload import Payload
 
-_ROLL_CALL_SECONDS = 0.5
 _SECONDS_WITHOUT_WORKERS = 120.0
 _SECONDS_TO_FETCH = 30.0
-_STRIKES_TO_GUARD = 2
+_LOSSES_BEFORE_CHILD = 2
 
 
-class _Seat:
-    """One thread of one Dask worker, for one task."""
-
-    def __init__(self, crew: "ClusterCrew", address: str, place: int) -> None:
-        self.name = address, place
-        self._crew = crew
-        self._future: Any = None
-        self._lock = threading.Lock()
-        self._n_heard = 0
-        self._is_over = False
-
-    def start(self, task: TaskMessage) -> None:
-        try:
-            self._future = self._crew.submit(self, task)
-        except OSError:  # a worker has gone while the data was being scattered
-            self.lose()
-        else:
-            self._future.add_done_callback(self._conclude)
-
-    def stop(self) -> None:
-        self._is_over = True
-        with suppress(Exception):  # there may be no task yet, or no client any more
-            self._future.cancel()
-
-    def hear(self, events: list[Event]) -> None:
-        with self._lock:
-            if not self._is_over:
-                self._n_heard += len(events)
-                self._crew.inbox.post(self, *events)
-
-    def lose(self) -> None:
-        self._end(Died(f"at {self.name[0]} was lost"))
-        self.stop()
-
-    def _conclude(self, future: Any) -> None:
-        try:
-            *events, last = pickle.loads(future.result(timeout=_SECONDS_TO_FETCH))
-        except (distributed.KilledWorker, CancelledError, OSError):
-            self.lose()
-        except Exception as error:
-            self._end(Raised(error))
-        else:
-            self._end(last, events)
-            future.release()
-
-    def _end(self, last: Event, all_before: Sequence[Event] = ()) -> None:
-        with self._lock:
-            if not self._is_over:
-                self._is_over = True
-                self._crew.inbox.post(self, *all_before[self._n_heard :], last)
+@dataclass
+class _Submission:
+    running: RunningTask
+    address: str
+    future: Any
+    n_delivered: int = 0
 
 
-class ClusterCrew:
-    strikes_to_blame = _STRIKES_TO_GUARD + 1
-    keeps_time = True
-
-    def __init__(self, job: Job, habits: WorkerConfig, backend: Any, fit_timeout: float | None) -> None:
-        self.inbox = Inbox()
-        self._client, self._fit_timeout = backend.client, fit_timeout
-        self._options = {name: value for name, value in backend.submit_kwargs.items() if name != "workers"}
-        self._topic, self._tickets = f"foldwise-{uuid4().hex}", count()
-        self._seats: dict[int, _Seat] = {}
-        self._cargo = {"job": Cargo.of((job, habits))}
+class DaskExecutor(Executor):
+    def __init__(self, setup: SearchSetup) -> None:
+        super().__init__(setup)
+        backend = get_active_backend()[0]
+        self._client = backend.client
+        self._options = backend.submit_kwargs | {"allow_other_workers": False}
+        self._topic, self._numbers = f"foldwise-{uuid4().hex}", count()
+        self._submitted: dict[int, _Submission] = {}
+        self._payloads: dict[str, Payload] = {}
         self._scattered: dict[str, Any] = {}
-        self._batch: Batch | None = None
-        self._threads: dict[str, int] = self._client.nthreads()
-        self._last_roll_call = self._last_staffed = monotonic()
+        # A submission's number, with messages streamed from it, or with None once its future is done.
+        self._arrivals: queue.SimpleQueue[tuple[int, bytes | None]] = queue.SimpleQueue()
         self._is_wanted = distributed.Event(self._topic, client=self._client)
         self._is_wanted.set()
-        self._client.subscribe_topic(self._topic, self._hear)
+        self._client.subscribe_topic(self._topic, lambda entry: self._arrivals.put(tuple(entry[1])))
 
-    @property
-    def size(self) -> int:
-        return max(sum(self._threads.values()), 1)
-
-    @contextmanager
-    def working_on(self, batch: Batch, traits: Workload) -> Iterator[None]:
-        if batch is not self._batch:
-            self._batch, self._cargo["batch"] = batch, Cargo.of(batch)
-            self._scattered.pop("batch", None)
-        self._traits = traits
-        yield
+    def run(self, scheduler: Scheduler) -> None:
+        if "job" not in self._payloads:
+            config = WorkerConfig.for_host(scheduler.workload.has_user_code)
+            self._payloads["job"] = Payload.of((self.setup.job, config))
+        self._payloads["batch"] = Payload.of(scheduler.batch)
+        self._scattered.pop("batch", None)
+        last_seen = monotonic()
+        while scheduler.goes_on():
+            if threads := self._client.nthreads():
+                last_seen = monotonic()
+            elif monotonic() - last_seen > _SECONDS_WITHOUT_WORKERS:
+                raise TimeoutError(
+                    f"The Dask cluster has had no worker for {_SECONDS_WITHOUT_WORKERS:g} seconds. Start workers and "
+                    "search again; with `store`, the finished fits are kept."
+                )
+            for number in [number for number, sent in self._submitted.items() if sent.address not in threads]:
+                self._lose(self._submitted.pop(number))
+            # Every worker gets a task before any gets a second.
+            for slot in sorted((thread, address) for address, n in threads.items() for thread in range(n)):
+                if slot not in scheduler.running and (running := scheduler.take(slot)):
+                    self._submit(scheduler, running, *slot)
+            self._receive()
 
     def close(self, is_clean: bool) -> None:
-        with suppress(Exception):  # with the scheduler gone, there is nothing left to tidy
+        with suppress(Exception):  # with Dask's scheduler gone, there is nothing left to tidy
             self._is_wanted.clear()
             self._client.unsubscribe_topic(self._topic)
-            self._client.cancel(list(self._scattered.values()))
-        self._seats, self._scattered, self._cargo = {}, {}, {}
+            self._client.cancel([*self._scattered.values(), *(sent.future for sent in self._submitted.values())])
 
-    def idle(self, busy: Collection[Worker], demand: int) -> Iterator[Worker]:
-        self._seats = {ticket: seat for ticket, seat in self._seats.items() if seat in busy}
-        if monotonic() - self._last_roll_call > _ROLL_CALL_SECONDS:
-            self._call_the_roll()
-        taken = {seat.name for seat in self._seats.values()}
-        for place in range(max(self._threads.values(), default=0)):  # every worker before any second thread
-            for address, n_threads in list(self._threads.items()):
-                if place < n_threads and (address, place) not in taken:
-                    yield _Seat(self, address, place)
+    def _submit(self, scheduler: Scheduler, running: RunningTask, thread: int, address: str) -> None:
+        number, workload, fit_timeout = next(self._numbers), scheduler.workload, self.setup.fit_timeout
+        in_child = fit_timeout is not None or running.n_losses >= _LOSSES_BEFORE_CHILD
+        how = workload.is_thread_safe, workload.has_user_code, in_child, fit_timeout
+        order = ClusterOrder(running.task, running.n_losses, self._topic, number, thread, *how)
+        try:
+            arguments = self._scatter("job"), self._scatter("batch"), Payload.of(order)
+        except OSError:  # a worker has gone while the data was being scattered
+            running.crashed(f"at {address} was lost")
+            return
+        options = self._options | {"key": (self._topic, number), "workers": [address]}
+        future = self._client.submit(run_on_worker, *arguments, **options)
+        self._submitted[number] = _Submission(running, address, future)
+        future.add_done_callback(lambda _: self._arrivals.put((number, None)))
 
-    def submit(self, seat: _Seat, task: TaskMessage) -> Any:
-        ticket, (address, place) = next(self._tickets), seat.name
-        self._seats[ticket] = seat
-        is_guarded = self._fit_timeout is not None or task.strikes >= _STRIKES_TO_GUARD
-        traits = self._traits.is_thread_safe, self._traits.has_user_code
-        errand = Errand(task, self._topic, ticket, place, *traits, is_guarded, self._fit_timeout)
-        options = self._options | {"key": (self._topic, ticket), "workers": [address], "allow_other_workers": False}
-        return self._client.submit(run_errand, self._ship("job"), self._ship("batch"), pack_whole(errand), **options)
-
-    def _ship(self, name: str) -> Any:
-        """Scattered once, and again only if every worker that held it has been lost."""
+    def _scatter(self, name: str) -> Any:
+        """Once, and again only if every worker that held it has been lost."""
         future = self._scattered.get(name)
         if future is None or future.status != "finished":
-            future = self._scattered[name] = self._client.scatter(self._cargo[name], hash=False, broadcast=True)
+            future = self._scattered[name] = self._client.scatter(self._payloads[name], hash=False, broadcast=True)
         return future
 
-    def _hear(self, entry: tuple[float, Any]) -> None:
-        ticket, message = entry[1]
-        if seat := self._seats.get(ticket):
-            seat.hear(pickle.loads(message))
+    def _receive(self) -> None:
+        try:
+            first = self._arrivals.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            return
+        for number, streamed in [first, *(self._arrivals.get() for _ in range(self._arrivals.qsize()))]:
+            if (sent := self._submitted.get(number)) is None:
+                continue  # its result has overtaken its stream, or its worker was lost
+            messages = self._last_messages(self._submitted.pop(number)) if streamed is None else pickle.loads(streamed)
+            sent.n_delivered += len(messages)
+            for message in messages:
+                message.deliver(sent.running)
 
-    def _call_the_roll(self) -> None:
-        self._threads = self._client.nthreads()
-        self._last_roll_call = now = monotonic()
-        for seat in self._seats.values():
-            if seat.name[0] not in self._threads:
-                seat.lose()
-        if self._threads:
-            self._last_staffed = now
-        elif now - self._last_staffed > _SECONDS_WITHOUT_WORKERS:
-            raise TimeoutError(
-                f"The Dask cluster has had no worker for {_SECONDS_WITHOUT_WORKERS:g} seconds. Start workers and "
-                "search again; with `store`, the finished fits are kept."
-            )
+    def _last_messages(self, sent: _Submission) -> list[Message]:
+        try:
+            return pickle.loads(sent.future.result(timeout=_SECONDS_TO_FETCH))[sent.n_delivered :]
+        except (distributed.KilledWorker, CancelledError, OSError):
+            self._lose(sent)
+            return []
+        finally:
+            sent.future.release()
+
+    def _lose(self, sent: _Submission) -> None:
+        sent.future.cancel()
+        sent.running.crashed(f"at {sent.address} was lost", most_losses=_LOSSES_BEFORE_CHILD + 1)

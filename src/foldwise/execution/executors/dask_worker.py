@@ -1,133 +1,113 @@
-"""What runs on a Dask worker."""
+"""What `DaskExecutor` runs on a Dask worker."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import distributed
 
-from foldwise.execution.executors.backend_policy import Staffing
-from foldwise.execution.executors.dispatch import Dispatcher
-from foldwise.execution.executors.events import (
-    Began,
-    Died,
-    Done,
-    Event,
-    Outbox,
-    Reporter,
-    Started,
-    TaskMessage,
-    perform,
-    portable,
-)
-from foldwise.execution.executors.joblib import hosted
-from foldwise.execution.executors.pickling import dump
-from foldwise.execution.executors.processes import LocalCrew
-from foldwise.execution.executors.shared_memory import Cargo, unpack
-from foldwise.execution.resources import memory_budget
+from foldwise.execution.executors.base import SearchSetup
+from foldwise.execution.executors.processes import ProcessExecutor
+from foldwise.execution.resources import SHARE_OF_MEMORY, memory_budget
 from foldwise.execution.runner import Runner
-from foldwise.execution.scheduler import Pace, Schedule
-from foldwise.execution.task import Batch
+from foldwise.execution.scheduler import Scheduler
+from foldwise.execution.task import Batch, Task
+from foldwise.execution.task_queue import TaskQueue
+from foldwise.execution.workers.messages import POLL_SECONDS, Message, Outbox, RemoteListener, TaskUnwanted, run_task
+from foldwise.execution.workers.payload import Payload
+from foldwise.execution.workers.pickling import dump
 from foldwise.execution.workload import Workload
 from foldwise.rules.fit_counts import FitCounts
 
-_REPORT_SECONDS = 0.1
-_SHARE_OF_LIMIT = 0.25
+_runners: WeakKeyDictionary[Payload, dict[int, Runner]] = WeakKeyDictionary()
+"""By job and thread, for as long as Dask keeps the job."""
 
 
-class Errand(NamedTuple):
-    task: TaskMessage
+class ClusterOrder(NamedTuple):
+    task: Task
+    n_losses: float
     topic: str
-    """Names the search's stream of events, and the flag that is set for as long as it runs."""
-    ticket: int
-    seat: int
+    """Names the search's stream of messages, and the flag that is set for as long as it runs."""
+    number: int
+    thread: int
     is_thread_safe: bool
     has_user_code: bool
-    is_guarded: bool
+    in_child: bool
     """Whether to fit in a child process, which can die or be killed with no harm to the cluster."""
     fit_timeout: float | None
 
 
-class _Unwanted(BaseException):
-    """The search is over. Dask cannot end a running task, so the task ends itself."""
-
-
-def run_errand(job: Cargo, batch: Cargo, pickled_errand: bytes) -> bytes:
-    """Returns all of the unit's events, as those reported on the way may arrive after the result."""
-    events: list[Event] = []
+def run_on_worker(job: Payload, batch: Payload, order: Payload) -> bytes:
+    """Returns all of the task's messages, as those streamed on the way may arrive after the result."""
+    messages: list[Message] = []
     try:
-        errand: Errand = unpack(pickled_errand)
-        with _reporting(errand, events) as send:
-            last: Event = (_guard if errand.is_guarded else _fit_here)(job, batch.open(), errand, send)
-    except (Exception, KeyboardInterrupt, _Unwanted) as error:
-        last = portable(error)
+        with _streaming(order.contents, messages) as listener:
+            (_run_in_child if order.contents.in_child else _run_here)(job, batch.contents, order.contents, listener)
     except SystemExit as exit:
-        last = Died(f"exited with code {exit.code}")
-    return dump([*events, last])[0]
+        messages.append(Message("crashed", (f"exited with code {exit.code}",)))
+    except BaseException as error:
+        messages.append(Message.of_error(error))
+    return dump(messages)[0]
 
 
-def _fit_here(cargo: Cargo, batch: Batch, errand: Errand, send: Callable[[Event], None]) -> Done:
-    job, habits = cargo.open()
-    if errand.seat not in cargo.runners:
-        cargo.runners[errand.seat] = Runner(job, _memory_for_one_thread())
-    with hosted(habits, 1, errand.is_thread_safe):
-        return perform(cargo.runners[errand.seat], batch, errand.task.unit, send)
+def _run_here(payload: Payload, batch: Batch, order: ClusterOrder, listener: RemoteListener) -> None:
+    job, config = payload.contents
+    if order.thread not in (runners := _runners.setdefault(payload, {})):
+        runners[order.thread] = Runner(job, _memory_for_one_thread())
+    with config.on_host(1, order.is_thread_safe):
+        run_task(runners[order.thread], batch, order.task, listener)
 
 
-def _guard(cargo: Cargo, batch: Batch, errand: Errand, send: Callable[[Event], None]) -> Done:
-    job, habits = cargo.open()
-    start, work, is_clean = perf_counter(), FitCounts(), False
-    send(Began())
-    crew = LocalCrew(job, habits, Staffing(1, must_be_killable=True))
-    nothing_else = Schedule(batch.plan, [], Pace(1, stint=0.0))
-    dispatcher = Dispatcher(job, batch, nothing_else, crew, Reporter(send), work, errand.fit_timeout)
-    dispatcher.retries.append(errand.task)
+def _run_in_child(payload: Payload, batch: Batch, order: ClusterOrder, listener: RemoteListener) -> None:
+    job, config = payload.contents
+    start, is_clean = perf_counter(), False
+    listener.began()
+    scheduler = Scheduler(batch, Workload(job, batch.plan), TaskQueue(batch.plan, [], 1, 0.0), listener, FitCounts())
+    scheduler.retries.append((order.task, order.n_losses))
+    executor = ProcessExecutor(SearchSetup(job, 1, order.fit_timeout), config)
     try:
-        with crew.working_on(batch, Workload(job, batch.plan)):
-            dispatcher.run()
+        executor.run(scheduler)
         is_clean = True
     finally:
-        crew.close(is_clean)
-    return Done(work, perf_counter() - start)
+        executor.close(is_clean)
+    listener.done(scheduler.counts, perf_counter() - start)
 
 
 def _memory_for_one_thread() -> int:
     worker = distributed.get_worker()
     budget, limit = memory_budget(), worker.memory_manager.memory_limit
     if limit and not os.environ.get("FOLDWISE_MEMORY"):
-        budget = min(budget, int(limit * _SHARE_OF_LIMIT))
+        budget = min(budget, int(limit * SHARE_OF_MEMORY))
     return budget // worker.state.nthreads
 
 
 @contextmanager
-def _reporting(errand: Errand, events: list[Event]) -> Iterator[Callable[[Event], None]]:
-    """A function that keeps events, while a thread streams them to the client."""
-    # The client's `log_event` waits for the scheduler. The worker's does not, so a crash would lose the event.
+def _streaming(order: ClusterOrder, messages: list[Message]) -> Iterator[RemoteListener]:
+    """A listener that fills `messages`, while a thread streams them to the client."""
+    # The client's `log_event` waits for Dask's scheduler. The worker's does not, so a crash would lose the message.
     client = distributed.get_client()
-    outbox = Outbox(lambda message: client.log_event(errand.topic, [errand.ticket, message]))
-    is_wanted = distributed.Event(errand.topic, client=client)
-    over, unwanted = threading.Event(), threading.Event()
+    outbox = Outbox(lambda pickled: client.log_event(order.topic, [order.number, pickled]))
+    is_wanted = distributed.Event(order.topic, client=client)
+    is_over = threading.Event()
 
     def stream() -> None:
-        while not over.wait(_REPORT_SECONDS):
+        while not is_over.wait(2 * POLL_SECONDS) and is_wanted.is_set():
             outbox.flush()
-            if not is_wanted.is_set():
-                unwanted.set()
-                return
+        is_over.set()
 
-    def send(event: Event) -> None:
-        if unwanted.is_set():
-            raise _Unwanted
-        events.append(event)
-        outbox.add(event)
-        if errand.has_user_code and isinstance(event, Started):  # it may be the last word
-            outbox.flush()
+    def send(message: Message) -> None:
+        if is_over.is_set():
+            raise TaskUnwanted  # Dask cannot end a running task
+        messages.append(message)
+        if message.method != "done":  # the task is done only when its result has arrived
+            outbox.send(message, at_once=order.has_user_code and message.method == "started")
 
-    threading.Thread(target=stream, name="foldwise-reporter", daemon=True).start()
+    threading.Thread(target=stream, name="foldwise-stream", daemon=True).start()
     try:
-        yield send
+        yield RemoteListener(send)
     finally:
-        over.set()
+        is_over.set()

@@ -1,67 +1,57 @@
-"""Units on a joblib backend that we know nothing about, or in a thread of somebody else's process."""
+"""Tasks on a joblib backend that we know nothing about. Results come task by task, and a crash is the backend's."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import joblib
 from joblib.parallel import get_active_backend
 
-from foldwise.execution.executors.shared_memory import Cargo, unsendable_state
-from foldwise.execution.executors.worker_config import WorkerConfig
-from foldwise.execution.fit_results import FitResult
+from foldwise.execution.executors.base import Executor
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.resources import memory_budget
 from foldwise.execution.runner import Runner
-from foldwise.execution.scheduler import Schedule
-from foldwise.execution.task import Batch, Collector, Listener, Task
-from foldwise.execution.workload import Workload
+from foldwise.execution.scheduler import Scheduler
+from foldwise.execution.task import Batch, Task
+from foldwise.execution.workers.config import WorkerConfig
+from foldwise.execution.workers.messages import Message, RemoteListener, run_task
+from foldwise.execution.workers.payload import Payload, unsendable_state
 from foldwise.planning import Job
-from foldwise.rules.fit_counts import FitCounts
 
-_UNITS_FOR_EACH_WORKER = 4
+_TASKS_FOR_EACH_WORKER = 4
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_Search = tuple[Job, Batch, WorkerConfig]
-
-_one_at_a_time = threading.RLock()
+_Search = tuple[Job, Batch, WorkerConfig] | Payload
 
 
-@contextmanager
-def hosted(habits: WorkerConfig, thread_ceiling: int, is_thread_safe: bool) -> Iterator[None]:
-    """The setting for a unit in a process where other threads may be running units too."""
-    with (
-        nullcontext() if is_thread_safe and habits.surroundings is None else _one_at_a_time,
-        habits.in_process(thread_ceiling),
-    ):
-        yield
+class JoblibExecutor(Executor):
+    def run(self, scheduler: Scheduler) -> None:
+        workload, backend = scheduler.workload, get_active_backend()[0]
+        search: _Search = self.setup.job, scheduler.batch, WorkerConfig.of_caller()
+        if not getattr(backend, "uses_threads", False):
+            search = Payload.of((self.setup.job, scheduler.batch, WorkerConfig.for_host(workload.has_user_code)))
+        limits = self.n_workers, workload.inner_threads(self.n_workers), workload.is_thread_safe
+        tasks = enumerate(scheduler.queue.take_all(self.n_workers * _TASKS_FOR_EACH_WORKER))
+        calls = [joblib.delayed(_run)(key, search, scheduler.assign(key, task).task, *limits) for key, task in tasks]
+        return_as = "generator_unordered" if backend.supports_return_generator else "list"
+        parallel = joblib.Parallel(self.n_workers, pre_dispatch=self.setup.pre_dispatch, return_as=return_as)
+        with listening():
+            for key, messages in parallel(calls):
+                for message in messages:
+                    message.deliver(scheduler.running[key])
+
+    def close(self, is_clean: bool) -> None:
+        """The workers are the backend's."""
 
 
-def run_on_joblib(
-    job: Job, batch: Batch, schedule: Schedule, parallel: joblib.Parallel, listener: Listener, work: FitCounts
-) -> None:
-    """Outcomes arrive unit by unit, and a crash is the backend's to handle."""
-    n_workers = joblib.effective_n_jobs(parallel.n_jobs)
-    traits = Workload(job, batch.plan)
-    habits = WorkerConfig.of_caller()
-    if getattr(get_active_backend()[0], "uses_threads", False):
-        search: _Search | Cargo = job, batch, habits
-    else:
-        search = Cargo.of((job, batch, habits.for_host(traits.has_user_code)))
-    setting = n_workers, traits.inner_threads(n_workers), traits.is_thread_safe
-
-    def calls() -> Iterator[object]:
-        for unit in schedule.deal(n_workers * _UNITS_FOR_EACH_WORKER):
-            yield joblib.delayed(_run)(search, unit, *setting)
-
-    with listening():
-        for fold, outcomes, unit_work in parallel(calls()):
-            work.add(unit_work)
-            listener.started(fold, list(outcomes))
-            for candidate, outcome in outcomes.items():
-                listener.finished(fold, candidate, outcome)
+def _run(
+    key: int, search: _Search, task: Task, n_workers: int, thread_share: int, is_thread_safe: bool
+) -> tuple[int, list[Message]]:
+    job, batch, config = search.contents if isinstance(search, Payload) else search
+    messages: list[Message] = []
+    with config.on_host(thread_share, is_thread_safe):
+        run_task(Runner(job, memory_budget() // n_workers), batch, task, RemoteListener(messages.append))
+    return key, messages
 
 
 def call_on_each(
@@ -69,29 +59,14 @@ def call_on_each(
 ) -> list[_Result]:
     """For ordinary fits outside a search: in joblib's processes if they can run the caller's code, or else here."""
     if joblib.effective_n_jobs(n_jobs) > 1 and not getattr(get_active_backend()[0], "uses_threads", False):
-        habits = WorkerConfig.of_caller().for_host(has_user_code=True)
-        if not unsendable_state((function, job.estimator, job.fit_params), habits.patches or ()):
-            cargo = Cargo.of((function, job, habits))
-            return list(joblib.Parallel(n_jobs)(joblib.delayed(_call)(cargo, item) for item in items))
+        config = WorkerConfig.for_host(has_user_code=True)
+        if not unsendable_state((function, job.estimator, job.fit_params), config.patches):
+            payload = Payload.of((function, job, config))
+            return list(joblib.Parallel(n_jobs)(joblib.delayed(_call)(payload, item) for item in items))
     return [function(job, item) for item in items]
 
 
-def _call(cargo: Cargo, item: object) -> object:
-    function, job, habits = cargo.open()
-    with hosted(habits, thread_ceiling=1, is_thread_safe=False):
+def _call(payload: Payload, item: object) -> object:
+    function, job, config = payload.contents
+    with config.on_host(thread_share=1, is_thread_safe=False):
         return function(job, item)
-
-
-def make_parallel(n_jobs: int | None, pre_dispatch: int | str) -> joblib.Parallel:
-    streams = get_active_backend()[0].supports_return_generator
-    return joblib.Parallel(n_jobs, pre_dispatch=pre_dispatch, return_as="generator_unordered" if streams else "list")
-
-
-def _run(
-    search: _Search | Cargo, unit: Task, n_workers: int, thread_ceiling: int, is_thread_safe: bool
-) -> tuple[int, dict[int, FitResult], FitCounts]:
-    job, batch, habits = search.open() if isinstance(search, Cargo) else search
-    collector = Collector()
-    with hosted(habits, thread_ceiling, is_thread_safe):
-        work = Runner(job, memory_budget() // n_workers).run(batch, unit, collector)
-    return unit.fold, collector.results, work

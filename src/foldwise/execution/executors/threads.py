@@ -1,64 +1,54 @@
-"""A worker that is a thread of the calling process. It costs nothing to start, but cannot be killed."""
+"""Tasks one after another in a background thread, so that the search can end while a fit is still running.
+
+The thread is never broken into. Once it is unwanted, it stops itself at the start or end of a fit.
+"""
 
 import queue
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from functools import cached_property
 
-from foldwise.execution.executors.events import Done, Event, Inbox, Raised, TaskMessage, perform
-from foldwise.execution.fit_warnings import rely_on_host
-from foldwise.execution.runner import Runner
-from foldwise.execution.task import Batch
+from foldwise.execution.executors.serial import SerialExecutor
+from foldwise.execution.fit_warnings import listening, mark_as_background_thread
+from foldwise.execution.resources import ThreadShare
+from foldwise.execution.scheduler import RunningTask, Scheduler
+from foldwise.execution.workers.config import WorkerConfig
+from foldwise.execution.workers.messages import POLL_SECONDS, Message, RemoteListener, TaskUnwanted, run_task
+
+_SECONDS_FOR_A_STOPPED_FIT = 2.0  # a library's fit ends, but the user's may be stuck
 
 
-class _Stopped(BaseException):
-    """Unwinds a unit that is no longer wanted. The thread raises it itself, between two fits."""
+class ThreadExecutor(SerialExecutor):
+    def _run_one(self, scheduler: Scheduler, running: RunningTask) -> None:
+        messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        is_unwanted = threading.Event()
+        share, config = self._callers_settings
 
+        def send(message: Message) -> None:
+            if is_unwanted.is_set():
+                raise TaskUnwanted
+            messages.put(message)
 
-class ThreadWorker:
-    def __init__(self, runner: Runner, inbox: Inbox, setting: Callable[[], AbstractContextManager[object]]) -> None:
-        self.name = object()
-        self.is_stopped = False
-        self.batch: Batch
-        self._runner, self._inbox, self._setting = runner, inbox, setting
-        self._tasks: queue.SimpleQueue[TaskMessage | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._serve, name="foldwise-worker", daemon=True)
-        self._thread.start()
+        def work() -> None:
+            mark_as_background_thread()
+            try:
+                with share.limit_openmp(), config.in_thread(thread_share=None):
+                    run_task(self._runner, scheduler.batch, running.task, RemoteListener(send))
+            except BaseException as error:
+                messages.put(Message("raised", (error,)))
 
-    def start(self, task: TaskMessage) -> None:
-        self._tasks.put(task)
+        thread = threading.Thread(target=work, name="foldwise-worker", daemon=True)
+        with listening():
+            try:
+                thread.start()
+                while self in scheduler.running and scheduler.goes_on():
+                    thread.join(POLL_SECONDS)
+                    for _ in range(messages.qsize()):
+                        messages.get().deliver(running)
+            finally:
+                is_unwanted.set()
+            if not scheduler.workload.is_thread_safe:  # the fit might share a random generator with the refit
+                thread.join(_SECONDS_FOR_A_STOPPED_FIT if scheduler.workload.has_user_code else None)
 
-    def stop(self) -> None:
-        """The thread ends when its present fit does."""
-        self.is_stopped = True
-        self._tasks.put(None)
-
-    def dismiss(self) -> None:
-        if not self.is_stopped:
-            self._runner.release()
-            self._tasks.put(None)
-
-    def wait(self, seconds: float | None) -> None:
-        self._thread.join(seconds)
-
-    def _serve(self) -> None:
-        rely_on_host()
-        try:
-            while task := self._tasks.get():
-                self._inbox.post(self, self._attempt(task))
-        except _Stopped:
-            pass
-
-    def _attempt(self, task: TaskMessage) -> Done | Raised:
-        try:
-            with self._setting():
-                return perform(self._runner, self.batch, task.unit, self._post)
-        except _Stopped:
-            raise
-        except BaseException as error:
-            return Raised(error)
-
-    def _post(self, event: Event) -> None:
-        if self.is_stopped:
-            raise _Stopped
-        self._inbox.post(self, event)
+    @cached_property
+    def _callers_settings(self) -> tuple[ThreadShare, WorkerConfig]:
+        return ThreadShare.for_one_of(1), WorkerConfig.of_caller()

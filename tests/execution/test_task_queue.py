@@ -1,4 +1,4 @@
-"""The schedule, on a simulated clock with any number of workers."""
+"""How a batch is cut into tasks, on a simulated clock with any number of workers."""
 
 import heapq
 from collections import Counter
@@ -13,9 +13,8 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from foldwise import GridSearchCV
-from foldwise.execution import Task
-from foldwise.execution import scheduler as schedule
-from foldwise.execution.scheduler import Pace, Schedule
+from foldwise.execution import Task, task_queue
+from foldwise.execution.task_queue import TaskQueue
 from foldwise.planning import make_plan
 from foldwise.search.config import SearchConfig
 
@@ -27,28 +26,28 @@ def plan_of(estimator, space):
     return make_plan(job, list(ParameterGrid(space)))
 
 
-def simulate(plan, n_workers, shared=0.0, each=1.0, units=None, time_budget=None):
-    """The units in the order of their start, and the time at which the last one ends."""
-    units = units or [Task(fold, range(len(plan.candidates))) for fold in range(5)]
+def simulate(plan, n_workers, shared=0.0, each=1.0, tasks=None, time_budget=np.inf):
+    """The tasks in the order of their start, and the time at which the last one ends."""
+    tasks = tasks or [Task(fold, range(len(plan.candidates))) for fold in range(5)]
     clock, taken = [0.0], []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(schedule, "monotonic", lambda: clock[0])
-        agenda = Schedule(plan, units, Pace(n_workers, 0.2, time_budget))
+        patch.setattr(task_queue, "monotonic", lambda: clock[0])
+        queue = TaskQueue(plan, tasks, n_workers, 0.2, time_budget)
         free = [(0.0, worker, 0.0, ()) for worker in range(n_workers)]
         while free:
             clock[0], worker, seconds, done = heapq.heappop(free)
-            agenda.learn(worker, seconds, dict.fromkeys(done, shared + each))
-            if unit := agenda.take(worker):
-                taken.append(unit)
-                start, seconds = clock[0], shared + each * len(unit.candidates)
+            queue.learn(worker, seconds, dict.fromkeys(done, shared + each))
+            if task := queue.take(worker):
+                taken.append(task)
+                start, seconds = clock[0], shared + each * len(task.candidates)
                 clock[0] += shared
-                agenda.note_last_step(worker)
-                heapq.heappush(free, (start + seconds, worker, seconds, unit.candidates))
+                queue.note_last_step(worker)
+                heapq.heappush(free, (start + seconds, worker, seconds, task.candidates))
     return taken, clock[0]
 
 
-def cells(units):
-    return Counter((unit.fold, index) for unit in units for index in unit.candidates)
+def cells(tasks):
+    return Counter((task.fold, index) for task in tasks for index in task.candidates)
 
 
 ONE_BLOCK = plan_of(PIPELINE, {"actor__value": range(256)})
@@ -65,23 +64,23 @@ def test_one_worker_never_cuts_costly_shared_work():
 
 @pytest.mark.parametrize("n_workers", [1, 2])
 def test_slow_candidates_behind_a_quick_step_complete_as_the_search_goes(n_workers):
-    units, seconds = simulate(ONE_BLOCK, n_workers, shared=0.05)
-    first_half = list(cells(units))[: 5 * 256 // 2]
+    tasks, seconds = simulate(ONE_BLOCK, n_workers, shared=0.05)
+    first_half = list(cells(tasks))[: 5 * 256 // 2]
     assert Counter(index for _, index in first_half)[0] == 5
     assert seconds < 1.01 * 5 * 256 / n_workers
 
 
 def test_a_search_times_its_leading_steps(monkeypatch):
-    monkeypatch.setattr(schedule, "_LONG_UNIT", 0)
-    monkeypatch.setattr(schedule, "_LEADS_IN_A_UNIT", 1e-9)
-    monkeypatch.setattr(Schedule, "_stint", lambda *_: 0)
+    monkeypatch.setattr(task_queue, "_LONG_TASK_SECONDS", 0)
+    monkeypatch.setattr(task_queue, "_LEADING_STEPS_SHARE", 1e9)
+    monkeypatch.setattr(TaskQueue, "_stay", lambda *_: 0)
     search = GridSearchCV(PIPELINE, {"actor__value": range(3)}, cv=2).fit(X, y)
     assert search.record_["work"]["ordinary"] == {"Prelude": 1 + 3, "Actor": 2 * 3}
 
 
 def test_two_workers_cut_only_the_odd_fold_out():
-    units, seconds = simulate(ONE_BLOCK, 2, shared=5.0)
-    assert [len(unit.candidates) for unit in units] == [256, 256, 256, 256, 128, 128]
+    tasks, seconds = simulate(ONE_BLOCK, 2, shared=5.0)
+    assert [len(task.candidates) for task in tasks] == [256, 256, 256, 256, 128, 128]
     assert seconds < 5 * 261 / 1.95
 
 
@@ -90,12 +89,12 @@ def test_work_that_is_nearly_all_shared_is_not_cut():
 
 
 def test_slow_candidates_complete_one_after_another():
-    units, _ = simulate(plan_of(Actor(), {"value": range(4)}), 1)
-    assert [index for unit in units for index in unit.candidates] == sorted(list(range(4)) * 5)
+    tasks, _ = simulate(plan_of(Actor(), {"value": range(4)}), 1)
+    assert [index for task in tasks for index in task.candidates] == sorted(list(range(4)) * 5)
 
 
 def test_a_worker_stays_on_its_fold_while_fits_are_quick():
-    folds = [unit.fold for unit in simulate(plan_of(Actor(), {"value": range(100)}), 1, each=1e-4)[0]]
+    folds = [task.fold for task in simulate(plan_of(Actor(), {"value": range(100)}), 1, each=1e-4)[0]]
     assert folds == sorted(folds)
     assert len(folds) < 15
 
@@ -114,10 +113,10 @@ TWO_LEVELS = plan_of(PIPELINE, {"prelude__deed": ["a", "b", "c"], "actor__value"
     wanted=st.lists(st.sets(st.integers(0, 20)), min_size=1, max_size=4),
     n_workers=st.integers(1, 40),
     each=st.sampled_from([0.0, 1e-3, 1.0]),
-    time_budget=st.sampled_from([None, 0.1, 100]),
+    time_budget=st.sampled_from([np.inf, 0.1, 100]),
 )
 def test_all_that_is_asked_for_is_handed_out_exactly_once(wanted, n_workers, each, time_budget):
-    units = [Task(fold, sorted(candidates)) for fold, candidates in enumerate(wanted)]
-    assert cells(simulate(TWO_LEVELS, n_workers, 0.0, each, units, time_budget)[0]) == cells(units)
+    tasks = [Task(fold, sorted(candidates)) for fold, candidates in enumerate(wanted)]
+    assert cells(simulate(TWO_LEVELS, n_workers, 0.0, each, tasks, time_budget)[0]) == cells(tasks)
     with np.errstate(all="raise"):
-        assert cells(Schedule(TWO_LEVELS, units, Pace(n_workers, 0.2)).deal(4 * n_workers)) == cells(units)
+        assert cells(TaskQueue(TWO_LEVELS, tasks, n_workers, 0.2).take_all(4 * n_workers)) == cells(tasks)

@@ -20,6 +20,7 @@ from execution.subjects import (
     y,
 )
 from sklearn.exceptions import FitFailedWarning
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 
 from foldwise import GridSearchCV
@@ -57,6 +58,15 @@ def test_candidates_that_end_their_process_fail_alone_and_by_name(tmp_path):
     fitted = sorted(value for _, value in signatures(tmp_path / "log"))
     assert fitted == sorted([*range(10), 2, 6]), "the culprits get a second try, and nobody else needs one"
     assert all(is_gone(pid) for pid, _ in signatures(tmp_path / "log"))
+
+
+def test_a_crash_in_the_very_first_fit_of_a_small_search_of_a_library_spares_the_caller(monkeypatch):
+    fit = Ridge.fit
+    monkeypatch.setattr(Ridge, "fit", lambda self, *data: os._exit(7) if self.alpha == 1 else fit(self, *data))
+    search = GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=ONE_SPLIT, n_jobs=2, share=False)
+    with pytest.warns(FitFailedWarning):
+        search.fit(X, y)
+    assert causes(search) == {(0, 0): ("crash", "The worker exited with code 7.")}
 
 
 def test_a_crash_raises_under_error_score_raise():

@@ -10,15 +10,15 @@ from typing import Any
 
 from joblib.parallel import FallbackToBackend, ThreadingBackend
 
-from foldwise.execution.executors.pickling import dump
+from foldwise.execution.workers.pickling import dump
 
 _SHARED_BYTES = 2**20  # joblib's `max_nbytes`
 
 
 class FewThreads(ThreadingBackend):
-    def __init__(self, ceiling: int, n_cores: int, stands_for_processes: bool) -> None:
-        super().__init__(nesting_level=1, inner_max_num_threads=ceiling)
-        self.ceiling, self._n_cores, self._stands_for_processes = ceiling, n_cores, stands_for_processes
+    def __init__(self, share: int, n_cores: int, stands_for_processes: bool) -> None:
+        super().__init__(nesting_level=1, inner_max_num_threads=share)
+        self.share, self._n_cores, self._stands_for_processes = share, n_cores, stands_for_processes
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs is not None and n_jobs < 0:
@@ -29,8 +29,8 @@ class FewThreads(ThreadingBackend):
         asked = self.effective_n_jobs(n_jobs)
         wants_threads = options.get("prefer") == "threads" or options.get("require") == "sharedmem"
         if asked > 1 and self._stands_for_processes and not wants_threads:
-            raise FallbackToBackend(_OnCopies(min(asked, self.ceiling), self._n_cores, stands_for_processes=False))
-        return int(super().configure(min(asked, self.ceiling), parallel, **options))
+            raise FallbackToBackend(_OnCopies(min(asked, self.share), self._n_cores, stands_for_processes=False))
+        return int(super().configure(min(asked, self.share), parallel, **options))
 
     def get_nested_backend(self) -> tuple["FewThreads", None]:
         return FewThreads(1, self._n_cores, stands_for_processes=False), None
@@ -39,8 +39,8 @@ class FewThreads(ThreadingBackend):
 class _OnCopies(FewThreads):
     def configure(self, n_jobs: int | None = 1, parallel: Any = None, **options: Any) -> int:
         """joblib would bypass a backend that reported one thread."""
-        self.parallel, self._n_jobs = parallel, self.ceiling
-        return max(self.ceiling, 2)
+        self.parallel, self._n_jobs = parallel, self.share
+        return max(self.share, 2)
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
         return super().submit(_copy_of(func), callback)

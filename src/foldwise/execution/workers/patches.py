@@ -2,18 +2,21 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from functools import cache
+from itertools import chain
+from operator import is_
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import psutil
 
-from foldwise.execution.executors.pickling import find
+from foldwise.execution.workers.pickling import find
 from foldwise.utils.libraries import is_users
 
 _KINDS = frozenset({FunctionType, staticmethod, classmethod, property})
+_PASSED_OVER = frozenset({*sys.stdlib_module_names, "foldwise"})
 
 
 class Patch(NamedTuple):
@@ -28,26 +31,51 @@ class Patch(NamedTuple):
         return ".".join(filter(None, self[:3]))
 
 
-def find_patches() -> list[Patch]:
-    """Python's own modules are passed over: users' hooks belong there, such as `sys.excepthook`."""
-    modules = {name: module for name, module in list(sys.modules.items()) if issubclass(type(module), ModuleType)}
-    users = {name for name, module in modules.items() if is_users(module)}
-    passed_over = {*sys.stdlib_module_names, "foldwise"}
+class _ModuleScan:
+    """The patches in one module. Finding them takes ten times as long as seeing that nothing has changed since."""
 
-    def search(module: str, path: str, owner: Any) -> Iterator[Patch]:
+    def __init__(self, name: str, module: ModuleType) -> None:
+        self.module = module
+        self._scopes: list[ValuesView[Any]] = []
+        self.patches = [] if is_users(module) else list(self._search(name, "", module))
+        self._values = list(chain.from_iterable(self._scopes))
+
+    def is_current(self) -> bool:
+        is_same = map(is_, chain.from_iterable(self._scopes), self._values)
+        return sum(map(len, self._scopes)) == len(self._values) and all(is_same)
+
+    def _search(self, module: str, path: str, owner: Any) -> Iterator[Patch]:
+        self._scopes.append(vars(owner).values())
         for name, value in list(vars(owner).items()):
             if (kind := type(value)) in _KINDS:
                 function = value if kind is FunctionType else value.fget if kind is property else value.__func__
-                if type(function) is FunctionType and function.__globals__.get("__name__") in users:
+                if type(function) is FunctionType and _is_users_module(function.__globals__.get("__name__")):
                     yield Patch(module, path, name, value)
             elif not path and issubclass(kind, type) and isinstance(home := vars(value).get("__module__"), str):
-                if home in users:
+                if _is_users_module(home):
                     yield Patch(module, path, name, value)
                 elif value.__name__ == name and module.startswith(home):
-                    yield from search(module, name, value)
+                    yield from self._search(module, name, value)
 
-    libraries = (name for name in modules if name not in users and name.partition(".")[0] not in passed_over)
-    return [patch for name in libraries for patch in search(name, "", modules[name])]
+
+_scans: dict[str, _ModuleScan] = {}
+
+
+def find_patches() -> list[Patch]:
+    """Python's own modules are passed over: users' hooks belong there, such as `sys.excepthook`."""
+    _is_users_module.cache_clear()
+    patches = []
+    for name, module in list(sys.modules.items()):
+        if issubclass(type(module), ModuleType) and name.partition(".")[0] not in _PASSED_OVER:
+            if (scan := _scans.get(name)) is None or scan.module is not module or not scan.is_current():
+                scan = _scans[name] = _ModuleScan(name, module)
+            patches += scan.patches
+    return patches
+
+
+@cache
+def _is_users_module(name: str) -> bool:
+    return issubclass(type(module := sys.modules.get(name, sys)), ModuleType) and is_users(module)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import logging
 import os
 import pickle
 import sys
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,8 +19,9 @@ from uuid import uuid4
 
 import numpy as np
 
-from foldwise.execution.executors.pickling import LARGE_BYTES, References, dump, find, is_at_home, users_module
+from foldwise.compat.threads import fork_safe_lock
 from foldwise.execution.resources import size_in_bytes
+from foldwise.execution.workers.pickling import LARGE_BYTES, References, dump, find, is_at_home, users_module
 
 _BOOKKEEPING = frozenset(
     {"__builtins__", "__cached__", "__file__", "__loader__", "__name__", "__package__", "__path__", "__spec__"}
@@ -29,7 +29,7 @@ _BOOKKEEPING = frozenset(
     | {"__dict__", "__weakref__", "__module__", "__slotnames__", "_abc_impl"}
 )
 _INTERPRETER = uuid4()
-_restoring = threading.RLock()
+_restoring = fork_safe_lock()
 _logger = logging.getLogger("foldwise")
 
 
