@@ -228,6 +228,7 @@ def test_bad_data_still_fails(estimator):
         (ElasticNet(0.01), {"alpha": 0.03, "l1_ratio": 0.3, "tol": 0.01}, TARGET),
         *((LogisticRegression(), {"C": 0.3, "tol": 0.01, "l1_ratio": 0.0}, y) for y in (BINARY, NAMES)),
         (LogisticRegression(class_weight={0: np.float64(0.3), 1: 0.7}), {"C": np.inf}, BINARY),
+        (LogisticRegression(class_weight="balanced"), {"C": 0.3}, BINARY),
         (LinearSVR(random_state=0), {"C": 0.3, "epsilon": 0.1}, TARGET),
         (SGDRegressor(random_state=0), {"alpha": 0.03, "eta0": 0.03}, TARGET),
     ],
