@@ -27,8 +27,13 @@ SIZES = (
 )
 
 
+def all_rounds(search):
+    """From scikit-learn 1.10 on, `cv_results_` has only the last."""
+    return getattr(search, "all_cv_results_", search.cv_results_)
+
+
 def values_in_round(search, number):
-    return sorted(search.cv_results_["param_value"][search.cv_results_["iter"] == number])
+    return sorted(all_rounds(search)["param_value"][all_rounds(search)["iter"] == number])
 
 
 @pytest.mark.parametrize(
@@ -95,7 +100,7 @@ def test_the_last_complete_round_decides_when_time_runs_out(monkeypatch, n_outco
     assert (search.n_candidates_, search.n_iterations_, len(search.n_resources_)) == (sizes, len(sizes), len(sizes))
     assert search.cv_results_["iter"][search.best_index_] == winning_round
     assert search.best_params_ == {"value": -1}
-    assert search.report().scores.leader == search.best_index_
+    assert search.report().scores.leader == search.record_["choice"]["index"]
 
 
 def test_an_unseeded_search_resumes_on_the_same_subsamples(tmp_path, monkeypatch):
@@ -111,7 +116,7 @@ def test_an_unseeded_search_resumes_on_the_same_subsamples(tmp_path, monkeypatch
     assert (resumed.record_["from_store"], again.record_["from_store"]) == (21, 26)
     assert_same_search(resumed, again)
     stored = load_search(tmp_path / "s.db")
-    assert stored.report().scores.leader == resumed.best_index_
+    assert stored.report().scores.leader == resumed.record_["choice"]["index"]
     np.testing.assert_equal(stored.splits_, resumed.splits_)
 
 
@@ -133,7 +138,8 @@ def test_the_splits_report_and_record_are_of_the_whole_search(monkeypatch):
     search = HalvingGridSearchCV(*NEIGHBOURS, cv=3, random_state=0).fit(X, y)
     np.testing.assert_equal(search.splits_, list(model_selection.StratifiedKFold(3).split(X, y)))
     assert set(totals) == {3 * sum(search.n_candidates_)}
-    assert list(search.cv_results_["iter"][search.report().scores.ranking]) == sorted(search.cv_results_["iter"])[::-1]
+    rounds = all_rounds(search)["iter"]
+    assert list(rounds[search.report().scores.ranking]) == sorted(rounds)[::-1]
     assert json.loads(json.dumps(search.record_))["method"] == "halving"
     assert nested_cv(search, X, y, cv=2).mean > 0.7
 
@@ -147,7 +153,7 @@ def test_the_simplest_rule_chooses_among_the_finalists():
 def test_each_fit_gets_its_rounds_rows():
     sizes = []
     search = HalvingGridSearchCV(Scripted(fails=lambda rows: sizes.append(len(rows))), NINE, cv=2, refit=False)
-    assert sizes == [amount // 2 for amount in search.fit(*ROWS).cv_results_["n_resources"] for _ in range(2)]
+    assert sizes == [amount // 2 for amount in all_rounds(search.fit(*ROWS))["n_resources"] for _ in range(2)]
 
 
 def test_several_metrics_are_refused():

@@ -303,3 +303,13 @@ def test_a_score_equal_to_error_score_is_no_failure_beside_another_metrics():
     search = GridSearchCV(Constant(), {"value": [0.0, -1.0]}, scoring=scoring, refit="own", error_score=0).fit(X, y)
     assert {failure.metrics for failure in search.failures_} == {("broken",)}
     assert search.best_index_ == search.report().best_index == 0
+
+
+def test_a_fold_on_which_all_fail_leaves_the_report_the_searchs_winner_and_no_corrected_score():
+    def scoring(model, rows, _):
+        return model.value / int(not np.array_equal(rows[0], X[0]))
+
+    search = GridSearchCV(Constant(), {"value": [1.0, 2.0]}, scoring=scoring, error_score=0).fit(X, y)
+    report = search.report()
+    assert (report.best_index, report.best_score, report.corrected_score) == (1, search.best_score_, None)
+    assert "ZeroDivisionError" in report.alarms[0]

@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import ExtraTreeRegressor
 
-from foldwise import GridSearchCV, RandomizedSearchCV, load_search
+from foldwise import GridSearchCV, RandomizedSearchCV, load_search, simplest_within
 from foldwise.execution import FitFailure, FitResult
 from foldwise.search.results.stored import is_reusable
 from foldwise.testing import assert_same_results
@@ -188,6 +188,14 @@ def test_a_stored_search_knows_its_metric_and_distributions(store, options):
     live, stored = search.report(), load_search(store).report()
     assert (stored.scores.metric, stored.findings) == (live.scores.metric, live.findings)
     assert stored.scores.spaces[0]["alpha"].support() == (1, 100)
+
+
+def test_a_stored_search_knows_its_refit_rule_and_which_metric_failed(store):
+    scoring, rule = {"a": "neg_log_loss", "b": "r2"}, simplest_within("alpha", metric="b")
+    search = GridSearchCV(Ridge(), {"alpha": [0.1, 1]}, scoring=scoring, refit=rule, store=store).fit(X, y)
+    stored = load_search(store).report()
+    assert stored.scores.chosen_by_rule
+    assert stored.findings == search.report().findings
 
 
 def test_a_space_that_the_record_cannot_hold_is_left_out(store):

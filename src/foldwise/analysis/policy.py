@@ -20,6 +20,7 @@ def _is_r2_on_small_folds(table: ScoreTable) -> bool:
 # The first that applies is the reason given.
 _DECLINED: tuple[tuple[Condition, *tuple[str | Remedy, ...]], ...] = (
     (lambda table: table.leader is None, "No candidate has a score on every fold."),
+    (lambda table: len(table.excused_folds) > 0, "On some folds every candidate failed, so the means are not real."),
     (
         lambda table: "overlapping_splits" in table.cautions,
         "Test rows are also training rows, and no correction undoes that. Fix the splits.",

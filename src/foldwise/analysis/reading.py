@@ -47,6 +47,7 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
         dropped=record.get("dropped", ()),
         unfinished=record.get("unfinished", ()),
         failures=failures + _infinite_scores(scores),
+        excused_folds=record.get("excused_folds", {}).get(key, ()),
         warnings=getattr(search, "warnings_", ()),
         train_scores=results.get(f"mean_train_{key}"),
         fit_seconds=results.get("mean_fit_time"),
@@ -110,11 +111,13 @@ def _typical_model(search: BaseSearchCV) -> Any:
 def _scores_and_failures(
     search: BaseSearchCV, results: Mapping[str, Any], key: str, metric: Metric
 ) -> tuple[np.ndarray, list[Failure]]:
-    """One metric's split scores, with NaN wherever a numeric `error_score` stands in, and the known reasons."""
+    """One metric's split scores, with NaN for each failure that counts against a candidate, and all failures."""
     scores = np.column_stack([results[f"split{fold}_test_{key}"] for fold in range(search.n_splits_)]).astype(float)
     failures = [each for each in getattr(search, "failures_", ()) if each.metrics is None or key in each.metrics]
+    excused = getattr(search, "record_", {}).get("excused_folds", {}).get(key, ())
     for failure in failures:
-        scores[failure.candidate, failure.fold] = np.nan
+        if failure.fold not in excused:
+            scores[failure.candidate, failure.fold] = np.nan
     if not hasattr(search, "failures_") and not isinstance(getattr(search, "error_score", "raise"), str):
         # scikit-learn keeps no list of failures. A score that a model could really earn, such as an
         # F1 of 0, counts as one only if the candidate was never scored at all.

@@ -86,6 +86,8 @@ class ScoreTable:
         candidate that lacks a score counts as failed.
     failures : sequence of Failure
         A candidate named here counts as failed, whatever its scores.
+    excused_folds : sequence of int
+        Folds on which every candidate failed, and a number stands in. Those failures count against none.
     warnings : sequence of RepeatedWarning
     train_scores, fit_seconds : array-like of shape (n_candidates,), optional
         Means over the folds.
@@ -126,6 +128,7 @@ class ScoreTable:
     nested: Nested | None = None
     record: Mapping[str, Any] = field(default_factory=dict)
     other_failures: Mapping[Metric, Sequence[Failure]] = field(default_factory=dict)
+    excused_folds: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         scores = np.array(self.scores, dtype=float, order="C")
@@ -165,7 +168,7 @@ class ScoreTable:
         if self.halving and len(self.unfinished) and self.rounds.max() > 0:  # a round counts whole or not at all
             status[self.rounds == self.rounds.max()] = "unfinished"
         status[list(self.dropped)] = "dropped"
-        status[[failure.candidate for failure in self.failures]] = "failed"
+        status[[failure.candidate for failure in self.failures if failure.fold not in self.excused_folds]] = "failed"
         return status
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Bayesian search: Optuna's proposals, each with a ladder of nearly free values."""
+"""Bayesian search: Optuna's proposals, each with its nearly free submodels."""

@@ -119,12 +119,14 @@ class Evaluation:
         return choice
 
     def record(self) -> dict[str, Any]:
+        results = self.results
         return self._description | {
-            "n_candidates": len(self.results),
+            "n_candidates": len(results),
             "seed": self.seed,
             "cautions": [warning._asdict() for warning in self._setup_warnings],
-            "unfinished": self.results.unfinished,
-            "dropped": sorted(self.results.dropped),
+            "unfinished": results.unfinished,
+            "dropped": sorted(results.dropped),
+            "excused_folds": {name or "score": sorted(results.excused_folds(name)) for name in results.metrics},
             "work": self.evaluator.work.as_record(),
             "from_store": self._n_recalled,
             **self.notes,

@@ -78,20 +78,21 @@ class SearchResults:
         return all(math.isfinite(fit.test.get(metric, math.nan)) for fit in self.rows[row] if fit for metric in metrics)
 
     def can_win(self, metric: str, among: range | None = None) -> np.ndarray:
-        """Which candidates have a finite score on every fold, and are `among` any given rows.
-
-        A fold on which every candidate fails says nothing against any of them. There a finite
-        `error_score` stands in, as the user asked.
-        """
-        is_finite, is_failed = np.zeros((2, len(self), self.n_splits), dtype=bool)
-        has_scores = np.zeros(self.n_splits, dtype=bool)
+        """Which candidates have a finite score on every fold that is not excused, and are `among` any given rows."""
+        is_able, excused = np.zeros((len(self), self.n_splits), dtype=bool), self.excused_folds(metric, among)
         for row, fold, fit in self.fits(among):
-            if metric in fit.test:
-                is_finite[row, fold], has_scores[fold] = math.isfinite(fit.test[metric]), True
-            else:
-                is_failed[row, fold] = True
-        is_excused = is_failed & ~has_scores & math.isfinite(self._error_score)
-        return np.logical_and((is_finite | is_excused).all(axis=1), has_scores.any())
+            is_able[row, fold] = fold in excused or math.isfinite(fit.test.get(metric, math.nan))
+        return np.all(is_able, axis=1)
+
+    def excused_folds(self, metric: str, among: range | None = None) -> set[int]:
+        """The folds on which every candidate failed, and a finite `error_score` stands in, as the user asked.
+
+        They say nothing against any candidate. Where no fold has a score, none is excused.
+        """
+        if not math.isfinite(self._error_score):
+            return set()
+        scored = {fold for _, fold, fit in self.fits(among) if metric in fit.test}
+        return {fold for _, fold, _ in self.fits(among)} - scored if scored else set()
 
     def failures(self, rows: range | None = None) -> list[Failure]:
         metrics = self.metrics
