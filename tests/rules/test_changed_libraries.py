@@ -53,6 +53,7 @@ SEARCHES = [
     search(ensemble.HistGradientBoostingRegressor(), {"max_iter": [2, 3]}),
     search(ensemble.AdaBoostClassifier(random_state=0), TREES),
     search(ensemble.BaggingClassifier(random_state=0), TREES),
+    search(XGBClassifier(n_jobs=1), TREES | {"max_depth": [1, 2]}),
     search(XGBClassifier(n_jobs=1, colsample_bytree=0.8), TREES | {"max_depth": [1, 2]}),
     search(LGBMClassifier(n_jobs=1, min_child_samples=5, verbose=-1), TREES | {"num_leaves": [2, 3]}),
     search(svm.SVC(), {"C": [1, 2]}),
