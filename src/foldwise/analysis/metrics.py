@@ -34,11 +34,11 @@ class Metric:
             return cls.named(scoring)
         while isinstance(estimator, Pipeline):
             estimator = estimator.steps[-1][1]
-        recipe = scorer_spec(scorer_behind_score(type(estimator)) if scoring is None else scoring)
-        if recipe is None:
+        spec = scorer_spec(scorer_behind_score(type(estimator)) if scoring is None else scoring)
+        if spec is None:
             return cls("d2" if scoring is None and type(estimator).__name__ in _SCORED_BY_D2 else "score")
-        name = getattr(recipe.metric, "__name__", "")
-        return cls(name.removesuffix("_score") if name.isidentifier() else "score", is_loss=recipe.sign < 0)
+        name = getattr(spec.metric, "__name__", "")
+        return cls(name.removesuffix("_score") if name.isidentifier() else "score", is_loss=spec.sign < 0)
 
     @property
     def label(self) -> str:

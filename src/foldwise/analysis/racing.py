@@ -12,7 +12,7 @@ _ROUNDING = 1e-12
 
 
 def running_order(train_sizes: Sequence[int]) -> list[int]:
-    """The folds, the most telling first.
+    """The folds, the most informative first.
 
     The first windows of a time series are short, and would drop the models that need more rows.
     Neighbouring folds of sorted rows are alike, so otherwise the order jumps about: 0, 4, 2, 1, 3.

@@ -2,7 +2,8 @@
 
 from foldwise.analysis.folds import Folds
 from foldwise.analysis.metrics import Metric
+from foldwise.analysis.remedies import Remedy
 from foldwise.analysis.table import Failure, Halving, Nested, RepeatedWarning, ScoreTable
 from foldwise.reporting.report import Report
 
-__all__ = ["Failure", "Folds", "Halving", "Metric", "Nested", "RepeatedWarning", "Report", "ScoreTable"]
+__all__ = ["Failure", "Folds", "Halving", "Metric", "Nested", "Remedy", "RepeatedWarning", "Report", "ScoreTable"]

@@ -1,4 +1,4 @@
-"""``foldwise assess``: open the sealed rows, and count the look."""
+"""``foldwise assess``: score the model on the sealed rows, and count the look."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -8,14 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.cli.data.leaks import (
-    check_does_not_repeat,
-    copied_rows,
-    hidden_groups,
-    is_identifier,
-    target_leaks,
-    time_order,
-)
+from foldwise.cli.data.leaks import check_does_not_repeat, is_identifier, leak_warnings
 from foldwise.cli.data.splits import LabelledRows, check_folds, split_off_test_rows
 from foldwise.cli.data.target import Target, has_target, read_target
 from foldwise.cli.messages import UserError, counted, listed, quoted, say
@@ -49,18 +42,7 @@ class Dataset:
 
     @cached_property
     def warnings(self) -> list[str]:
-        rows = self.development
-        y = self.target.encode(rows.y)
-        warnings = target_leaks(rows.X, y, self.target.task)
-        if rows.groups is not None:
-            return warnings
-        warnings += copied_rows(self.rows.X) or hidden_groups(rows.X, y, self.target.task)
-        if time := time_order(self.rows.X):
-            warnings.append(
-                f"The rows are in order of {quoted(time)}, but the folds mix past and future. "
-                "If the model is to predict later rows, name the column that orders them with --time."
-            )
-        return warnings
+        return leak_warnings(self.development, self.rows.X, self.target)
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from foldwise.cli.data.splits import LabelledRows
+from foldwise.cli.data.target import Target
 from foldwise.cli.messages import UserError, counted, listed, option, quoted
 from foldwise.cli.options import TaskType
 
@@ -68,7 +70,7 @@ def _names_a_subject(words: list[str]) -> bool:
 
 
 def _could_be_subjects(cells: pd.Series) -> bool:
-    """Tell a study's subjects from a school's."""
+    """A column called "subject" may hold a study's people, or just a few school subjects."""
     return cells.nunique() >= 10 or bool(cells.str.contains(r"\d").all())
 
 
@@ -90,16 +92,27 @@ def _is_serial_code(cells: pd.Series, n_distinct: int) -> bool:
     return n_distinct > 40 and prefixes.nunique() == 1
 
 
-def time_order(X: pd.DataFrame) -> str | None:
-    """Name a column that shows the rows to be in time order, if there is one."""
+def leak_warnings(development: LabelledRows, all_features: pd.DataFrame, target: Target) -> list[str]:
+    """Warn of whatever may make the scores too good. The sealed rows' targets are never looked at."""
+    X, y = development.X, target.encode(development.y)
+    warnings = _target_leaks(X, y, target.task)
+    if development.groups is not None:
+        return warnings
+    return warnings + (_copied_rows(all_features) or _hidden_groups(X, y, target.task)) + _time_order(all_features)
+
+
+def _time_order(X: pd.DataFrame) -> list[str]:
     for name in X.select_dtypes(["number", "datetime"]):
         is_time = X[name].dtype.kind == "M" or _words(name)[-1] in _TIME_WORDS
         if is_time and X[name].is_monotonic_increasing and X[name].nunique() > 2:
-            return str(name)
-    return None
+            return [
+                f"The rows are in order of {quoted(name)}, but the folds mix past and future. "
+                "If the model is to predict later rows, name the column that orders them with --time."
+            ]
+    return []
 
 
-def target_leaks(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
+def _target_leaks(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
     """Warn of each column from which a small tree predicts the target of other rows almost perfectly."""
     rows = np.random.default_rng(0).permutation(len(y))[:_SCREENED_ROWS]
     scores = {name: _score_alone(X[name].iloc[rows], y[rows], task) for name in X} if len(rows) >= 40 else {}
@@ -127,7 +140,7 @@ def _score_alone(column: pd.Series, y: np.ndarray, task: TaskType) -> float:
     return float(pd.Series(model.predict(ranks[1::2]) == y[1::2]).groupby(y[1::2]).mean().mean())
 
 
-def copied_rows(X: pd.DataFrame) -> list[str]:
+def _copied_rows(X: pd.DataFrame) -> list[str]:
     """Warn if most rows have a copy. Columns of few values make copies by chance, so those are discounted."""
     share = X.duplicated(keep=False).mean()
     if share < _MOSTLY_COPIES:
@@ -142,25 +155,25 @@ def copied_rows(X: pd.DataFrame) -> list[str]:
     ]
 
 
-def hidden_groups(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
+def _hidden_groups(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
     """Warn of whole numbers that behave as a repeating ID, whatever their column is called."""
     is_class = task is TaskType.CLASSIFICATION
     target = (y == pd.Series(y).mode()[0]).astype(float) if is_class else stats.rankdata(y)
-    suspects = [name for name in X.select_dtypes("number") if _acts_as_label(X[name], target)]
+    suspects = [name for name in X.select_dtypes("number") if _acts_as_id(X[name], target)]
     if not suspects:
         return []
     name = max(suspects, key=lambda name: X[name].nunique())
     others = [other for other in suspects if other != name]
     return [
         f"{quoted(name)} may be an ID that repeats: rows that share one of its {counted(X[name].nunique(), 'value')} "
-        "have like targets, and neighbouring values do not. If you will predict for new ones, the scores are too "
+        "have similar targets, and neighbouring values do not. If you will predict for new ones, the scores are too "
         f"good; give {option('groups', name)}. If the same ones will come again, give {option('category', name)}."
         + (f" Check {listed(others)} too." if others else "")
     ]
 
 
-def _acts_as_label(column: pd.Series, target: np.ndarray) -> bool:
-    """A quantity's effect changes gradually from value to value. A label's jumps about."""
+def _acts_as_id(column: pd.Series, target: np.ndarray) -> bool:
+    """The target changes gradually along a quantity's values, but jumps about between IDs."""
     values = column.dropna()
     if not _FEWEST_SUBJECTS <= values.nunique() <= len(values) / _FEWEST_ROWS_EACH or (values % 1).any():
         return False

@@ -1,4 +1,4 @@
-"""Set the test rows aside, and fold the others the way the model will meet new data."""
+"""Set the test rows aside, and split the others into folds: at random, by group or by time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,16 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import (
-    BaseCrossValidator,
-    GroupKFold,
-    GroupShuffleSplit,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    TimeSeriesSplit,
-    train_test_split,
-)
+from sklearn import model_selection as splitters
 
 from foldwise.cli.data.target import Target
 from foldwise.cli.messages import UserError, counted, quoted
@@ -53,7 +44,7 @@ class LabelledRows:
         return LabelledRows(self.X.iloc[positions], self.y.iloc[positions], groups)
 
 
-class ChronologicalSplit(TimeSeriesSplit):
+class ChronologicalSplit(splitters.TimeSeriesSplit):
     """Folds in time order that never train on the moment they test. `groups` holds the sorted times."""
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -74,12 +65,11 @@ def split_off_test_rows(rows: LabelledRows, options: DataOptions, target: Target
         return order, positions[:0]
     try:
         if options.groups:
-            splitter = GroupShuffleSplit(1, test_size=options.test_size, random_state=options.seed)
+            splitter = splitters.GroupShuffleSplit(1, test_size=options.test_size, random_state=options.seed)
             return next(splitter.split(positions, groups=rows.groups))
         strata = target.encode(rows.y) if target.labels else None
-        return tuple(
-            train_test_split(positions, test_size=options.test_size, random_state=options.seed, stratify=strata)
-        )
+        size, seed = options.test_size, options.seed
+        return tuple(splitters.train_test_split(positions, test_size=size, random_state=seed, stratify=strata))
     except ValueError as error:
         raise UserError(
             f"--test-size {options.test_size:g} leaves too few of the {len(rows):,} rows on one side: "
@@ -94,14 +84,14 @@ def _seal_latest(times: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarra
     return order[:cut], order[cut:]
 
 
-def make_splitter(folding: Folding, n_splits: int, target: Target) -> BaseCrossValidator:
+def make_splitter(folding: Folding, n_splits: int, target: Target) -> splitters.BaseCrossValidator:
     """Choose the folds. Plain ones need no shuffling, since sealing has shuffled the rows."""
     has_classes = target.task is TaskType.CLASSIFICATION
     if folding is Folding.TIME:
         return ChronologicalSplit(n_splits)
     if folding is Folding.GROUPS:
-        return StratifiedGroupKFold(n_splits) if has_classes else GroupKFold(n_splits)
-    return StratifiedKFold(n_splits) if has_classes else KFold(n_splits)
+        return splitters.StratifiedGroupKFold(n_splits) if has_classes else splitters.GroupKFold(n_splits)
+    return splitters.StratifiedKFold(n_splits) if has_classes else splitters.KFold(n_splits)
 
 
 def check_folds(development: LabelledRows, options: DataOptions, target: Target) -> None:

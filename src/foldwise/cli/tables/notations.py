@@ -132,8 +132,12 @@ def date_steps(order: str | None) -> list[CleaningStep]:
 
 def read_dates(cells: pd.Series, order: DateOrder | None) -> pd.Series:
     """Read dates and times; those with an offset become UTC."""
-    codes, distinct = pd.factorize(cells)
-    texts = pd.Series(apply(date_steps(order or DateOrder.MONTH_FIRST), distinct.tolist()), dtype="string[pyarrow]")
+    # The steps leave year-first dates as they are, so only the distinct others need them.
+    others = cells[~cells.str.fullmatch(_YEAR_FIRST)]
+    distinct = others.unique().tolist()
+    cleaned = dict(zip(distinct, apply(date_steps(order or DateOrder.MONTH_FIRST), distinct), strict=True))
+    texts = cells.copy()
+    texts[others.index] = others.map(cleaned).tolist()
     with warnings.catch_warnings(action="ignore"):
         dates = pd.to_datetime(texts.mask(texts.str.startswith(_NOT_A_DATE)), format="mixed", errors="coerce", utc=True)
-    return dates.dt.tz_localize(None).astype("datetime64[us]").take(codes).set_axis(cells.index)
+    return dates.dt.tz_localize(None).astype("datetime64[us]")
