@@ -1,16 +1,14 @@
-"""Two ways to grow exactly the trees that scikit-learn grows, each compiled only if it is used.
+"""Two ways to grow exactly the trees of scikit-learn 1.9 and 1.10, each compiled only if it is used.
 
-`counted` is for sums of whole numbers (class counts, bootstrap counts, integer targets). Their order
-cannot matter, so it sums into histograms, and candidates share one memo of split searches.
+`histogram_builder` is for sums of whole numbers (class counts, bootstrap counts, integer targets). Their order
+cannot matter, so it sums into histograms, and candidates reuse each other's nodes and best splits.
 
-    counted -> histogram, cuts
-            -> memo
+    histogram_builder -> histogram, cuts, memo
 
-`ordered` is for all other sums, whose last bit depends on the order of the rows. It keeps the rows in
+`sort_builder` is for all other sums, whose last bit depends on the order of the rows. It keeps the rows in
 the order in which scikit-learn's unstable sort would leave them, but mispredicts few branches.
 
-    ordered -> splitting -> sums, sorting
-            -> frontier, progress
+    sort_builder -> splitter -> criterion, sorting
 
-Both take features as `ranks`, pick them as in `drawing`, and judge splits by `impurity`.
+Both take features as `ranks`, draw them with `feature_sampler`, and judge splits by `impurity`.
 """

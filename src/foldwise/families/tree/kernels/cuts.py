@@ -1,7 +1,7 @@
 """A feature's best cut, from its histogram.
 
-All cuts get a rough merit, which is quick. Only those within rounding error of the highest get the
-exact one.
+All cuts get a rough proxy improvement, which is quick. Only those within rounding error of the highest get the
+exact one of `node_split_best` in sklearn/tree/_splitter.pyx (1.9).
 """
 
 import math
@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.histogram import Histogram, Targets, new_class_weights, unpack
-from foldwise.families.tree.kernels.impurity import ENTROPY, GINI, are_apart, merit, threshold_between
+from foldwise.families.tree.kernels.histogram import LevelHistogram, IntTargets, new_class_weights, unpack
+from foldwise.families.tree.kernels.impurity import ENTROPY, GINI, are_apart, proxy_improvement, threshold_between
 from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import PACK, move_onto, select, squared_distance, unsigned
 
-_ROUNDING = 1e-10  # of a merit, relative to its size and the node's weight: far above the true error
+_ROUNDING = 1e-10  # of a proxy, relative to its size and the node's weight: far above the true error
 
 
 class Cuts(NamedTuple):
@@ -23,12 +23,12 @@ class Cuts(NamedTuple):
     tallies: np.ndarray  # of the rows to the left
     class_weights: np.ndarray  # [cut, number of a class], likewise. The last row stays zero
     places: np.ndarray  # how many occupied levels lie to the left
-    rough_merits: np.ndarray
+    rough_proxies: np.ndarray
     left: np.ndarray
     right: np.ndarray
 
 
-class Scan(NamedTuple):
+class FeatureScan(NamedTuple):
     levels: np.ndarray  # the feature's values
     occupied: np.ndarray  # the ranks of those in the node
     whole: int  # the number of cuts, and so the index of the item that holds the whole node
@@ -45,19 +45,19 @@ def new_cuts(n_levels: int, n_classes: int) -> Cuts:
         tallies=np.zeros(n_levels + 1, np.int64),
         class_weights=new_class_weights(n_levels + 2, n_classes),
         places=np.zeros(n_levels + 1, np.uint32),
-        rough_merits=np.zeros(n_levels + 1),
+        rough_proxies=np.zeros(n_levels + 1),
         left=np.zeros(n_classes),
         right=np.zeros(n_classes),
     )
 
 
 @compact_step
-def find_best(split: Any, cuts: Cuts, targets: Targets, scan: Scan, leaf: SmallestLeaf) -> None:
+def find_best(split: Any, cuts: Cuts, targets: IntTargets, scan: FeatureScan, leaf: SmallestLeaf) -> None:
     """Write the best cut into the record `split`."""
     levels, occupied, whole, _ = scan
     highest = levels[occupied[-1]]
     split.is_constant = len(occupied) == 1 or not are_apart(levels[occupied[0]], highest)
-    split.proxy_improvement = -math.inf
+    split.proxy = -math.inf
     if split.is_constant:
         return
     has_missing = math.isnan(highest)
@@ -65,21 +65,21 @@ def find_best(split: Any, cuts: Cuts, targets: Targets, scan: Scan, leaf: Smalle
         if missing_left:
             _move_missing_left(cuts, whole, scan.n_present)
         first, end = _allowed(cuts, targets, whole - missing_left, whole, leaf)
-        bar = _rate_roughly(cuts, targets, first, end, scan)
+        lowest = _rate_roughly(cuts, targets, first, end, scan)
         for cut in range(first, end):
-            if cuts.rough_merits[unsigned(cut)] < bar:
+            if cuts.rough_proxies[unsigned(cut)] < lowest:
                 continue
-            exact = _exact_merit(cuts, targets, cut, scan)
-            if exact > split.proxy_improvement:
+            exact = _exact_proxy(cuts, targets, cut, scan)
+            if exact > split.proxy:
                 place = cuts.places[cut]
-                split.proxy_improvement, split.left, split.last_rank = exact, cuts.tallies[cut], occupied[place - 1]
+                split.proxy, split.left, split.last_rank = exact, cuts.tallies[cut], occupied[place - 1]
                 split.threshold = threshold_between(levels[occupied[place - 1]], levels[occupied[place]])
                 left_is_larger = 2 * unpack(targets, split.left)[0] > unpack(targets, cuts.tallies[whole])[0]
                 split.missing_left = missing_left == 1 if has_missing else left_is_larger
 
 
 @compact_step
-def accumulate(cuts: Cuts, histogram: Histogram, levels: np.ndarray, occupied: np.ndarray, n_present: int) -> int:
+def accumulate(cuts: Cuts, histogram: LevelHistogram, levels: np.ndarray, occupied: np.ndarray, n_present: int) -> int:
     """Empty the histogram into the cuts, and return how many there are."""
     n_cuts = left = 0
     below = levels[occupied[0]]
@@ -134,7 +134,7 @@ def _move_missing_left(cuts: Cuts, whole: int, n_present: int) -> None:
 
 
 @compact_step
-def _allowed(cuts: Cuts, targets: Targets, end: int, whole: int, leaf: SmallestLeaf) -> tuple[int, int]:
+def _allowed(cuts: Cuts, targets: IntTargets, end: int, whole: int, leaf: SmallestLeaf) -> tuple[int, int]:
     """The range of the cuts before `end` that leave enough on both sides."""
     first = 0
     while first < end and _is_too_small(targets, cuts.tallies[first], leaf):
@@ -145,14 +145,14 @@ def _allowed(cuts: Cuts, targets: Targets, end: int, whole: int, leaf: SmallestL
 
 
 @compact_step
-def _is_too_small(targets: Targets, tally: int, leaf: SmallestLeaf) -> bool:
+def _is_too_small(targets: IntTargets, tally: int, leaf: SmallestLeaf) -> bool:
     count, weight, _ = unpack(targets, tally)
     return (count < leaf.rows) | (weight < leaf.weight)
 
 
 @compact_step
-def _rate_roughly(cuts: Cuts, targets: Targets, first: int, end: int, scan: Scan) -> float:
-    """Fill in the rough merits, and return the lowest that the best cut can have."""
+def _rate_roughly(cuts: Cuts, targets: IntTargets, first: int, end: int, scan: FeatureScan) -> float:
+    """Fill in the rough proxies, and return the lowest that the best cut can have."""
     _, weight, total = unpack(targets, cuts.tallies[scan.whole])
     highest = -math.inf
     for cut in range(first, end):
@@ -164,7 +164,7 @@ def _rate_roughly(cuts: Cuts, targets: Targets, first: int, end: int, scan: Scan
             rough += _rate_side(targets.x_log_x, total - left, weight - left_weight)
         else:  # the Gini impurity of two classes is twice the variance of their numbers
             rough = _add_ratios(float(left) ** 2, left_weight, float(total - left) ** 2, weight - left_weight)
-        cuts.rough_merits[unsigned(cut)] = rough
+        cuts.rough_proxies[unsigned(cut)] = rough
         highest = select(rough > highest, rough, highest)
     return highest - _ROUNDING * (abs(highest) + weight)
 
@@ -181,7 +181,7 @@ def _add_ratios(left: float, left_weight: int, right: float, right_weight: int) 
 
 @compact_step
 def _rate_classes(
-    class_weights: np.ndarray, targets: Targets, cut: int, scan: Scan, left_weight: int, right_weight: int
+    class_weights: np.ndarray, targets: IntTargets, cut: int, scan: FeatureScan, left_weight: int, right_weight: int
 ) -> float:
     left, both, x_log_x = class_weights[unsigned(cut)], class_weights[unsigned(scan.whole)], targets.x_log_x
     if targets.criterion == GINI:
@@ -197,7 +197,7 @@ def _rate_classes(
 
 
 @compact_step
-def _exact_merit(cuts: Cuts, targets: Targets, cut: int, scan: Scan) -> float:
+def _exact_proxy(cuts: Cuts, targets: IntTargets, cut: int, scan: FeatureScan) -> float:
     """Leaving out absent classes only leaves out additions of zero."""
     whole, n_sums = scan.whole, scan.n_present or targets.n_classes
     _, left_weight, left = unpack(targets, cuts.tallies[cut])
@@ -209,4 +209,6 @@ def _exact_merit(cuts: Cuts, targets: Targets, cut: int, scan: Scan) -> float:
     else:  # for regression there is one item, which ends as the sum of the targets
         cuts.left[0], cuts.right[0] = left_weight - left, right_weight - right
         cuts.left[-1], cuts.right[-1] = left, right
-    return merit(targets.criterion, cuts.left[:n_sums], float(left_weight), cuts.right[:n_sums], float(right_weight))
+    return proxy_improvement(
+        targets.criterion, cuts.left[:n_sums], float(left_weight), cuts.right[:n_sums], float(right_weight)
+    )

@@ -14,7 +14,7 @@ from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import BLOCK, PACK, lowest_bit, select, take_marks, unsigned
 
 
-class Targets(NamedTuple):
+class IntTargets(NamedTuple):
     criterion: int
     n_classes: int  # 1 for regression
     weight_shift: int
@@ -25,7 +25,7 @@ class Targets(NamedTuple):
     numbers: np.ndarray  # of each class among those in the present node
 
 
-class Histogram(NamedTuple):
+class LevelHistogram(NamedTuple):
     """Criterion and marks are all zero between uses: whoever reads one clears it."""
 
     tallies: np.ndarray
@@ -37,9 +37,9 @@ class Histogram(NamedTuple):
     occupied: np.ndarray  # the node's levels, ascending
 
 
-def new_histogram(n_levels: int, n_classes: int) -> Histogram:
+def new_histogram(n_levels: int, n_classes: int) -> LevelHistogram:
     n_blocks = math.ceil(n_levels / BLOCK**2) * BLOCK
-    return Histogram(
+    return LevelHistogram(
         tallies=np.zeros(n_levels + 1, np.int64),
         class_weights=new_class_weights(n_levels, n_classes),
         level_marks=np.zeros(n_blocks * BLOCK, np.uint8),
@@ -56,14 +56,14 @@ def new_class_weights(n_rows: int, n_classes: int) -> np.ndarray:
 
 
 @compact_step
-def unpack(targets: Targets, tally: int) -> tuple[int, int, int]:
+def unpack(targets: IntTargets, tally: int) -> tuple[int, int, int]:
     count = tally & ((1 << targets.weight_shift) - 1)
     weight = (tally & ((1 << targets.sum_shift) - 1)) >> targets.weight_shift
     return count, weight, tally >> targets.sum_shift
 
 
 @compact_step
-def fill(histogram: Histogram, targets: Targets, ranks: np.ndarray, n_levels: int, rows: np.ndarray) -> int:
+def fill(histogram: LevelHistogram, targets: IntTargets, ranks: np.ndarray, n_levels: int, rows: np.ndarray) -> int:
     """Sum the rows by their ranks, list the occupied levels, and return how many there are."""
     if targets.n_classes > 2:
         for row in rows:
@@ -80,7 +80,7 @@ def fill(histogram: Histogram, targets: Targets, ranks: np.ndarray, n_levels: in
 
 
 @compact_step
-def _fill_two_levels(histogram: Histogram, tallies: np.ndarray, ranks: np.ndarray, rows: np.ndarray) -> int:
+def _fill_two_levels(histogram: LevelHistogram, tallies: np.ndarray, ranks: np.ndarray, rows: np.ndarray) -> int:
     """For dummies, where each addition to memory would wait for the one before."""
     both = upper = 0
     for row in rows:
@@ -92,7 +92,7 @@ def _fill_two_levels(histogram: Histogram, tallies: np.ndarray, ranks: np.ndarra
 
 
 @compact_step
-def _list_levels(histogram: Histogram, n_levels: int) -> int:
+def _list_levels(histogram: LevelHistogram, n_levels: int) -> int:
     words, starts = histogram.words, histogram.word_starts
     n_words = 0
     for group in range((n_levels + BLOCK**2 - 1) // BLOCK**2):

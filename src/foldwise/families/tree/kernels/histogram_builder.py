@@ -1,4 +1,7 @@
-"""Grow one tree for each of many candidates on one sample, where all sums are whole numbers."""
+"""Grow one tree for each of many candidates on one sample, where all sums are whole numbers.
+
+Each is the tree of `DepthFirstTreeBuilder` in sklearn/tree/_tree.pyx (1.9), but only its predictions are kept.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -6,32 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from foldwise.families.tree.kernels.cuts import Cuts, Scan, SmallestLeaf, accumulate, find_best, new_cuts
-from foldwise.families.tree.kernels.feature_sampler import (
-    NO_FEATURE,
-    DrawState,
-    FeatureSampler,
-    draw_feature,
-    finish_draws,
-    mark_feature,
-    new_sampler,
-    reset_sampler,
-)
-from foldwise.families.tree.kernels.histogram import Histogram, Targets, fill, new_histogram, unpack
+from foldwise.families.tree.kernels import feature_sampler as sampling
+from foldwise.families.tree.kernels import memo as memos
+from foldwise.families.tree.kernels.cuts import Cuts, FeatureScan, SmallestLeaf, accumulate, find_best, new_cuts
+from foldwise.families.tree.kernels.feature_sampler import NO_FEATURE, DrawState, FeatureSampler
+from foldwise.families.tree.kernels.histogram import LevelHistogram, IntTargets, fill, new_histogram, unpack
 from foldwise.families.tree.kernels.impurity import CRITERIA, ENTROPY, EPSILON, impurity_improvement
-from foldwise.families.tree.kernels.memo import (
-    NO_NODE,
-    ROOT,
-    Memo,
-    Split,
-    children,
-    forget,
-    impurity_of,
-    new_memo,
-    number_classes,
-    split_slot,
-    sum_node,
-)
+from foldwise.families.tree.kernels.memo import NO_NODE, ROOT, Memo, TalliedSplit
 from foldwise.families.tree.kernels.ranks import Features
 from foldwise.jit.decorators import compact_jit, compact_step
 
@@ -41,23 +25,23 @@ CANDIDATE = np.dtype(
 )
 
 
-class Bench(NamedTuple):
+class HistogramBuffers(NamedTuple):
     """Everything that growing reads and writes, made once for all trees. One thread may use it."""
 
     features: Features
     queries: np.ndarray  # [feature, row] -> value, or infinity for a missing one
-    targets: Targets
-    histogram: Histogram
+    targets: IntTargets
+    histogram: LevelHistogram
     cuts: Cuts
     memo: Memo
     sampler: FeatureSampler
-    waiting: np.ndarray  # a stack of nodes, each with its number of inherited constants
+    stack: np.ndarray  # of nodes, each with its number of inherited constants
 
 
-def new_targets(y: np.ndarray, n_classes: int, criterion: str, total_weight: int) -> Targets:
+def new_targets(y: np.ndarray, n_classes: int, criterion: str, total_weight: int) -> IntTargets:
     weight_shift = len(y).bit_length()
     weights = np.arange(total_weight + 1.0 if CRITERIA[criterion] == ENTROPY else 0.0)
-    return Targets(
+    return IntTargets(
         CRITERIA[criterion],
         n_classes,
         weight_shift,
@@ -69,26 +53,28 @@ def new_targets(y: np.ndarray, n_classes: int, criterion: str, total_weight: int
     )
 
 
-def new_bench(features: Features, queries: np.ndarray, targets: Targets, n_candidates: int, memory: int) -> Bench:
+def new_buffers(
+    features: Features, queries: np.ndarray, targets: IntTargets, n_candidates: int, memory: int
+) -> HistogramBuffers:
     n_features, n_rows = features.columns.shape
-    return Bench(
+    return HistogramBuffers(
         features,
         queries,
         targets,
         new_histogram(features.most_levels, targets.n_classes),
         new_cuts(features.most_levels, targets.n_classes),
-        new_memo((n_features, n_rows), queries.shape[1], targets.n_classes, n_candidates, memory),
-        new_sampler(n_features),
+        memos.new_memo((n_features, n_rows), queries.shape[1], targets.n_classes, n_candidates, memory),
+        sampling.new_sampler(n_features),
         np.zeros((n_rows + 1, 2), np.int64),
     )
 
 
 @compact_jit
-def grow_trees(
-    bench: Bench,
+def build_trees(
+    buffers: HistogramBuffers,
     weights: np.ndarray,
     seed: int,
-    min_leaf_weight: float,
+    min_weight_leaf: float,
     candidates: np.ndarray,
     predictions: np.ndarray,
     shares: np.ndarray,
@@ -97,21 +83,21 @@ def grow_trees(
 
     Candidates share most in ascending order of `min_samples_leaf`.
     """
-    memo = bench.memo
-    _plant(memo, bench.targets, weights)
+    memo = buffers.memo
+    _init_root(memo, buffers.targets, weights)
     memo.counts[0].rows_scanned = len(weights)
     for index in range(len(candidates)):
         if index == 0 or memo.counts[0].nodes + 2 * memo.nodes[ROOT].end > len(memo.nodes):
-            forget(memo)
-        reset_sampler(bench.sampler, seed)
-        leaf = SmallestLeaf(candidates[index].min_samples_leaf, min_leaf_weight)
-        shares[index] = len(weights) + _grow(bench, candidates[index], leaf, predictions[index])
+            memos.forget(memo)
+        sampling.reset_sampler(buffers.sampler, seed)
+        leaf = SmallestLeaf(candidates[index].min_samples_leaf, min_weight_leaf)
+        shares[index] = len(weights) + _build_tree(buffers, candidates[index], leaf, predictions[index])
     for index in range(len(candidates)):
         shares[index] /= memo.counts[0].rows_scanned
 
 
 @compact_step
-def _plant(memo: Memo, targets: Targets, weights: np.ndarray) -> None:
+def _init_root(memo: Memo, targets: IntTargets, weights: np.ndarray) -> None:
     n_rows = tally = 0
     for row in range(len(weights)):
         weight = int(weights[row])
@@ -122,89 +108,93 @@ def _plant(memo: Memo, targets: Targets, weights: np.ndarray) -> None:
         n_rows += weight > 0
     root = memo.nodes[ROOT]
     root.end, root.query_end, root.tally = n_rows, len(memo.query_rows), tally
-    root.impurity = impurity_of(memo, targets, root)
+    root.impurity = memos.impurity_of(memo, targets, root)
 
 
 @compact_step
-def _grow(bench: Bench, candidate: Any, leaf: SmallestLeaf, predictions: np.ndarray) -> int:
+def _build_tree(buffers: HistogramBuffers, candidate: Any, leaf: SmallestLeaf, predictions: np.ndarray) -> int:
     """Walk one candidate's tree, depth first. Return how many rows it would have scanned alone."""
-    memo, targets, waiting = bench.memo, bench.targets, bench.waiting
-    waiting[0, 0], waiting[0, 1] = ROOT, 0
-    n_waiting, effort = 1, 0
-    while n_waiting:
-        n_waiting -= 1
-        number, constants = waiting[n_waiting, 0], waiting[n_waiting, 1]
-        node, pair = memo.nodes[number], NO_NODE
+    memo, targets, stack = buffers.memo, buffers.targets, buffers.stack
+    stack[0, 0], stack[0, 1] = ROOT, 0
+    n_stacked, rows_scanned = 1, 0
+    while n_stacked:
+        n_stacked -= 1
+        node_id, constants = stack[n_stacked, 0], stack[n_stacked, 1]
+        node, pair = memo.nodes[node_id], NO_NODE
         if _may_split(targets, node, candidate, leaf):
-            split, constants = _search(bench, number, constants, candidate.max_features, leaf)
-            effort += (node.end - node.start) * candidate.max_features
+            split, constants = _node_split(buffers, node_id, constants, candidate.max_features, leaf)
+            rows_scanned += (node.end - node.start) * candidate.max_features
             if split.feature != NO_FEATURE:
-                pair = children(memo, targets, bench.features, bench.queries, node, split)
-        if pair == NO_NODE or _gain(memo.nodes, targets, node, pair) + EPSILON < candidate.min_impurity_decrease:
+                pair = memos.children(memo, targets, buffers.features, buffers.queries, node, split)
+        if pair == NO_NODE or _improvement(memo.nodes, targets, node, pair) + EPSILON < candidate.min_impurity_decrease:
             _predict(memo, targets, node, predictions)
             continue
         for child in (pair + 1, pair):
-            waiting[n_waiting, 0], waiting[n_waiting, 1] = child, constants
-            n_waiting += 1
-    return effort
+            stack[n_stacked, 0], stack[n_stacked, 1] = child, constants
+            n_stacked += 1
+    return rows_scanned
 
 
 @compact_step
-def _may_split(targets: Targets, node: Any, candidate: Any, leaf: SmallestLeaf) -> bool:
+def _may_split(targets: IntTargets, node: Any, candidate: Any, leaf: SmallestLeaf) -> bool:
     count, weight, _ = unpack(targets, node.tally)
     is_large = (count >= candidate.min_samples_split) & (weight >= 2 * leaf.weight)
     return is_large & (node.depth < candidate.max_depth) & (node.impurity > EPSILON)
 
 
 @compact_step
-def _search(bench: Bench, number: int, constants: int, max_features: int, leaf: SmallestLeaf) -> tuple[Split, int]:
+def _node_split(
+    buffers: HistogramBuffers, node_id: int, constants: int, max_features: int, leaf: SmallestLeaf
+) -> tuple[TalliedSplit, int]:
     """The best split by the features drawn, and how many features are now known to be constant."""
-    sampler, memo, targets = bench.sampler, bench.memo, bench.targets
-    node = memo.nodes[number]
+    sampler, memo, targets = buffers.sampler, buffers.memo, buffers.targets
+    node = memo.nodes[node_id]
     rows = memo.rows[node.start : node.end]
-    best, best_merit = Split(NO_FEATURE, 0.0, False, 0, 0), -math.inf
-    draw_state, n_present = DrawState(constants, 0, 0, len(sampler.features)), 0
+    best, best_proxy = TalliedSplit(NO_FEATURE, 0.0, False, 0, 0), -math.inf
+    draws, n_present = DrawState(constants, 0, 0, len(sampler.features)), 0
     while True:
-        draw_state, place = draw_feature(sampler, draw_state, max_features)
-        if place == NO_FEATURE:
-            return best, finish_draws(sampler, draw_state)
-        feature = sampler.features[place]
-        key = number * len(sampler.features) + feature
-        slot, is_known = split_slot(memo, key, len(rows))
+        draws, f_j = sampling.draw_feature(sampler, draws, max_features)
+        if f_j == NO_FEATURE:
+            return best, sampling.finish_draws(sampler, draws)
+        feature = sampler.features[f_j]
+        key = node_id * len(sampler.features) + feature
+        slot, is_known = memos.split_slot(memo, key, len(rows))
         found = memo.splits[slot]
         if not is_known or not _still_best(targets, found, leaf.rows):
             found.key = key
             if n_present == 0 and targets.n_classes > 2:
-                n_present = number_classes(memo, targets, node)
-            _scan(bench, rows, feature, n_present, leaf, found)
-        draw_state = mark_feature(sampler, draw_state, place, found.is_constant)
-        if found.proxy_improvement > best_merit:
-            best = Split(feature, found.threshold, found.missing_left, found.left, found.last_rank)
-            best_merit = found.proxy_improvement
+                n_present = memos.number_classes(memo, targets, node)
+            _scan(buffers, rows, feature, n_present, leaf, found)
+        draws = sampling.mark_feature(sampler, draws, f_j, found.is_constant)
+        if found.proxy > best_proxy:
+            best = TalliedSplit(feature, found.threshold, found.missing_left, found.left, found.last_rank)
+            best_proxy = found.proxy
 
 
 @compact_step
-def _scan(bench: Bench, rows: np.ndarray, feature: int, n_present: int, leaf: SmallestLeaf, split: Any) -> None:
-    features = bench.features
+def _scan(
+    buffers: HistogramBuffers, rows: np.ndarray, feature: int, n_present: int, leaf: SmallestLeaf, split: Any
+) -> None:
+    features = buffers.features
     levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
-    n_occupied = fill(bench.histogram, bench.targets, features.ranks[feature], len(levels), rows)
-    occupied = bench.histogram.occupied[:n_occupied]
-    whole = accumulate(bench.cuts, bench.histogram, levels, occupied, n_present)
-    find_best(split, bench.cuts, bench.targets, Scan(levels, occupied, whole, n_present), leaf)
+    n_occupied = fill(buffers.histogram, buffers.targets, features.ranks[feature], len(levels), rows)
+    occupied = buffers.histogram.occupied[:n_occupied]
+    whole = accumulate(buffers.cuts, buffers.histogram, levels, occupied, n_present)
+    find_best(split, buffers.cuts, buffers.targets, FeatureScan(levels, occupied, whole, n_present), leaf)
     split.n_rows, split.min_samples_leaf = len(rows), leaf.rows
-    bench.memo.counts[0].rows_scanned += len(rows)
+    buffers.memo.counts[0].rows_scanned += len(rows)
 
 
 @compact_step
-def _still_best(targets: Targets, found: Any, min_samples_leaf: int) -> bool:
+def _still_best(targets: IntTargets, found: Any, min_samples_leaf: int) -> bool:
     """The best of some cuts is also the best of any fewer that include it."""
     n_left = unpack(targets, found.left)[0]
     is_allowed = min(n_left, found.n_rows - n_left) >= min_samples_leaf
-    return (found.min_samples_leaf <= min_samples_leaf) & (is_allowed | (found.proxy_improvement == -math.inf))
+    return (found.min_samples_leaf <= min_samples_leaf) & (is_allowed | (found.proxy == -math.inf))
 
 
 @compact_step
-def _gain(nodes: np.ndarray, targets: Targets, node: Any, pair: int) -> float:
+def _improvement(nodes: np.ndarray, targets: IntTargets, node: Any, pair: int) -> float:
     left, right = nodes[pair], nodes[pair + 1]
     return impurity_improvement(
         float(unpack(targets, nodes[ROOT].tally)[1]),
@@ -215,10 +205,10 @@ def _gain(nodes: np.ndarray, targets: Targets, node: Any, pair: int) -> float:
 
 
 @compact_step
-def _predict(memo: Memo, targets: Targets, leaf: Any, predictions: np.ndarray) -> None:
+def _predict(memo: Memo, targets: IntTargets, leaf: Any, predictions: np.ndarray) -> None:
     if leaf.query_start == leaf.query_end:
         return
-    weight = sum_node(memo, targets, leaf)
+    weight = memos.sum_node(memo, targets, leaf)
     for label in range(targets.n_classes):
         value = memo.sums[label] / weight
         for row in memo.query_rows[leaf.query_start : leaf.query_end]:

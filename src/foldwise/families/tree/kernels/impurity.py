@@ -1,4 +1,4 @@
-"""How splits are judged. Every expression rounds as scikit-learn's does, since the last bit breaks ties."""
+"""The formulas of sklearn/tree/_criterion.pyx (1.9). Each rounds as it does there, since the last bit breaks ties."""
 
 import math
 
@@ -10,14 +10,14 @@ GINI, ENTROPY, SQUARED_ERROR = range(3)
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR}
 
 EPSILON = float(np.finfo(np.float64).eps)
-_SAME_VALUE = np.float32(1e-7)
+_FEATURE_THRESHOLD = np.float32(1e-7)
 _LOG_2 = math.log(2.0)
 
 
 @compact_step
-def class_impurity(criterion: int, class_weights: np.ndarray, weight: float) -> float:
+def class_impurity(kind: int, class_weights: np.ndarray, weight: float) -> float:
     total = 0.0
-    if criterion == GINI:
+    if kind == GINI:
         for part in class_weights:
             total += part * part
         return 1.0 - total / (weight * weight)
@@ -35,17 +35,17 @@ def variance(total: float, squares: float, weight: float) -> float:
 
 
 @compact_step
-def regression_merit(left: float, left_weight: float, right: float, right_weight: float) -> float:
+def mse_proxy_improvement(left: float, left_weight: float, right: float, right_weight: float) -> float:
     return left * left / left_weight + right * right / right_weight
 
 
 @compact_step
-def merit(criterion: int, left: np.ndarray, left_weight: float, right: np.ndarray, right_weight: float) -> float:
+def proxy_improvement(kind: int, left: np.ndarray, left_weight: float, right: np.ndarray, right_weight: float) -> float:
     """What a node's best split maximises, from each side's class weights or sum of targets."""
-    if criterion == SQUARED_ERROR:
-        return regression_merit(left[0], left_weight, right[0], right_weight)
-    right_part = right_weight * class_impurity(criterion, right, right_weight)
-    return -right_part - left_weight * class_impurity(criterion, left, left_weight)
+    if kind == SQUARED_ERROR:
+        return mse_proxy_improvement(left[0], left_weight, right[0], right_weight)
+    right_part = right_weight * class_impurity(kind, right, right_weight)
+    return -right_part - left_weight * class_impurity(kind, left, left_weight)
 
 
 @compact_step
@@ -60,7 +60,7 @@ def impurity_improvement(
 @compact_step
 def are_apart(lower: float, upper: float) -> bool:
     """Whether a threshold may part two float32 values. NaN is apart from everything."""
-    return not upper <= lower + _SAME_VALUE
+    return not upper <= lower + _FEATURE_THRESHOLD
 
 
 @compact_step

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.histogram import Targets, unpack
+from foldwise.families.tree.kernels.histogram import IntTargets, unpack
 from foldwise.families.tree.kernels.impurity import SQUARED_ERROR, class_impurity, variance
 from foldwise.families.tree.kernels.ranks import Features
 from foldwise.jit.decorators import compact_step
@@ -35,7 +35,7 @@ _NODE = np.dtype(
 _SPLIT = np.dtype(
     [(name, np.int64) for name in ("key", "left", "last_rank")]
     + [
-        ("proxy_improvement", np.float64),
+        ("proxy", np.float64),
         ("threshold", np.float64),
         ("n_rows", np.int32),
         ("min_samples_leaf", np.int32),
@@ -102,7 +102,7 @@ def split_slot(memo: Memo, key: int, n_rows: int) -> tuple[int, bool]:
 
 
 @compact_step
-def sum_node(memo: Memo, targets: Targets, node: Any) -> float:
+def sum_node(memo: Memo, targets: IntTargets, node: Any) -> float:
     """Put a node's class weights, or the sum of its targets, into `memo.sums`, and return its weight."""
     _, weight, total = unpack(targets, node.tally)
     if targets.n_classes <= 2:
@@ -117,7 +117,7 @@ def sum_node(memo: Memo, targets: Targets, node: Any) -> float:
 
 
 @compact_step
-def number_classes(memo: Memo, targets: Targets, node: Any) -> int:
+def number_classes(memo: Memo, targets: IntTargets, node: Any) -> int:
     """Number the classes that a node holds, in order, and count them. Deep nodes hold few of many."""
     sum_node(memo, targets, node)
     n_present = 0
@@ -128,7 +128,7 @@ def number_classes(memo: Memo, targets: Targets, node: Any) -> int:
 
 
 @compact_step
-def impurity_of(memo: Memo, targets: Targets, node: Any) -> float:
+def impurity_of(memo: Memo, targets: IntTargets, node: Any) -> float:
     weight = sum_node(memo, targets, node)
     if targets.criterion != SQUARED_ERROR:
         return class_impurity(targets.criterion, memo.sums, weight)
@@ -138,7 +138,7 @@ def impurity_of(memo: Memo, targets: Targets, node: Any) -> float:
     return variance(memo.sums[0], float(squares), weight)
 
 
-class Split(NamedTuple):
+class TalliedSplit(NamedTuple):
     feature: int
     threshold: float
     missing_left: bool
@@ -147,7 +147,9 @@ class Split(NamedTuple):
 
 
 @compact_step
-def children(memo: Memo, targets: Targets, features: Features, queries: np.ndarray, node: Any, split: Split) -> int:
+def children(
+    memo: Memo, targets: IntTargets, features: Features, queries: np.ndarray, node: Any, split: TalliedSplit
+) -> int:
     """The left one of the nodes that a split makes, with the rows of both in their ranges."""
     pair = _known_pair(memo.nodes, node, split)
     if pair != NO_NODE and pair == node.arranged_for:
@@ -164,7 +166,7 @@ def children(memo: Memo, targets: Targets, features: Features, queries: np.ndarr
 
 
 @compact_step
-def _known_pair(nodes: np.ndarray, node: Any, split: Split) -> int:
+def _known_pair(nodes: np.ndarray, node: Any, split: TalliedSplit) -> int:
     pair = node.first_pair
     while pair != NO_NODE:
         left = nodes[pair]
@@ -175,7 +177,7 @@ def _known_pair(nodes: np.ndarray, node: Any, split: Split) -> int:
 
 
 @compact_step
-def _add_pair(memo: Memo, parent: Any, split: Split, middle: int, query_middle: int) -> int:
+def _add_pair(memo: Memo, parent: Any, split: TalliedSplit, middle: int, query_middle: int) -> int:
     pair = memo.counts[0].nodes
     memo.counts[0].nodes += 2
     left, right = memo.nodes[pair], memo.nodes[pair + 1]
@@ -191,7 +193,7 @@ def _add_pair(memo: Memo, parent: Any, split: Split, middle: int, query_middle: 
 
 
 @compact_step
-def _divide_rows(memo: Memo, features: Features, node: Any, split: Split) -> int:
+def _divide_rows(memo: Memo, features: Features, node: Any, split: TalliedSplit) -> int:
     start, end = features.starts[split.feature], features.starts[split.feature + 1]
     missing = end - start - 1 if split.missing_left & math.isnan(features.levels[end - 1]) else -1
     rows = memo.rows[node.start : node.end]
@@ -199,7 +201,7 @@ def _divide_rows(memo: Memo, features: Features, node: Any, split: Split) -> int
 
 
 @compact_step
-def _divide_queries(memo: Memo, values: np.ndarray, node: Any, split: Split) -> int:
+def _divide_queries(memo: Memo, values: np.ndarray, node: Any, split: TalliedSplit) -> int:
     """Infinity stands for a missing value."""
     rows, missing = memo.query_rows[node.query_start : node.query_end], math.inf if split.missing_left else -math.inf
     return partition(rows, memo.spare_rows, values, min(split.threshold, _LARGEST_VALUE), missing)

@@ -2,7 +2,7 @@
 
 That order follows from which rows each partition moves where. The moves here are the same, but go from
 one buffer to another without a branch. A key is a rank in the upper half of an int64 and a row in the
-lower; only ranks are compared.
+lower; only ranks are compared. Follows sklearn/utils/_sorting.pyx (1.9).
 """
 
 import math
@@ -43,7 +43,7 @@ def sort_into(keys: np.ndarray, sorter: Sorter) -> None:
         else:
             depth += 1
             pivot = _median_key(source)
-            n_less, n_rest = partition(source, buffers[depth & 1][start:end], done, pivot & ~ROW, pivot | ROW)
+            n_less, n_rest = partition_3way(source, buffers[depth & 1][start:end], done, pivot & ~ROW, pivot | ROW)
             _line_up_equals(done[:n_rest], n_less, pivot)
             segments[n_waiting, 0], segments[n_waiting, 1], segments[n_waiting, 2] = start + n_rest, end, depth
             n_waiting += 1
@@ -56,7 +56,7 @@ def sort_into(keys: np.ndarray, sorter: Sorter) -> None:
 
 
 @compact_step
-def partition(source: np.ndarray, target: np.ndarray, rest: np.ndarray, low: int, high: int) -> tuple[int, int]:
+def partition_3way(source: np.ndarray, target: np.ndarray, rest: np.ndarray, low: int, high: int) -> tuple[int, int]:
     """Dijkstra's three-way partition: keys below `low` go to the front of `target`, above `high` to its back.
 
     All but the latter are also listed in `rest`, as met. Return how many are below, and how many listed.
@@ -72,6 +72,13 @@ def partition(source: np.ndarray, target: np.ndarray, rest: np.ndarray, low: int
         front += not is_greater
         back -= is_greater
     return n_less, front
+
+
+@compact_step
+def copy_items(source: np.ndarray, target: np.ndarray) -> None:
+    """numba's assignment to a slice may allocate."""
+    for place in range(len(source)):
+        target[place] = source[place]
 
 
 @compact_step

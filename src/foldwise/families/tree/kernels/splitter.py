@@ -1,20 +1,18 @@
-"""Try one feature on a node, leaving the node's rows in the order that scikit-learn would leave them."""
+"""Try one feature on a node, leaving the node's rows in the order that scikit-learn would leave them.
+
+Follows `node_split_best` and `node_split_random` in sklearn/tree/_splitter.pyx, and _partitioner.pyx (1.9).
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.criterion import Criterion, criterion_update, cut_merit
+from foldwise.families.tree.kernels import impurity
+from foldwise.families.tree.kernels.criterion import Criterion, allowed_proxy, criterion_update
 from foldwise.families.tree.kernels.feature_sampler import FeatureSampler
-from foldwise.families.tree.kernels.impurity import (
-    SQUARED_ERROR,
-    are_apart,
-    goes_left,
-    regression_merit,
-    threshold_between,
-)
-from foldwise.families.tree.kernels.sorting import ROW, ROW_BITS, Sorter, partition, sort_into
+from foldwise.families.tree.kernels.impurity import SQUARED_ERROR, are_apart, goes_left, threshold_between
+from foldwise.families.tree.kernels.sorting import ROW, ROW_BITS, Sorter, copy_items, partition_3way, sort_into
 from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import select, unsigned
 from foldwise.jit.random import RAND_R_MAX, our_rand_r
@@ -23,7 +21,7 @@ from foldwise.jit.random import RAND_R_MAX, our_rand_r
 class SplitRecord(NamedTuple):
     proxy_improvement: float
     threshold: float
-    missing_left: bool
+    missing_go_to_left: bool
     n_left: int
 
 
@@ -31,14 +29,14 @@ class NodeSamples(NamedTuple):
     keys: np.ndarray
     weight: float
     min_samples_leaf: int
-    min_leaf_weight: float
+    min_weight_leaf: float
 
 
 @compact_step
 def best_split(
-    node: NodeSamples, ranks: np.ndarray, levels: np.ndarray, sums: Criterion, sorter: Sorter
+    node: NodeSamples, ranks: np.ndarray, levels: np.ndarray, criterion: Criterion, sorter: Sorter
 ) -> tuple[SplitRecord, bool]:
-    """A feature's best cut, and whether the feature is constant."""
+    """A feature's best split, and whether the feature is constant."""
     keys, best = node.keys, SplitRecord(-math.inf, 0.0, False, 0)
     n_present = _sort_by(keys, ranks, levels, sorter)
     n_missing = len(keys) - n_present
@@ -50,13 +48,13 @@ def best_split(
             _rotate(keys, n_present, sorter.buffers[0])
             first, last = n_missing + 1, len(keys)
         first, last = max(first, node.min_samples_leaf), min(last, len(keys) - node.min_samples_leaf)
-        if sums.kind == SQUARED_ERROR:
-            merit, n_left = _scan_targets(node, levels, sums, first, last)
+        if criterion.kind == SQUARED_ERROR:
+            proxy, n_left = _scan_targets(node, levels, criterion, first, last)
         else:
-            merit, n_left = _scan_classes(node, levels, sums, first, last)
-        if merit > best.proxy_improvement:
+            proxy, n_left = _scan_classes(node, levels, criterion, first, last)
+        if proxy > best.proxy_improvement:
             threshold = threshold_between(levels[keys[n_left - 1] >> ROW_BITS], levels[keys[n_left] >> ROW_BITS])
-            best = SplitRecord(merit, threshold, missing_left == 1 if n_missing else 2 * n_left > len(keys), n_left)
+            best = SplitRecord(proxy, threshold, missing_left == 1 if n_missing else 2 * n_left > len(keys), n_left)
     return best, False
 
 
@@ -69,8 +67,7 @@ def _sort_by(keys: np.ndarray, ranks: np.ndarray, levels: np.ndarray, sorter: So
         unsorted[place] = np.int64(ranks[row]) << ROW_BITS | row
     if math.isnan(levels[-1]):
         n_present = _move_missing_last(unsorted[: len(keys)], (len(levels) - 1) << ROW_BITS)
-        for place in range(n_present, len(keys)):
-            keys[place] = unsorted[place]
+        copy_items(unsorted[n_present : len(keys)], keys[n_present:])
     sort_into(keys[:n_present], sorter)
     return n_present
 
@@ -91,61 +88,67 @@ def _move_missing_last(keys: np.ndarray, missing: int) -> int:
 
 @compact_step
 def _rotate(keys: np.ndarray, new_first: int, spare: np.ndarray) -> None:
-    for place in range(len(keys)):
-        spare[place] = keys[place]
+    copy_items(keys, spare)
     for place in range(len(keys)):
         keys[place - new_first] = spare[place]
 
 
 @compact_step
-def _can_cut(keys: np.ndarray, levels: np.ndarray, n_left: int) -> bool:
+def _can_split(keys: np.ndarray, levels: np.ndarray, n_left: int) -> bool:
     below, above = keys[unsigned(n_left - 1)] >> ROW_BITS, keys[unsigned(n_left)] >> ROW_BITS
     return are_apart(levels[unsigned(below)], levels[unsigned(above)])
 
 
 @compact_step
-def _scan_classes(node: NodeSamples, levels: np.ndarray, sums: Criterion, first: int, last: int) -> tuple[float, int]:
-    """The highest merit of the cuts that leave from `first` to `last` rows on the left, and its number."""
-    best_merit, best, previous, left_weight = -math.inf, 0, 0, 0.0
+def _scan_classes(
+    node: NodeSamples, levels: np.ndarray, criterion: Criterion, first: int, last: int
+) -> tuple[float, int]:
+    """The highest proxy improvement of the splits that leave from `first` to `last` rows on the left, and its number."""
+    best_proxy, best, previous, left_weight = -math.inf, 0, 0, 0.0
     for n_left in range(first, last + 1):
-        if _can_cut(node.keys, levels, n_left):
+        if _can_split(node.keys, levels, n_left):
             left_weight, previous = (
-                criterion_update(sums, node.keys, node.weight, left_weight, previous, n_left),
+                criterion_update(criterion, node.keys, node.weight, left_weight, previous, n_left),
                 n_left,
             )
-            merit = cut_merit(sums, node.weight, left_weight, node.min_leaf_weight)
-            if merit > best_merit:
-                best_merit, best = merit, n_left
-    return best_merit, best
+            proxy = allowed_proxy(criterion, node.weight, left_weight, node.min_weight_leaf)
+            if proxy > best_proxy:
+                best_proxy, best = proxy, n_left
+    return best_proxy, best
 
 
 @compact_step
-def _scan_targets(node: NodeSamples, levels: np.ndarray, sums: Criterion, first: int, last: int) -> tuple[float, int]:
-    """As `_scan_classes`. Here a merit costs less than a mispredicted branch, so every row gets one."""
-    keys, whole = node.keys, sums.sum_total[0]
-    best_merit, best, previous, left, left_weight = -math.inf, 0, 0, 0.0, 0.0
+def _scan_targets(
+    node: NodeSamples, levels: np.ndarray, criterion: Criterion, first: int, last: int
+) -> tuple[float, int]:
+    """As `_scan_classes`. Here a proxy improvement costs less than a mispredicted branch, so every row gets one."""
+    keys, whole = node.keys, criterion.sum_total[0]
+    best_proxy, best, previous, left, left_weight = -math.inf, 0, 0, 0.0, 0.0
     for n_left in range(1, last + 1):
         row = keys[n_left - 1] & ROW
-        left, left_weight = left + sums.sample_weight[row] * sums.y[row], left_weight + sums.sample_weight[row]
-        is_cut = (n_left >= first) & _can_cut(keys, levels, n_left)
-        if select(is_cut, n_left - previous, 0) > len(keys) - n_left:
-            left_weight = criterion_update(sums, keys, node.weight, left_weight, previous, n_left)
-            left = sums.sum_left[0]
-        previous = select(is_cut, n_left, previous)
+        left, left_weight = (
+            left + criterion.sample_weight[row] * criterion.y[row],
+            left_weight + criterion.sample_weight[row],
+        )
+        is_split = (n_left >= first) & _can_split(keys, levels, n_left)
+        if select(is_split, n_left - previous, 0) > len(keys) - n_left:
+            left_weight = criterion_update(criterion, keys, node.weight, left_weight, previous, n_left)
+            left = criterion.sum_left[0]
+        previous = select(is_split, n_left, previous)
         right_weight = node.weight - left_weight
-        merit = regression_merit(left, left_weight, whole - left, right_weight)
-        is_allowed = is_cut & (min(left_weight, right_weight) >= node.min_leaf_weight)
-        merit = select(is_allowed, merit, -math.inf)
-        best = select(merit > best_merit, n_left, best)
-        best_merit = merit if merit > best_merit else best_merit
-    return best_merit, best
+        proxy = impurity.mse_proxy_improvement(left, left_weight, whole - left, right_weight)
+        is_allowed = is_split & (min(left_weight, right_weight) >= node.min_weight_leaf)
+        proxy = select(is_allowed, proxy, -math.inf)
+        best = select(proxy > best_proxy, n_left, best)
+        best_proxy = proxy if proxy > best_proxy else best_proxy
+    return best_proxy, best
 
 
 @compact_step
-def random_cut(
-    node: NodeSamples, values: np.ndarray, sums: Criterion, sorter: Sorter, sampler: FeatureSampler
+def random_split(
+    node: NodeSamples, values: np.ndarray, criterion: Criterion, sorter: Sorter, sampler: FeatureSampler
 ) -> tuple[SplitRecord, bool]:
-    """The cut that an extra tree draws for a feature, and whether the feature is constant."""
+    """The split that an extra tree draws for a feature, and whether the feature is constant."""
     keys = node.keys
     lowest, highest, n_missing = _extremes(keys, values)
     if n_missing == len(keys) or (n_missing == 0 and not are_apart(lowest, highest)):
@@ -154,11 +157,11 @@ def random_cut(
     missing_left = n_missing > 0 and our_rand_r(sampler.rand_r_state) % 2 == 1
     if threshold == highest:
         threshold = np.float64(lowest)
-    n_left, merit = partition_samples(keys, values, threshold, missing_left, sorter), -math.inf
+    n_left, proxy = partition_samples(keys, values, threshold, missing_left, sorter), -math.inf
     if min(n_left, len(keys) - n_left) >= node.min_samples_leaf:
-        left_weight = criterion_update(sums, keys, node.weight, 0.0, 0, n_left)
-        merit = cut_merit(sums, node.weight, left_weight, node.min_leaf_weight)
-    return SplitRecord(merit, threshold, missing_left if n_missing else 2 * n_left > len(keys), n_left), False
+        left_weight = criterion_update(criterion, keys, node.weight, 0.0, 0, n_left)
+        proxy = allowed_proxy(criterion, node.weight, left_weight, node.min_weight_leaf)
+    return SplitRecord(proxy, threshold, missing_left if n_missing else 2 * n_left > len(keys), n_left), False
 
 
 @compact_step
@@ -182,4 +185,4 @@ def partition_samples(
     for place in range(len(keys)):
         row = keys[place] & ROW
         sided[place] = (not goes_left(values[row], threshold, missing_left)) << ROW_BITS | row
-    return partition(sided, keys, sorter.buffers[1], ROW + 1, ROW)[0]
+    return partition_3way(sided, keys, sorter.buffers[1], ROW + 1, ROW)[0]
