@@ -7,7 +7,7 @@ To fit many trees on one `X`::
     tree = builder.build(limits, y, sample_weight, random_state)  # what `estimator.tree_` would be
     tree.predict(queries), tree.apply(queries)  # float32, dense or CSR
 
-Nothing here checks its input, and a caller must first compare it with a real fit in a probe.
+Nothing here checks its input, and a caller's self-check must compare it with a real fit.
 """
 
 import math
@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.tree import _classes, _tree
-from sklearn.utils.validation import _check_sample_weight
 
 from foldwise.compat.releases import SINCE_1_10
 
@@ -137,10 +136,6 @@ def empty_tree(n_features: int, n_classes: np.ndarray) -> Any:
     """A `tree_` without nodes, whose features are all numeric."""
     n_categories = [np.full(n_features, -1, np.intp)] if SINCE_1_10 else []
     return _tree.Tree(n_features, n_classes, len(n_classes), *n_categories)
-
-
-def checked_weights(sample_weight: Any, X: Any, dtype: Any = None) -> np.ndarray | None:
-    return None if sample_weight is None else _check_sample_weight(sample_weight, X, dtype=dtype)
 
 
 def forest_class_weights(forest: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:

@@ -2,10 +2,10 @@
 
 import copy
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import accumulate, chain, islice
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,14 +18,14 @@ from sklearn.utils import check_random_state
 
 from foldwise.compat.ensemble import SEED_LIMIT, bag_size, draw_bag, first_members
 from foldwise.compat.tree import Limits
-from foldwise.families.boosting import StagedFit, kept, with_arrays
+from foldwise.families.boosting import FoldCache, StagedFit, with_arrays
 from foldwise.families.ensemble.common import first_draw
-from foldwise.families.tree.family import Family, Member
+from foldwise.families.tree.data import TreeData
+from foldwise.families.tree.group import TreeCandidate, TreeGroup
 from foldwise.families.tree.growers import Grower
 from foldwise.families.tree.rule import TreeRule
-from foldwise.families.tree.samples import Sample
-from foldwise.families.tree.self_check import probed_growers
-from foldwise.families.tree.table import Table
+from foldwise.families.tree.samples import TreeSample
+from foldwise.families.tree.shortcuts import choose_grower
 from foldwise.families.validation import declining_bad_data
 from foldwise.rules.allowance import modest_memory
 from foldwise.rules.base import Fit
@@ -38,15 +38,16 @@ _TREES = {  # the default first
     BaggingRegressor: (tree.DecisionTreeRegressor, tree.ExtraTreeRegressor),
 }
 _FEWEST_TREES = 4  # fewer would not repay a second check of the data
+_BYTES_PER_VALUE = 20  # in single precision by rows and by columns, its rank and level, and the queries
 
 
 class _Bag(NamedTuple):
     columns: np.ndarray
-    sample: Sample
+    sample: TreeSample
 
 
 @dataclass(frozen=True)
-class _BaggedFamily(Family):
+class _BaggedGroup(TreeGroup):
     draws: int
 
     @property
@@ -55,7 +56,7 @@ class _BaggedFamily(Family):
 
 
 @dataclass(frozen=True)
-class _Answers:
+class _SummedTrees:
     """The sum of some trees' answers to one query, in place of the trees."""
 
     rows: np.ndarray  # [row, class]
@@ -71,19 +72,29 @@ class _Answers:
         return self.rows
 
 
-def run_on_shared_table(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit | None:
-    """None where the library had better fit every member."""
-    try:
-        member, fold = _plain_tree(blueprint), with_arrays(fold)
-        table = _table(member, len(counts), fold)
-        model = fold.fit(blueprint.replace(n_estimators=1)).estimator
-        family = _family(member, blueprint["n_estimators"], model, table)
-        grower = _proven_grower(family, model, blueprint, fold)
-    except Decline:
-        return None
-    later = _grow(grower, family, islice(_bags(model, blueprint, table), 1, None), fold.workspace.memory)
-    sums = _running_sums(chain([_first_answers(model, table)], later), counts)
-    return _run_of(model, blueprint, sums, table, fold)
+class _DataCache(FoldCache[TreeData]):
+    pass
+
+
+def run_on_shared_table(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
+    """Raises `Decline` where the library had better fit every member."""
+    member, fold = _plain_tree(blueprint), with_arrays(fold)
+    data, memory = _tree_data(member, len(counts), fold), fold.workspace.memory
+    model = fold.fit(blueprint.replace(n_estimators=1)).estimator
+    tree, columns = model.estimators_[0], model.estimators_features_[0]
+    limits = Limits.of(member.params, (len(data.y), len(columns)))
+    group = _BaggedGroup(data, [TreeCandidate(0, member, limits, blueprint["n_estimators"])], bag_size(model))
+    queries = data.queries[:, columns]
+    first = tree.predict_proba(queries) if is_classifier(tree) else tree.predict(queries)[:, np.newaxis]
+
+    def matches(grower: type[Grower]) -> bool:
+        return np.array_equal(next(_grow(grower, group, _bags(model, blueprint, data), memory)), first)
+
+    sampling = model.bootstrap, model.bootstrap_features, len(columns) < data.X.shape[1]
+    grower = choose_grower(group, fold.workspace, sampling, matches)
+    later = _grow(grower, group, islice(_bags(model, blueprint, data), 1, None), memory)
+    sums = {count: total for count, total in enumerate(accumulate(later, initial=first), start=1) if count in counts}
+    return _run_of(model, blueprint, sums, data, fold)
 
 
 def _plain_tree(blueprint: Blueprint) -> Blueprint:
@@ -97,72 +108,44 @@ def _plain_tree(blueprint: Blueprint) -> Blueprint:
         raise Decline("the library may be as quick")
     if not (plain := Blueprint.of(member)).is_valid:
         raise Decline("the members have invalid parameters")
-    TreeRule().group(plain)  # declines the trees that are not mirrored
+    TreeRule().group(plain)  # declines the trees that are not covered
     return plain
 
 
-def _table(member: Blueprint, n_sums: int, fold: Fold) -> Table:
+def _tree_data(member: Blueprint, n_sums: int, fold: Fold) -> TreeData:
     if not all(isinstance(X, np.ndarray) or sparse.issparse(X) for X in (fold.X, *fold.queries)):
         raise Decline("bagging converts other containers in two steps, which may round twice")
     TreeRule().check_data(fold.X, fold.y, fold.fit_params)
     with declining_bad_data():
-        table = kept(fold, "table", member.cls, lambda: Table.of(fold, member.cls()))
-    room = modest_memory(table.X, fold.workspace.memory)
-    if table.y.shape[1] > 1 or 8 * n_sums * math.prod(table.prediction_shape) > room:
+        data = _DataCache.get(fold, member.cls, lambda: TreeData.of(fold, member.cls()), _BYTES_PER_VALUE)
+    room = modest_memory(data.X, fold.workspace.memory)
+    if data.y.shape[1] > 1 or 8 * n_sums * math.prod(data.prediction_shape) > room:
         raise Decline("there are several targets, or too many answers to keep")
-    return table
+    return data
 
 
-def _family(member: Blueprint, n_trees: int, model: Any, table: Table) -> Family:
-    limits = Limits.of(member.params, (len(table.y), len(model.estimators_features_[0])))
-    return _BaggedFamily(table, [Member(0, member, limits, n_trees)], bag_size(model))
-
-
-def _proven_grower(family: Family, model: Any, blueprint: Blueprint, fold: Fold) -> Grower:
-    """The quickest that gives the library's first member, which is checked once in a search."""
-    memo, table = fold.workspace.memo, family.table
-    sampling = model.bootstrap, model.bootstrap_features, len(model.estimators_features_[0]) < table.X.shape[1]
-    for grower in probed_growers(family, fold):
-        key = __name__, grower, family.blueprint.cls, family.criterion, family.splitter, sampling
-        if key not in memo:
-            ours = next(_grow(grower, family, _bags(model, blueprint, table), fold.workspace.memory))
-            memo[key] = np.array_equal(ours, _first_answers(model, table))
-        if memo[key]:
-            return grower
-    raise Decline("our way of bagging does not match the installed library")
-
-
-def _bags(model: Any, blueprint: Blueprint, table: Table) -> Iterator[_Bag]:
+def _bags(model: Any, blueprint: Blueprint, data: TreeData) -> Iterator[_Bag]:
     generator = check_random_state(copy.deepcopy(blueprint["random_state"]))
     for seed in generator.randint(SEED_LIMIT, size=blueprint["n_estimators"]).tolist():
         generator.seed(seed)
         columns, rows = draw_bag(model, generator)
-        weights = np.bincount(rows, minlength=len(table.y)).astype(np.float64)
-        yield _Bag(columns, Sample(weights, first_draw(first_draw(seed))))  # the tree's seed gives its splitter's
+        weights = np.bincount(rows, minlength=len(data.y)).astype(np.float64)
+        yield _Bag(columns, TreeSample(weights, first_draw(first_draw(seed))))  # the tree's seed gives its splitter's
 
 
-def _grow(grower: Grower, family: Family, bags: Iterator[_Bag], memory: int) -> Iterator[np.ndarray]:
+def _grow(grower: type[Grower], group: TreeGroup, bags: Iterator[_Bag], memory: int) -> Iterator[np.ndarray]:
     """Each tree's answers, as [row of the queries, class]."""
-    limits, every_column = tuple(family.trees_by_limits), np.arange(family.table.X.shape[1])
+    limits, every_column = tuple(group.trees_by_limits), np.arange(group.data.X.shape[1])
     grow, columns = None, every_column
     for bag in bags:
         if grow is None or not np.array_equal(bag.columns, columns):
             columns = bag.columns
-            table = family.table if np.array_equal(columns, every_column) else family.table.of_columns(columns)
-            grow = grower(replace(family, table=table), memory)
-        yield grow(bag.sample, limits).predictions[0, :, 0]
+            data = group.data if np.array_equal(columns, every_column) else group.data.of_columns(columns)
+            grow = grower(replace(group, data=data), memory).grow
+        yield grow(bag.sample, limits).values[0, :, 0]
 
 
-def _first_answers(model: Any, table: Table) -> np.ndarray:
-    first, queries = model.estimators_[0], table.queries[:, model.estimators_features_[0]]
-    return first.predict_proba(queries) if is_classifier(first) else first.predict(queries)[:, np.newaxis]
-
-
-def _running_sums(answers: Iterable[np.ndarray], counts: Collection[int]) -> dict[int, np.ndarray]:
-    return {count: total for count, total in enumerate(accumulate(answers), start=1) if count in counts}
-
-
-def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], table: Table, fold: Fold) -> StagedFit:
+def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], data: TreeData, fold: Fold) -> StagedFit:
     """The library still checks each query, and turns the sums into its answers."""
     model.estimators_features_ = [slice(0)]  # the answers are known, so copy no columns
 
@@ -173,7 +156,7 @@ def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], table
     def respond(rounds: int, method: str, query: int) -> Any:
         if method == "predict_log_proba":  # it is added up in another way, and no named metric asks for it
             return ordinary(rounds).respond(method, query)
-        total = _Answers(sums[rounds][slice(*table.query_starts[query : query + 2])])
+        total = _SummedTrees(sums[rounds][slice(*data.query_starts[query : query + 2])])
         return getattr(first_members(model, [total], rounds), method)(fold.queries[query])
 
     return StagedFit(respond, getattr(model, "classes_", None))

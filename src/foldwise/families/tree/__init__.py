@@ -1,8 +1,8 @@
 """Decision trees, random forests and extra trees.
 
-`rule` validates a fold once (`table`) and sorts its candidates into families, whose trees grow on the
-same `samples` by the same criterion. For each family, `choice` lists the `growers` that can serve it,
-quickest first; `proof` takes the first that matches scikit-learn; and `forest` adds up its trees.
+`rule` validates a fold once (`data`) and sorts its candidates into groups (`group`), whose trees grow on the same
+`samples` by the same criterion. For each group, `shortcuts` picks the quickest of the `growers` that suits it and
+passes its `self_check`, and `forest` adds up the trees' predictions.
 """
 
 from foldwise.families.tree.rule import ForestRule, TreeRule

@@ -1,122 +1,127 @@
 """Three ways to grow one sample's tree for each of several sets of limits."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
 from operator import attrgetter
 from time import perf_counter
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.compat.tree import NODE_DTYPE, Drawn, Limits, TreeBuilder
-from foldwise.families.tree.family import Family
+from foldwise.compat.tree import Drawn, Limits, TreeBuilder
+from foldwise.families.tree.data import dense
+from foldwise.families.tree.group import TreeGroup
 from foldwise.families.tree.kernels.ranks import as_columns, unranked_features
-from foldwise.families.tree.reuse import predict_with_reuse, unshared
-from foldwise.families.tree.samples import Sample
-from foldwise.families.tree.table import dense
+from foldwise.families.tree.reuse import UnprunedTree, split_limits
+from foldwise.families.tree.samples import TreeSample
 from foldwise.rules.allowance import modest_memory
 
+_TREES_KEPT = 8
 
-class Grown(NamedTuple):
-    predictions: np.ndarray  # [limits, row of the queries, output, class]
+
+class TreePredictions(NamedTuple):
+    values: np.ndarray  # [limits, row of the queries, output, class]
     seconds: np.ndarray  # what each tree would have cost alone
 
 
-Grow = Callable[[Sample, Sequence[Limits]], Grown]
-"""Serves one thread. The limits come in the order of `sharing_order`."""
-Grower = Callable[[Family, int], Grow]
-"""Takes the bytes that it may spend on sharing."""
+class Grower(ABC):
+    """Serves one thread, and may spend `memory` bytes on sharing."""
+
+    def __init__(self, group: TreeGroup, memory: int) -> None:
+        self.group, self.data = group, group.data
+
+    @abstractmethod
+    def grow(self, sample: TreeSample, wanted: Sequence[Limits]) -> TreePredictions:
+        """The limits come in `sharing_order`."""
+
+    def _new_predictions(self, n_trees: int) -> TreePredictions:
+        return TreePredictions(np.empty((n_trees, *self.data.prediction_shape)), np.empty(n_trees))
 
 
-def sharing_order(limits: Limits) -> tuple[float, ...]:
-    """Trees that may serve others go first: those with small leaves, and then those with loose limits."""
-    return *unshared(limits), -(limits.max_leaf_nodes or 0), -limits.max_depth, limits.min_samples_split
+class LibraryGrower(Grower):
+    """Tree by tree, with scikit-learn's own builder. A recent tree serves all the limits that it can."""
+
+    def __init__(self, group: TreeGroup, memory: int) -> None:
+        super().__init__(group, memory)
+        self._builder = TreeBuilder(self.data.X, self.data.n_classes, group.criterion, group.splitter)
+        self._memory = modest_memory(self.data.X, memory)
+
+    def build(self, sample: TreeSample, limits: Limits) -> Any:
+        """What the estimator's `tree_` would be."""
+        return self._builder.build(limits, self.data.y, sample.weights, Drawn(sample.seed))
+
+    def grow(self, sample: TreeSample, wanted: Sequence[Limits]) -> TreePredictions:
+        predictions, queries = self._new_predictions(len(wanted)), self.data.queries
+        recent: deque[UnprunedTree] = deque(maxlen=_TREES_KEPT)
+        for index, limits in enumerate(wanted):
+            source = next((kept for kept in recent if kept.serves(limits)), None)
+            if source is None:
+                while sum(kept.tree.value.nbytes for kept in recent) > self._memory:
+                    recent.pop()
+                start = perf_counter()
+                tree = self.build(sample, limits._replace(ccp_alpha=0.0) if limits.ccp_alpha else limits)
+                recent.appendleft(source := UnprunedTree(limits, tree, queries, perf_counter() - start))
+            tree = self._builder.prune(source.tree, limits.ccp_alpha)
+            leaves = tree.apply(queries) if limits.ccp_alpha else source.leaves(limits.max_leaf_nodes)
+            tree.value.take(leaves, axis=0, out=predictions.values[index], mode="clip")  # "raise" would copy
+            predictions.seconds[index] = source.seconds
+        return predictions
 
 
-def counted(kernel: ModuleType, family: Family, memory: int) -> Grow:
-    """All trees in one call of the kernel that shares split searches."""
-    table, total_weight = family.table, family.whole_total
-    targets = kernel.new_targets(table.y[:, 0], table.n_classes[0], family.criterion, total_weight)
-    queries = as_columns(np.nan_to_num(dense(table.queries), nan=np.inf))
-    bench = kernel.new_bench(table.features, queries, targets, len(family.trees_by_limits), memory)
-
-    @lru_cache(maxsize=1)
-    def records(limits: Sequence[Limits]) -> np.ndarray:
-        fields = attrgetter(*kernel.CANDIDATE.names)
-        return np.array([fields(each) for each in limits], kernel.CANDIDATE)
-
-    def grow(sample: Sample, limits: Sequence[Limits]) -> Grown:
-        start, (predictions, shares) = perf_counter(), _empty(family, limits)
-        leaf_weight = limits[0].min_leaf_weight(len(table.y), sample.weights)
-        by_class = predictions.reshape(len(limits), -1, table.n_classes[0])
-        kernel.grow_trees(bench, sample.weights, sample.seed, leaf_weight, records(limits), by_class, shares)
-        return Grown(predictions, shares * (perf_counter() - start))
-
-    return grow
-
-
-def ordered(kernel: ModuleType, family: Family, memory: int) -> Grow:
+class SortGrower(LibraryGrower):
     """Tree by tree, with the kernel that follows scikit-learn's order of rows."""
-    table, builder = family.table, _builder(family)
-    features = unranked_features(table.X) if family.splitter == "random" else table.features
-    bench = kernel.new_bench(features, table.n_classes[0], family.criterion, NODE_DTYPE)
-    bench.sums.y[:] = table.y[:, 0]
-    last_sample, last_kind = None, None
 
-    def build(sample: Sample, limits: Limits) -> Any:
-        nonlocal last_sample, last_kind
-        kind = unshared(limits) if limits.max_leaf_nodes is None else None
-        follows = sample is last_sample and kind is not None and kind == last_kind
-        last_sample, last_kind = sample, kind
-        bench.sums.sample_weight[:] = sample.weights
-        settings = _ordered_settings(kernel, family, limits, limits.min_leaf_weight(len(table.y), sample.weights))
-        n_nodes, depth = kernel.grow_tree(bench, settings, sample.seed, follows)
-        return builder.assemble(bench.tree.nodes[:n_nodes], bench.tree.values[:n_nodes], depth)
+    def __init__(self, group: TreeGroup, memory: int) -> None:
+        from foldwise.families.tree.kernels import sort_builder
 
-    return _one_by_one(family, builder, build, memory)
+        super().__init__(group, memory)
+        is_random = group.splitter == "random"
+        features = unranked_features(self.data.X) if is_random else self.data.features
+        self._buffers = sort_builder.new_buffers(features, is_random, self.data.n_classes[0], group.criterion)
+        self._buffers.criterion.y[:] = self.data.y[:, 0]
+        self._build_tree, self._tightest = sort_builder.build_tree, _as_numbers(group.tightest)
+        self._last: tuple[TreeSample | None, object] = None, None
 
-
-def _ordered_settings(kernel: ModuleType, family: Family, limits: Limits, min_leaf_weight: float) -> Any:
-    return kernel.Settings(
-        is_random=family.splitter == "random",
-        max_depth=limits.max_depth,
-        min_samples_split=limits.min_samples_split,
-        min_samples_leaf=limits.min_samples_leaf,
-        max_features=limits.max_features,
-        max_leaf_nodes=int(limits.max_leaf_nodes or kernel.ANY_NUMBER_OF_LEAVES),
-        min_impurity_decrease=limits.min_impurity_decrease,
-        min_leaf_weight=min_leaf_weight,
-        least_max_depth=family.tightest.max_depth,
-        greatest_min_samples_split=family.tightest.min_samples_split,
-    )
+    def build(self, sample: TreeSample, limits: Limits) -> Any:
+        buffers, key = self._buffers, (split_limits(limits), limits.max_leaf_nodes)
+        resumes = limits.max_leaf_nodes is None and self._last[0] is sample and self._last[1] == key
+        self._last = sample, key
+        buffers.criterion.sample_weight[:] = sample.weights
+        min_weight_leaf = limits.min_leaf_weight(len(sample.weights), sample.weights)
+        n_nodes, depth = self._build_tree(
+            buffers, _as_numbers(limits), self._tightest, min_weight_leaf, sample.seed, resumes
+        )
+        return self._builder.assemble(buffers.tree.nodes[:n_nodes], buffers.tree.values[:n_nodes], depth)
 
 
-def direct(family: Family, memory: int) -> Grow:
-    """Tree by tree, with scikit-learn's own builder."""
-    builder, y = _builder(family), family.table.y
-    return _one_by_one(
-        family, builder, lambda sample, limits: builder.build(limits, y, sample.weights, Drawn(sample.seed)), memory
-    )
+def _as_numbers(limits: Limits) -> Limits:
+    """With the same types for any parameters, so that the kernel is compiled once."""
+    return limits._replace(max_leaf_nodes=int(limits.max_leaf_nodes or 0), min_weight_fraction_leaf=0.0)
 
 
-def _one_by_one(family: Family, builder: TreeBuilder, build: Callable[[Sample, Limits], Any], memory: int) -> Grow:
-    room = modest_memory(family.table.X, memory)
+class HistogramGrower(Grower):
+    """All of a sample's trees in one call of the kernel in which they reuse each other's splits."""
 
-    def grow(sample: Sample, limits: Sequence[Limits]) -> Grown:
-        grown = _empty(family, limits)
-        trees = predict_with_reuse(partial(build, sample), builder.prune, limits, family.table.queries, room)
-        for index, (predictions, seconds) in enumerate(trees):
-            grown.predictions[index] = predictions.reshape(grown.predictions.shape[1:])
-            grown.seconds[index] = seconds
-        return grown
+    def __init__(self, group: TreeGroup, memory: int) -> None:
+        from foldwise.families.tree.kernels import histogram_builder as kernel
 
-    return grow
+        super().__init__(group, memory)
+        data, total_weight = self.data, group.whole_total
+        assert total_weight is not None
+        targets = kernel.new_targets(data.y[:, 0], data.n_classes[0], group.criterion, total_weight)
+        queries = as_columns(np.nan_to_num(dense(data.queries), nan=np.inf))
+        self.buffers = kernel.new_buffers(data.features, queries, targets, len(group.trees_by_limits), memory)
+        self._kernel, self._candidates = kernel, np.empty(0, kernel.CANDIDATE)
+        self._wanted: Sequence[Limits] = ()
 
-
-def _builder(family: Family) -> TreeBuilder:
-    return TreeBuilder(family.table.X, family.table.n_classes, family.criterion, family.splitter)
-
-
-def _empty(family: Family, limits: Sequence[Limits]) -> Grown:
-    return Grown(np.empty((len(limits), *family.table.prediction_shape)), np.empty(len(limits)))
+    def grow(self, sample: TreeSample, wanted: Sequence[Limits]) -> TreePredictions:
+        start, (values, shares) = perf_counter(), self._new_predictions(len(wanted))
+        if wanted is not self._wanted:
+            fields = attrgetter(*self._kernel.CANDIDATE.names or ())
+            self._wanted, self._candidates = wanted, np.array(list(map(fields, wanted)), self._kernel.CANDIDATE)
+        weights, seed = sample
+        min_weight_leaf = wanted[0].min_leaf_weight(len(weights), weights)
+        by_class = values.reshape(len(wanted), -1, self.data.n_classes[0])
+        self._kernel.build_trees(self.buffers, weights, seed, min_weight_leaf, self._candidates, by_class, shares)
+        return TreePredictions(values, shares * (perf_counter() - start))

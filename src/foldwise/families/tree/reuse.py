@@ -1,47 +1,18 @@
 """When one whole tree serves other limits than those that it was grown with."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from foldwise.compat.tree import UNLIMITED, Limits
 
-_TREES_KEPT = 8
 _PURE = np.finfo(np.float64).eps
 
 
-def predict_with_reuse(
-    build: Callable[[Limits], Any],
-    prune: Callable[[Any, float], Any],
-    wanted: Sequence[Limits],
-    queries: Any,
-    memory: int,
-) -> Iterator[tuple[np.ndarray, float]]:
-    """The predictions and the cost of the tree for each set of limits. Loose limits should come first."""
-    recent: deque[_Source] = deque(maxlen=_TREES_KEPT)
-    for limits in wanted:
-        source = next((source for source in recent if source.serves(limits)), None)
-        if source is None:
-            while sum(kept.tree.value.nbytes for kept in recent) > memory:
-                recent.pop()
-            start = perf_counter()
-            tree = build(limits._replace(ccp_alpha=0.0) if limits.ccp_alpha else limits)
-            recent.appendleft(source := _Source(limits, tree, queries, perf_counter() - start))
-        if limits.ccp_alpha:
-            yield prune(source.tree, limits.ccp_alpha).predict(queries), source.seconds
-        else:
-            yield source.predict(limits.max_leaf_nodes), source.seconds
-
-
 @dataclass
-class _Source:
-    """An unpruned tree."""
-
+class UnprunedTree:
     limits: Limits
     tree: Any
     queries: Any
@@ -51,7 +22,7 @@ class _Source:
         """Whether the other limits would search the same nodes. Even a search that fails moves later draws."""
         own = self.limits
         return (
-            unshared(own) == unshared(other)
+            split_limits(own) == split_limits(other)
             and (own.max_depth == other.max_depth or self.tree.max_depth < other.max_depth < own.max_depth)
             and self._has_leaves_for(other)
             and (
@@ -60,13 +31,13 @@ class _Source:
             )
         )
 
-    def predict(self, max_leaf_nodes: int | None) -> np.ndarray:
-        """A tree grown best first numbers its nodes as it goes, so each smaller one is a prefix of it."""
+    def leaves(self, max_leaf_nodes: int | None) -> np.ndarray:
+        """Of the queries. A tree grown best first numbers its nodes as it goes, so each smaller one is a prefix."""
         nodes = self._leaves
         if max_leaf_nodes is not None:
             while (is_beyond := nodes >= 2 * int(max_leaf_nodes) - 1).any():
                 nodes = np.where(is_beyond, self._parents[nodes], nodes)
-        return self.tree.value.take(nodes, axis=0)
+        return nodes
 
     def _has_leaves_for(self, other: Limits) -> bool:
         own, wanted = self.limits.max_leaf_nodes, other.max_leaf_nodes
@@ -92,6 +63,11 @@ class _Source:
         return int(sizes.min(where=may_have_been, initial=UNLIMITED))
 
 
-def unshared(limits: Limits) -> tuple[float, ...]:
+def split_limits(limits: Limits) -> tuple[float, ...]:
     """The limits that can change the split of any node, the root included."""
     return limits.min_samples_leaf, limits.max_features, limits.min_impurity_decrease
+
+
+def sharing_order(limits: Limits) -> tuple[float, ...]:
+    """Trees that may serve others go first: those with small leaves, and then those with loose limits."""
+    return *split_limits(limits), -(limits.max_leaf_nodes or 0), -limits.max_depth, limits.min_samples_split

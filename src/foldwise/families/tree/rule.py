@@ -1,7 +1,7 @@
 """What trees and forests merge, what they decline, and one fold's fits."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -9,10 +9,11 @@ from scipy import sparse
 from sklearn import tree
 from sklearn.utils import column_or_1d
 
-from foldwise.families.tree.family import families_of
-from foldwise.families.tree.forest import fit_family
-from foldwise.families.tree.self_check import proven_grower
-from foldwise.families.tree.table import Table
+from foldwise.families.tree.data import TreeData
+from foldwise.families.tree.forest import fit_group
+from foldwise.families.tree.group import tree_groups
+from foldwise.families.tree.self_check import check_on_data
+from foldwise.families.tree.shortcuts import TREE_SHORTCUTS, choose_grower
 from foldwise.families.validation import declining_bad_data, require_numpy
 from foldwise.rules.base import Fit, Needs, Rule
 from foldwise.rules.fold import Fold
@@ -27,6 +28,7 @@ class TreeRule(Rule):
     shares = "sorted features and split searches, and one tree for all ways of pruning it"
     free: tuple[str, ...] = ("ccp_alpha",)
     thread_safe = True
+    shortcuts = TREE_SHORTCUTS
 
     def needs_seed(self, blueprint: Blueprint) -> bool:
         return True
@@ -44,9 +46,9 @@ class TreeRule(Rule):
 
     def group(self, blueprint: Blueprint) -> Hashable:
         if blueprint["monotonic_cst"] is not None:
-            raise Decline("monotonic constraints are not mirrored")
+            raise Decline("monotonic constraints are not covered")
         if blueprint.get("categorical_features") is not None:
-            raise Decline("splits on categories are not mirrored")
+            raise Decline("splits on categories are not covered")
         if not isinstance(blueprint["criterion"], str):
             raise Decline("the criterion is an object of the user's own")
         if blueprint.cls in _EXTRA_TREES and blueprint["splitter"] == "best":
@@ -58,20 +60,18 @@ class TreeRule(Rule):
         if y is None or sparse.issparse(y):
             raise Decline("the target is missing or sparse")
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         with declining_bad_data():
-            families = families_of(group, Table.of(fold, group[0].cls()))
-        declined = None
-        for family in families:
+            groups = tree_groups(group, TreeData.of(fold, group[0].cls()))
+        for trees in groups:
+            sampling = tuple(repr(trees.blueprint.get(name)) for name in ("bootstrap", "class_weight"))
             try:
-                family.check()
-                grower = proven_grower(family, fold)
+                trees.check()
+                grower = choose_grower(trees, fold.workspace, sampling, partial(check_on_data, trees, fold))
             except Decline as decline:  # one invalid `class_weight` should not slow the others
-                declined = decline
+                yield from ((member.position, decline) for member in trees.members)
             else:
-                yield from fit_family(family, grower, fold.workspace.memory)
-        if declined:
-            raise declined
+                yield from fit_group(trees, grower, fold.workspace.memory)
 
 
 class ForestRule(TreeRule):
@@ -85,7 +85,7 @@ class ForestRule(TreeRule):
         forests = ensemble.RandomForestClassifier, ensemble.RandomForestRegressor
         return *forests, ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         if getattr(fold.y, "shape", ())[1:] == (1,):
             with declining_bad_data():
                 column_or_1d(fold.y, warn=True)  # the warning that a forest gives

@@ -9,24 +9,24 @@ import numpy as np
 from sklearn.utils import check_random_state, compute_sample_weight
 
 from foldwise.compat.tree import bootstrap_size, forest_class_weights
-from foldwise.families.tree.table import Table
+from foldwise.families.tree.data import TreeData
 from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
 _SEEDS = 2**31 - 1
 
 
-class Sample(NamedTuple):
+class TreeSample(NamedTuple):
     weights: np.ndarray  # float64
     seed: int  # of the stream that draws features
 
 
-class Sampler:
-    def __init__(self, blueprint: Blueprint, table: Table) -> None:
+class TreeSampler:
+    def __init__(self, blueprint: Blueprint, data: TreeData) -> None:
         self._blueprint = blueprint
-        self._table = table
-        self._weights = _fixed_weights(blueprint, table)
-        n_rows = len(table.y)
+        self._data = data
+        self._weights = _fixed_weights(blueprint, data)
+        n_rows = len(data.y)
         self._draws = bootstrap_size(n_rows, blueprint["max_samples"], self._weights) if self._bootstraps else 0
 
     def check(self) -> None:
@@ -45,7 +45,7 @@ class Sampler:
 
     @cached_property
     def _unsampled(self) -> np.ndarray:
-        return np.ones(len(self._table.y)) if self._weights is None else self._weights.astype(np.float64)
+        return np.ones(len(self._data.y)) if self._weights is None else self._weights.astype(np.float64)
 
     @property
     def whole_total(self) -> int | None:
@@ -54,10 +54,10 @@ class Sampler:
             return None if self._rebalances else self._draws
         return None if (self._unsampled % 1).any() else int(self._unsampled.sum())
 
-    def samples(self, n_trees: int) -> Iterator[Sample]:
+    def samples(self, n_trees: int) -> Iterator[TreeSample]:
         generator = check_random_state(copy.deepcopy(self._blueprint["random_state"]))
         if "n_estimators" not in self._blueprint:
-            yield Sample(self._unsampled, generator.randint(_SEEDS))
+            yield TreeSample(self._unsampled, generator.randint(_SEEDS))
             return
         tree_seeds = generator.randint(_SEEDS, size=n_trees).tolist()
         generator = np.random.RandomState(0)  # to seed it again is many times quicker than to make another
@@ -67,10 +67,10 @@ class Sampler:
                 generator.seed(tree_seed)
                 weights = self._bootstrap(generator)
             generator.seed(tree_seed)
-            yield Sample(weights, generator.randint(_SEEDS))
+            yield TreeSample(weights, generator.randint(_SEEDS))
 
     def _bootstrap(self, generator: np.random.RandomState) -> np.ndarray:
-        n_rows = len(self._table.y)
+        n_rows = len(self._data.y)
         if self._weights is None:
             rows = generator.randint(0, n_rows, self._draws)
         else:  # only the counts matter, and sorted draws are found much sooner
@@ -86,23 +86,23 @@ class Sampler:
 
     def _balancing_weights(self, counts: np.ndarray) -> np.ndarray:
         weights = np.ones(len(counts))
-        for numbers in self._table.y.T.astype(np.intp):
+        for numbers in self._data.y.T.astype(np.intp):
             sizes = np.bincount(numbers, counts)
             weights *= (self._draws / (np.count_nonzero(sizes) * np.maximum(sizes, 1)))[numbers]
         return weights
 
 
-def _fixed_weights(blueprint: Blueprint, table: Table) -> np.ndarray | None:
+def _fixed_weights(blueprint: Blueprint, data: TreeData) -> np.ndarray | None:
     """The product of the sample weights and the class weights, if there are any."""
-    weights, by_class = table.sample_weight, _class_weights(blueprint, table)
+    weights, by_class = data.sample_weight, _class_weights(blueprint, data)
     if by_class is None or weights is None:
         return weights if by_class is None else by_class
     return weights * by_class
 
 
-def _class_weights(blueprint: Blueprint, table: Table) -> np.ndarray | None:
+def _class_weights(blueprint: Blueprint, data: TreeData) -> np.ndarray | None:
     if blueprint.get("class_weight") is None:
         return None
     if "n_estimators" in blueprint:
-        return forest_class_weights(blueprint.build(), table.labels, table.sample_weight)
-    return compute_sample_weight(blueprint["class_weight"], table.labels)
+        return forest_class_weights(blueprint.build(), data.labels, data.sample_weight)
+    return compute_sample_weight(blueprint["class_weight"], data.labels)

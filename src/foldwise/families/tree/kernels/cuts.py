@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.families.tree.kernels.histogram import LevelHistogram, IntTargets, new_class_weights, unpack
+from foldwise.families.tree.kernels.histogram import IntTargets, LevelHistogram, new_class_weights, unpack
 from foldwise.families.tree.kernels.impurity import ENTROPY, GINI, are_apart, proxy_improvement, threshold_between
 from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import PACK, move_onto, select, squared_distance, unsigned

@@ -88,7 +88,7 @@ def _fill_two_levels(histogram: LevelHistogram, tallies: np.ndarray, ranks: np.n
         upper += tallies[row] * np.int64(ranks[row])
     histogram.tallies[0], histogram.tallies[1] = both - upper, upper
     histogram.occupied[0], histogram.occupied[1] = upper == both, 1
-    return (upper != 0) + (upper != both)
+    return int(upper != 0) + int(upper != both)
 
 
 @compact_step

@@ -13,7 +13,7 @@ from foldwise.families.tree.kernels import feature_sampler as sampling
 from foldwise.families.tree.kernels import memo as memos
 from foldwise.families.tree.kernels.cuts import Cuts, FeatureScan, SmallestLeaf, accumulate, find_best, new_cuts
 from foldwise.families.tree.kernels.feature_sampler import NO_FEATURE, DrawState, FeatureSampler
-from foldwise.families.tree.kernels.histogram import LevelHistogram, IntTargets, fill, new_histogram, unpack
+from foldwise.families.tree.kernels.histogram import IntTargets, LevelHistogram, fill, new_histogram, unpack
 from foldwise.families.tree.kernels.impurity import CRITERIA, ENTROPY, EPSILON, impurity_improvement
 from foldwise.families.tree.kernels.memo import NO_NODE, ROOT, Memo, TalliedSplit
 from foldwise.families.tree.kernels.ranks import Features

@@ -65,7 +65,7 @@ def are_apart(lower: float, upper: float) -> bool:
 
 @compact_step
 def threshold_between(lower: float, upper: float) -> float:
-    return math.inf if math.isnan(upper) else lower / 2.0 + upper / 2.0
+    return math.inf if math.isnan(upper) else np.float64(lower) / 2.0 + np.float64(upper) / 2.0
 
 
 @compact_step

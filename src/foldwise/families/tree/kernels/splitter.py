@@ -103,7 +103,7 @@ def _can_split(keys: np.ndarray, levels: np.ndarray, n_left: int) -> bool:
 def _scan_classes(
     node: NodeSamples, levels: np.ndarray, criterion: Criterion, first: int, last: int
 ) -> tuple[float, int]:
-    """The highest proxy improvement of the splits that leave from `first` to `last` rows on the left, and its number."""
+    """The best of the splits that leave from `first` to `last` rows on the left: its proxy, and that number."""
     best_proxy, best, previous, left_weight = -math.inf, 0, 0, 0.0
     for n_left in range(first, last + 1):
         if _can_split(node.keys, levels, n_left):

@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from foldwise import GridSearchCV
 from foldwise.compat.tree import TreeBuilder
 from foldwise.families.tree import forest, growers
-from foldwise.jit import loading as kernels
-from foldwise.rules import probes
+from foldwise.families.tree.kernels import histogram_builder, sort_builder
+from foldwise.families.tree.shortcuts import TREE_SHORTCUTS
 from foldwise.testing import check_rule
 
 X, y = make_classification(120, 6, n_informative=4, n_classes=3, random_state=0)
@@ -28,10 +28,12 @@ def with_kernels(monkeypatch):
 
 
 @pytest.fixture
-def fresh_probes():
-    probes.passes.cache_clear()
+def fresh_self_checks():
+    for shortcut in TREE_SHORTCUTS:
+        shortcut.verdicts.clear()
     yield
-    probes.passes.cache_clear()
+    for shortcut in TREE_SHORTCUTS:
+        shortcut.verdicts.clear()
 
 
 @pytest.fixture
@@ -48,11 +50,9 @@ def trees_grown(monkeypatch):
 
         monkeypatch.setattr(owner, function, counting)
 
-    count(
-        kernels.load_by_old_name("trees.counted", 0), "grow_trees", "counted", lambda bench, weights, *_: len(weights)
-    )
-    count(kernels.load_by_old_name("trees.ordered", 0), "grow_tree", "ordered", lambda bench, *_: len(bench.sums.y))
-    count(TreeBuilder, "build", "direct", lambda builder, limits, y, *_: len(y))
+    count(histogram_builder, "build_trees", "histogram", lambda buffers, weights, *_: len(weights))
+    count(sort_builder, "build_tree", "sort", lambda buffers, *_: len(buffers.criterion.y))
+    count(TreeBuilder, "build", "library", lambda builder, limits, y, *_: len(y))
     return counts
 
 
@@ -64,25 +64,25 @@ def assert_all_shared(*args, **options):
 def test_one_call_a_tree_serves_every_size_and_limit(trees_grown):
     grid = {"n_estimators": [2, 5], "max_depth": [2, None], "min_samples_leaf": [1, 3]}
     assert_all_shared(FOREST, grid, X, y, return_train_score=True)
-    assert +trees_grown == {"counted": 3 * 5 + 1}  # the last is the proof
+    assert +trees_grown == {"histogram": 3 * 5 + 1}  # the last is the check on the data
 
 
 def test_real_targets_reuse_trees_whose_limits_never_bind(trees_grown):
     grid = {"n_estimators": [2, 4], "max_depth": [60, 70, None]}
     assert_all_shared(RandomForestRegressor(random_state=0), grid, X, target)
-    assert +trees_grown == {"ordered": 3 * 4 + 1}
+    assert +trees_grown == {"sort": 3 * 4 + 1}
 
 
 @pytest.mark.parametrize("grid", [{"ccp_alpha": [0.005, 0.01, 0.05]}, {"max_leaf_nodes": [2, 5, 12]}])
 def test_one_tree_serves_every_way_of_cutting_it_back(grid, trees_grown, monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", "never")
     assert_all_shared(DecisionTreeClassifier(random_state=0), grid, X, y)
-    assert +trees_grown == {"direct": 3}
+    assert +trees_grown == {"library": 3}
 
 
-def test_sparse_data_is_counted_if_sums_are_whole(trees_grown):
+def test_sparse_data_gets_histograms_if_sums_are_whole(trees_grown):
     assert_all_shared(FOREST, {"max_depth": [2, None]}, sparse.csr_array(X.clip(0)), y)
-    assert set(+trees_grown) == {"counted"}
+    assert set(+trees_grown) == {"histogram"}
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_settings_without_effect_merge():
 def test_settings_without_effect_grow_no_more_trees(trees_grown):
     grid = {"oob_score": [False, True], "n_jobs": [None, 1], "max_features": ["sqrt", "log2", 2]}
     assert_all_shared(FOREST, grid, X, y)
-    assert +trees_grown == {"counted": 3 * 3 + 1}
+    assert +trees_grown == {"histogram": 3 * 3 + 1}
 
 
 @pytest.mark.parametrize(
@@ -162,22 +162,32 @@ def test_a_forests_own_threads_change_nothing(monkeypatch):
     np.testing.assert_array_equal(one.cv_results_["mean_test_score"], three.cv_results_["mean_test_score"])
 
 
-def test_a_kernel_that_fails_its_probe_gives_way(trees_grown, fresh_probes, monkeypatch):
-    kernel = kernels.load_by_old_name("trees.counted", 0)
-    grow_trees = kernel.grow_trees
-    monkeypatch.setattr(kernel, "grow_trees", lambda bench, w, seed, *rest: grow_trees(bench, w, seed + 1, *rest))
-    assert_all_shared(FOREST, {"max_depth": [2, None]}, X, y)
-    assert set(+trees_grown) == {"ordered"}
+def test_a_kernel_that_fails_its_self_check_gives_way(fresh_self_checks, monkeypatch):
+    build = histogram_builder.build_trees
+    monkeypatch.setattr(histogram_builder, "build_trees", lambda *args: build(*args[:2], args[2] + 1, *args[3:]))
+    work = check_rule(FOREST, {"max_depth": [2, None]}, X, y)
+    assert not work.ordinary
+    assert set(work.shortcuts) == {"the tree builder", "the sorting tree kernel"}
+    (reason,) = work.skipped
+    assert reason == "the histogram tree kernel: it does not match the installed library in its self-check"
 
 
-def test_a_fault_that_shows_only_on_the_users_data_is_caught(fresh_probes, monkeypatch):
+def test_best_first_trees_are_left_to_an_unverified_platforms_own_heap(trees_grown, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "ppc64le")
+    assert_all_shared(FOREST, {"max_leaf_nodes": [5, 12]}, X, y)
+    assert set(+trees_grown) == {"library"}
+
+
+def test_a_fault_that_shows_only_on_the_users_data_is_caught(fresh_self_checks, monkeypatch):
     monkeypatch.setattr("foldwise.families.tree.samples.forest_class_weights", lambda *_: None)
     work = check_rule(FOREST, {"class_weight": [{0: 9}]}, X, y)
     assert not work.shared
     assert "does not match" in next(iter(work.declined))
 
 
-def test_ordinary_fits_run_when_the_builder_has_changed(fresh_probes, monkeypatch):
+def test_ordinary_fits_run_when_the_builder_has_changed(fresh_self_checks, monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", "never")
     monkeypatch.setattr(growers, "Drawn", None)
-    assert not check_rule(DecisionTreeClassifier(random_state=0), {"max_depth": [2, 3]}, X, y).shared
+    work = GridSearchCV(DecisionTreeClassifier(random_state=0), {"max_depth": [2, 3]}).fit(X, y).record_["work"]
+    assert not work["shared"]
+    assert "its self-check failed with TypeError" in next(iter(work["crashes"]))

@@ -10,9 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from foldwise.compat.tree import checked_weights
 from foldwise.families.tree.kernels.ranks import Features, rank_features
-from foldwise.families.validation import checked_queries, sortable_labels
+from foldwise.families.validation import checked_queries, checked_weights, sortable_labels
 from foldwise.rules.fold import Fold
 from foldwise.rules.refusals import Decline
 
@@ -20,7 +19,7 @@ _CHECKS = {"dtype": np.float32, "accept_large_sparse": False, "ensure_all_finite
 
 
 @dataclass(frozen=True)
-class Table:
+class TreeData:
     X: Any  # float32, dense or CSC
     labels: np.ndarray  # [row, output], as given
     y: np.ndarray  # [row, output]: targets or class numbers, as float64
@@ -30,7 +29,7 @@ class Table:
     query_starts: np.ndarray
 
     @classmethod
-    def of(cls, fold: Fold, estimator: Any) -> "Table":
+    def of(cls, fold: Fold, estimator: Any) -> "TreeData":
         """Raises what the estimator's `fit` or `predict` would raise, or `Decline`."""
         X, y, _ = fold.fit_arguments()
         X, y = validate_data(estimator, X, y, multi_output=True, accept_sparse="csc", **_CHECKS)
@@ -39,17 +38,15 @@ class Table:
         targets = np.ascontiguousarray(numbers, dtype=np.float64)
         if not np.isfinite(targets).all():
             raise Decline("the target has missing or infinite values")
-        queries = [
-            _in_order(checked_queries(estimator, fold, accept_sparse="csr", **_CHECKS)(index))
-            for index, query in enumerate(fold.queries)
-        ]
+        query = checked_queries(estimator, fold, accept_sparse="csr", **_CHECKS)
+        queries = [_in_order(query(index)) for index in range(len(fold.queries))]
         if not all(map(_has_usable_values, (X, *queries))):
             raise Decline("the data has infinite values, or missing ones in a sparse matrix")
         starts = np.cumsum([0, *(query.shape[0] for query in queries)])
         weights = checked_weights(fold.sample_weight, X)
         return cls(_in_order(X), labels, targets, classes, weights, _stack(queries), starts)
 
-    def of_columns(self, columns: np.ndarray) -> "Table":
+    def of_columns(self, columns: np.ndarray) -> "TreeData":
         return replace(self, X=_in_order(self.X[:, columns]), queries=_in_order(self.queries[:, columns]))
 
     @cached_property

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from foldwise.compat.tree import Limits
-from foldwise.families.tree.samples import Sampler
-from foldwise.families.tree.table import Table
+from foldwise.families.tree.data import TreeData
+from foldwise.families.tree.samples import TreeSampler
 from foldwise.families.validation import declining_bad_data, warnings_may_raise
 from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
@@ -17,7 +17,7 @@ _WITHOUT_EFFECT = ("n_jobs", "oob_score", "verbose", "warm_start")
 _VARYING = {*Limits._fields, "n_estimators", *_WITHOUT_EFFECT} - {"min_weight_fraction_leaf"}
 
 
-class Member(NamedTuple):
+class TreeCandidate(NamedTuple):
     position: int
     blueprint: Blueprint
     limits: Limits
@@ -25,9 +25,9 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Family:
-    table: Table
-    members: Sequence[Member]
+class TreeGroup:
+    data: TreeData
+    members: Sequence[TreeCandidate]
 
     @property
     def blueprint(self) -> Blueprint:
@@ -44,8 +44,8 @@ class Family:
         return str(self.blueprint.get("splitter", default))
 
     @cached_property
-    def sampler(self) -> Sampler:
-        return Sampler(self.blueprint, self.table)
+    def sampler(self) -> TreeSampler:
+        return TreeSampler(self.blueprint, self.data)
 
     @property
     def whole_total(self) -> int | None:
@@ -54,7 +54,7 @@ class Family:
 
     def check(self) -> None:
         """Decline a target or weights that the estimator would reject."""
-        if self.criterion == "poisson" and (self.table.y.min() < 0 or self.table.y.sum() <= 0):
+        if self.criterion == "poisson" and (self.data.y.min() < 0 or self.data.y.sum() <= 0):
             raise Decline("the Poisson criterion needs a positive target")
         with declining_bad_data():
             self.sampler.check()
@@ -73,15 +73,15 @@ class Family:
         )
 
 
-def families_of(group: Sequence[Blueprint], table: Table) -> list[Family]:
-    """The group's valid candidates."""
-    members: defaultdict[Hashable, list[Member]] = defaultdict(list)
-    for position, blueprint in enumerate(group):
-        if _is_consistent(blueprint, table):
-            limits = Limits.of(blueprint.params, table.X.shape)
+def tree_groups(blueprints: Sequence[Blueprint], data: TreeData) -> list[TreeGroup]:
+    """The valid candidates, in as few groups as may be."""
+    members: defaultdict[Hashable, list[TreeCandidate]] = defaultdict(list)
+    for position, blueprint in enumerate(blueprints):
+        if _is_consistent(blueprint, data):
+            limits = Limits.of(blueprint.params, data.X.shape)
             key = blueprint.key_without(*_VARYING), needs_whole_tree(limits)
-            members[key].append(Member(position, blueprint, limits, int(blueprint.get("n_estimators", 1))))
-    return [Family(table, related) for related in members.values()]
+            members[key].append(TreeCandidate(position, blueprint, limits, int(blueprint.get("n_estimators", 1))))
+    return [TreeGroup(data, related) for related in members.values()]
 
 
 def needs_whole_tree(limits: Limits) -> bool:
@@ -89,11 +89,11 @@ def needs_whole_tree(limits: Limits) -> bool:
     return limits.ccp_alpha > 0 or limits.max_leaf_nodes is not None
 
 
-def _is_consistent(blueprint: Blueprint, table: Table) -> bool:
+def _is_consistent(blueprint: Blueprint, data: TreeData) -> bool:
     oob_score = blueprint.get("oob_score")
     if (oob_score or blueprint.get("warm_start")) and warnings_may_raise():
         return False  # neither changes a tree, but both can make a forest warn
     if not blueprint.get("bootstrap"):
         return not oob_score and blueprint.get("max_samples") is None
     # The user's own out-of-bag metric may raise, and the default one does for several labels a row.
-    return not oob_score or (not callable(oob_score) and (table.classes is None or len(table.classes) == 1))
+    return not oob_score or (not callable(oob_score) and (data.classes is None or len(data.classes) == 1))

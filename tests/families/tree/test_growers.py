@@ -1,10 +1,9 @@
 """Each grower against real fits, on awkward data with drawn settings."""
 
 import warnings
-from dataclasses import replace
+from contextlib import suppress
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -12,11 +11,12 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
 from foldwise.families.tree import ForestRule, TreeRule
-from foldwise.families.tree.choice import growers_for
-from foldwise.families.tree.family import families_of
-from foldwise.families.tree.forest import fit_family
-from foldwise.families.tree.table import Table
-from foldwise.jit import loading as kernels
+from foldwise.families.tree.data import TreeData
+from foldwise.families.tree.forest import fit_group
+from foldwise.families.tree.group import tree_groups
+from foldwise.families.tree.growers import HistogramGrower, LibraryGrower, SortGrower
+from foldwise.families.tree.shortcuts import require_histograms, require_sorting
+from foldwise.rules import Decline
 from foldwise.rules.base import Needs
 from foldwise.rules.fold import Fold
 from foldwise.rules.memory import MemoryAccount
@@ -37,7 +37,7 @@ COLUMNS = [
     lambda rng, n: np.arange(n),
     lambda rng, n: rng.choice([-3e38, 0.0, 3e38], n) / n,
 ]
-PER_FAMILY = {
+PER_GROUP = {
     "bootstrap": [True, True, False],
     "class_weight": [None, None, "balanced", "balanced_subsample", {0: 3}],
     "max_samples": [None, None, 0.6, 25],
@@ -53,11 +53,6 @@ PER_CANDIDATE = {
     "max_leaf_nodes": [None, None, None, None, 4, 11, 500],
     "ccp_alpha": [0.0, 0.0, 0.0, 0.0, 0.003, 0.02],
 }
-
-
-@pytest.fixture(autouse=True)
-def with_kernels(monkeypatch):
-    monkeypatch.setenv("FOLDWISE_KERNELS", "always")
 
 
 def pick(rng, options):
@@ -87,7 +82,7 @@ def drawn_group(rng, estimator, n_outputs):
     def draw(space):
         return {name: pick(rng, values) for name, values in space.items() if name in estimator.get_params()}
 
-    common = draw(PER_FAMILY | PER_CANDIDATE)
+    common = draw(PER_GROUP | PER_CANDIDATE)
     common["criterion"] = pick(rng, ["gini", "entropy"]) if is_classifier(estimator) else "squared_error"
     if "max_samples" in common and not common["bootstrap"]:
         common["max_samples"] = None
@@ -99,21 +94,25 @@ def drawn_group(rng, estimator, n_outputs):
 
 
 def assert_every_grower_matches(group, fold):
-    """Returns how many growers served each family. The proofs are left out, since they would hide a fault."""
+    """Returns how many growers served each group. The self-checks are left out, since they would hide a fault."""
     method = "predict_proba" if is_classifier(group[0].prototype) else "predict"
     expected = [fold.fit(blueprint) for blueprint in group]
     counts = []
-    for family in families_of(group, Table.of(fold, group[0].cls())):
-        growers = list(growers_for(family, replace(fold.workspace, account=MemoryAccount(2**26))))
+    for trees in tree_groups(group, TreeData.of(fold, group[0].cls())):
+        growers = [LibraryGrower]
+        for grower, require_suitable in (HistogramGrower, require_histograms), (SortGrower, require_sorting):
+            with suppress(Decline):
+                require_suitable(trees, 2**26)
+                growers.append(grower)
         counts.append(len(growers))
         for grower in growers:
             served = []
-            for position, fit in fit_family(family, grower, fold.workspace.memory):
+            for position, fit in fit_group(trees, grower, fold.workspace.memory):
                 served.append(position)
                 for query in range(len(fold.queries)):
                     ours, theirs = fit.respond(method, query), expected[position].respond(method, query)
                     np.testing.assert_equal(ours, theirs, err_msg=f"{grower} {group[position]}")
-            assert sorted(served) == [member.position for member in family.members]
+            assert sorted(served) == [member.position for member in trees.members]
     return counts
 
 
@@ -152,10 +151,8 @@ def test_more_distinct_trees_than_the_memo_keeps():
 
 
 def test_the_sort_leaves_ties_as_the_library_does():
-    from sklearn.utils._sorting import _py_simultaneous_sort
-
-    kernels.load_by_old_name("trees.ordered", 0)
     import numba
+    from sklearn.utils._sorting import _py_simultaneous_sort
 
     from foldwise.families.tree.kernels.sorting import ROW, ROW_BITS, new_sorter, sort_into
 
