@@ -47,6 +47,7 @@ MLP = search(neural_network.MLPRegressor(max_iter=2, random_state=0), ALPHAS)
 SEARCHES = [
     *(RIDGE, LASSO, LOGISTIC, MLP),
     search(tree.DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3]}),
+    search(ensemble.RandomForestClassifier(max_leaf_nodes=4, random_state=0), TREES),
     search(ensemble.RandomForestClassifier(random_state=0), TREES),
     search(ensemble.RandomForestRegressor(random_state=0), TREES, y=TARGET),
     search(ensemble.GradientBoostingClassifier(random_state=0), TREES),

@@ -74,8 +74,6 @@ def load_by_old_name(name: str, seconds_saved: float) -> ModuleType | None:
 MODULES = {
     "density": "foldwise.families.neighbors.kde.kernel",
     "svm": "foldwise.families.svm.kernels",
-    "trees.counted": "foldwise.families.tree.kernels.histogram_builder",
-    "trees.ordered": "foldwise.families.tree.kernels.sort_builder",
     "boosting_lightgbm": "foldwise.families.lightgbm.kernel",
     "boosting_xgboost": "foldwise.families.xgboost.kernel",
 }

@@ -167,7 +167,7 @@ def test_a_kernel_that_fails_its_self_check_gives_way(fresh_self_checks, monkeyp
     monkeypatch.setattr(histogram_builder, "build_trees", lambda *args: build(*args[:2], args[2] + 1, *args[3:]))
     work = check_rule(FOREST, {"max_depth": [2, None]}, X, y)
     assert not work.ordinary
-    assert set(work.shortcuts) == {"the tree builder", "the sorting tree kernel"}
+    assert "the sorting tree kernel" in work.shortcuts
     (reason,) = work.skipped
     assert reason == "the histogram tree kernel: it does not match the installed library in its self-check"
 

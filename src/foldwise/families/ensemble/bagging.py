@@ -1,4 +1,4 @@
-"""Bagged trees, grown as a forest's are. The library fits the first, and so checks all that it would."""
+"""Bagging: a smaller ensemble is the first members of a larger one, and bagged trees grow as a forest's do."""
 
 import copy
 import math
@@ -19,14 +19,14 @@ from sklearn.utils import check_random_state
 from foldwise.compat.ensemble import SEED_LIMIT, bag_size, draw_bag, first_members
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import FoldCache, StagedFit, with_arrays
-from foldwise.families.ensemble.common import first_draw
+from foldwise.families.ensemble.common import EnsembleRule, first_draw, refuse_unshareable_members, staged_by_members
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.group import TreeCandidate, TreeGroup
 from foldwise.families.tree.growers import Grower
 from foldwise.families.tree.rule import TreeRule
 from foldwise.families.tree.samples import TreeSample
-from foldwise.families.tree.shortcuts import choose_grower
-from foldwise.families.validation import declining_bad_data
+from foldwise.families.tree.shortcuts import TREE_BUILDER, TREE_SHORTCUTS, choose_grower
+from foldwise.families.validation import declining_bad_data, warnings_may_raise
 from foldwise.rules.allowance import modest_memory
 from foldwise.rules.base import Fit
 from foldwise.rules.fold import Fold
@@ -39,6 +39,22 @@ _TREES = {  # the default first
 }
 _FEWEST_TREES = 4  # fewer would not repay a second check of the data
 _BYTES_PER_VALUE = 20  # in single precision by rows and by columns, its rank and level, and the queries
+
+
+class BaggingRule(EnsembleRule):
+    estimators = (BaggingClassifier, BaggingRegressor)
+    shares = "one fit, and each member's predictions, for all n_estimators"
+    shortcuts = TREE_SHORTCUTS
+
+    def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
+        if blueprint["oob_score"] and warnings_may_raise():
+            raise Decline("warnings are errors, and fewer members may leave a row without an out-of-bag score")
+        try:
+            return _fit_as_forest(blueprint, fold, counts)
+        except Decline as decline:
+            fold.workspace.skip(TREE_BUILDER, decline)
+        refuse_unshareable_members(blueprint)
+        return staged_by_members(fold.fit(blueprint).estimator, fold)
 
 
 class _Bag(NamedTuple):
@@ -76,8 +92,8 @@ class _DataCache(FoldCache[TreeData]):
     pass
 
 
-def run_on_shared_table(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-    """Raises `Decline` where the library had better fit every member."""
+def _fit_as_forest(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
+    """The library fits the first member, and so checks all that it would."""
     member, fold = _plain_tree(blueprint), with_arrays(fold)
     data, memory = _tree_data(member, len(counts), fold), fold.workspace.memory
     model = fold.fit(blueprint.replace(n_estimators=1)).estimator
@@ -103,9 +119,9 @@ def _plain_tree(blueprint: Blueprint) -> Blueprint:
     if type(member) not in classes or getattr(member, "class_weight", None) is not None:
         raise Decline("the members are not plain trees")
     if blueprint["oob_score"] or blueprint["verbose"] or get_config()["enable_metadata_routing"]:
-        raise Decline("the library does more than weight each tree's rows")
+        raise Decline("it does not cover oob_score, verbose or metadata routing in bagging")
     if blueprint["n_estimators"] < _FEWEST_TREES or effective_n_jobs(blueprint["n_jobs"]) > 1:
-        raise Decline("the library may be as quick")
+        raise Decline("ordinary bagging is as quick for few trees or several jobs")
     if not (plain := Blueprint.of(member)).is_valid:
         raise Decline("the members have invalid parameters")
     TreeRule().group(plain)  # declines the trees that are not covered

@@ -94,7 +94,9 @@ def _check_kernel(
         if not are_identical(*_raw_numbers(ours, theirs.build(sample, deep), sample, deep)):
             return False
         if fold is awkward:
-            wanted = list(_borderline_limits(theirs, sample, deep._replace(max_depth=4)))
+            wanted = list(
+                _borderline_limits(theirs, sample, deep._replace(max_depth=3, min_samples_leaf=6, min_samples_split=12))
+            )
             if not are_identical(ours.grow(sample, wanted).values, theirs.grow(sample, wanted).values):
                 return False
     return True

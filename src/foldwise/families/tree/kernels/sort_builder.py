@@ -37,7 +37,7 @@ _STACK_RECORD = np.dtype(
 _COUNTS = np.dtype([(name, np.int64) for name in ("stack", "nodes", "leaves", "depth")])
 
 
-class TreeArrays(NamedTuple):
+class NodeArrays(NamedTuple):
     nodes: np.ndarray
     values: np.ndarray  # [node, class]
     improvements: np.ndarray
@@ -60,7 +60,7 @@ class SortBuffers(NamedTuple):
     is_random: bool
     criterion: Criterion
     sorter: Sorter
-    tree: TreeArrays
+    tree: NodeArrays
     frontier: np.ndarray
     state: BuilderState
     checkpoint: BuilderState
@@ -74,7 +74,7 @@ def new_buffers(features: Features, is_random: bool, n_classes: int, criterion: 
         is_random,
         criteria.new_criterion(n_rows, n_classes, criterion),
         new_sorter(n_rows),
-        TreeArrays(nodes, np.zeros((len(nodes), n_classes)), np.zeros(len(nodes)), records),
+        NodeArrays(nodes, np.zeros((len(nodes), n_classes)), np.zeros(len(nodes)), records),
         frontier=np.zeros(n_rows + 1, np.int64),
         state=_new_state(n_rows, n_features),
         checkpoint=_new_state(n_rows, n_features),
@@ -181,7 +181,7 @@ def _add_split_node(buffers: SortBuffers, limits: Limits, min_weight_leaf: float
 
 
 @compact_step
-def _add_leaf(tree: TreeArrays, node_id: int, record: Any, sum_total: np.ndarray, weight: float) -> None:
+def _add_leaf(tree: NodeArrays, node_id: int, record: Any, sum_total: np.ndarray, weight: float) -> None:
     node, tree.improvements[node_id] = tree.nodes[node_id], 0.0
     node.left_child = node.right_child = _TREE_LEAF
     node.feature = node.threshold = _TREE_UNDEFINED
