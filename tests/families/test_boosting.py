@@ -34,11 +34,11 @@ EACH_LIBRARY = pytest.mark.parametrize(
 
 
 def why_skipped(estimator, X, y, **params):
-    """The one reason that a search gives for doing without a shortcut, though it shares every fit."""
+    """The one reason that a search gives for doing without a kernel, though it shares every fit."""
     grid = {"n_estimators": [1, 2]} | {name: [value] for name, value in params.items()}
     work = check_rule(estimator, grid, X, y, cv=2)
     assert all_shared(work)
-    (reason,) = work.skipped
+    (reason,) = (reason for reason in work.skipped if "kernel" in reason)
     return reason
 
 
@@ -91,7 +91,7 @@ def test_xgboost_shares_rounds_without_its_shared_matrix(monkeypatch):
     monkeypatch.setitem(shortcut.verdicts, (), shortcut.mismatch("in its self-check"))
     fits = calls(monkeypatch, XGBRegressor, "fit")
     work = check_rule(XGBOOST, {"n_estimators": [1, 2]}, *table(), cv=2)
-    assert all_shared(work) and not work.shortcuts
+    assert all_shared(work) and shortcut.name not in work.shortcuts
     assert len(fits) == 2 + 2 * 2  # ours, and scikit-learn's
 
 

@@ -40,7 +40,7 @@ class BoosterDataset(ABC):
     """What the estimator passes to the library's booster."""
 
     def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
-        self.estimator, self.fold = blueprint.build(), fold
+        self.estimator = blueprint.build()
         self._trainer: KernelTrainer | None = None
         self._refusal: Refusal | None = None
 
@@ -56,14 +56,14 @@ class BoosterDataset(ABC):
         """Of all splits, in any order, with the digits of single precision."""
 
     @abstractmethod
-    def fit_with_library(self, blueprint: Blueprint, rounds: int) -> StagedFit: ...
+    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit: ...
 
     @abstractmethod
-    def check_kernel(self, blueprint: Blueprint, n_trees: int) -> None:
+    def check_kernel(self, blueprint: Blueprint, n_trees: int, fold: Fold) -> None:
         """Raise `Decline` unless the kernel covers these parameters, and would be faster."""
 
     @abstractmethod
-    def new_trainer(self, matrices: list[np.ndarray]) -> KernelTrainer:
+    def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> KernelTrainer:
         """Imports the kernel. `matrices` are the training rows and the queries."""
 
     @classmethod
@@ -71,20 +71,20 @@ class BoosterDataset(ABC):
         key = blueprint.key_without("n_estimators", *cls.booster_params)
         dataset = _DatasetCache.get(fold, key, lambda: cls(blueprint, fold), bytes_per_value=8)
         try:
-            return dataset._fit_with_kernel(kernel, blueprint, rounds)
+            return dataset._fit_with_kernel(kernel, blueprint, rounds, fold)
         except Decline as decline:
             fold.workspace.skip(kernel, decline)
-        return dataset.fit_with_library(blueprint, rounds)
+        return dataset.fit_with_library(blueprint, rounds, fold)
 
-    def _fit_with_kernel(self, kernel: Shortcut, blueprint: Blueprint, rounds: int) -> StagedFit:
+    def _fit_with_kernel(self, kernel: Shortcut, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
         n_trees, classes = rounds * self.params.get("num_class", 1), getattr(self.estimator, "classes_", None)
-        self.check_kernel(blueprint, n_trees)
+        self.check_kernel(blueprint, n_trees, fold)
         if self._refusal is not None:
             raise Decline(self._refusal)
-        matrices, case = _dense_matrices(self.fold), 0 if classes is None else 2 if n_trees == rounds else 3
-        self.fold.workspace.require(kernel, case, seconds_saved=_SECONDS_SAVED_PER_TREE * n_trees, key=blueprint.key)
+        matrices, case = _dense_matrices(fold), 0 if classes is None else 2 if n_trees == rounds else 3
+        fold.workspace.require(kernel, case, seconds_saved=_SECONDS_SAVED_PER_TREE * n_trees, key=blueprint.key)
         try:
-            self._trainer = self._trainer or self.new_trainer(matrices)
+            self._trainer = self._trainer or self.new_trainer(matrices, fold)
         except Decline as decline:
             self._refusal = Refusal.of(kernel.name, decline)
             raise

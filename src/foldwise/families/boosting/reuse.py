@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import partial
 from math import prod
 from typing import Any, Generic, TypeVar
 
@@ -17,7 +16,10 @@ T = TypeVar("T")
 
 
 class FoldCache(Generic[T]):
-    """Keeps the last item made from a fold. Each kind of item has its own subclass."""
+    """Keeps the last item made from a fold. Each kind of item has its own subclass.
+
+    An item must not refer to the fold, as that cycle would keep both alive when the workspace is dropped.
+    """
 
     _identity: Hashable = None
     _entry: tuple[T, Reservation, tuple[Any, ...]] | None = None
@@ -44,7 +46,7 @@ def _n_values(X: Any) -> int:
     return int(X.nnz if issparse(X) else prod(X.shape) if hasattr(X, "shape") else len(X) * np.size(X[0]))
 
 
-class _ArrayCache(FoldCache[Fold]):
+class _ArrayCache(FoldCache[tuple[Any, ...]]):
     pass
 
 
@@ -55,18 +57,17 @@ def with_arrays(fold: Fold) -> Fold:
     """
     if type(fold.X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
         return fold
-    n_rows = len(fold.X) + sum(map(len, fold.queries))
-    return _ArrayCache.get(fold, None, partial(_as_arrays, fold), bytes_per_value=8 * n_rows / max(len(fold.X), 1))
-
-
-def _as_arrays(fold: Fold) -> Fold:
     frames = (fold.X, *fold.queries)
-    if not all(type(frame) is type(fold.X) and _is_plain_frame(frame) for frame in frames):
-        return fold
-    if not all(frame.columns.equals(fold.X.columns) for frame in frames):
-        return fold
-    X, *queries = (frame.to_numpy(np.result_type(np.float32, *frame.dtypes)) for frame in frames)
+    bytes_per_value = 8 * sum(map(len, frames)) / max(len(fold.X), 1)
+    X, *queries = _ArrayCache.get(fold, None, lambda: _as_arrays(frames), bytes_per_value)
     return replace(fold, X=X, queries=tuple(queries))
+
+
+def _as_arrays(frames: tuple[Any, ...]) -> tuple[Any, ...]:
+    first = frames[0]
+    if not all(type(X) is type(first) and X.columns.equals(first.columns) and _is_plain_frame(X) for X in frames):
+        return frames
+    return tuple(X.to_numpy(np.result_type(np.float32, *X.dtypes)) for X in frames)
 
 
 def _is_plain_frame(X: Any) -> bool:

@@ -18,7 +18,7 @@ def shared_bins_match(cls: type[BoosterDataset], params: dict[str, Any]) -> bool
     """Whether a candidate that trains on another's dataset predicts as its ordinary fit does."""
     fold, first = _fold(n_classes=2), Blueprint.of(cls.estimators[0](**_PARAMS, **params))
     second = first.replace(colsample_bytree=0.7, **_BOOSTER_PARAMS)
-    ours = cls(first, fold).fit_with_library(second, _ROUNDS)
+    ours = cls(first, fold).fit_with_library(second, _ROUNDS, fold)
     return are_identical(ours.respond(_ROUNDS, "predict_proba", 0), fold.fit(second).respond("predict_proba", 0))
 
 
@@ -28,7 +28,7 @@ def kernel_matches(cls: type[BoosterDataset], params: dict[str, Any], n_classes:
     blueprint = Blueprint.of(cls.estimators[0 if n_classes else 1](**_PARAMS, **_BOOSTER_PARAMS, **params))
     dataset = cls(blueprint, fold)
     booster, theirs = dataset.train(blueprint, _ROUNDS), fold.fit(blueprint)
-    model = dataset.new_trainer([fold.X, *fold.queries]).train(blueprint, _ROUNDS, booster)
+    model = dataset.new_trainer([fold.X, *fold.queries], fold).train(blueprint, _ROUNDS, booster)
     gains, ours = model.trees.nodes["gain"][: model.trees.starts[-1]], model.staged(theirs.classes)
     return (
         are_identical(np.sort(gains[gains > 0]), np.sort(np.array(dataset.split_gains(booster), np.float32)))

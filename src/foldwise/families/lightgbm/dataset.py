@@ -65,8 +65,8 @@ class LightGBMDataset(BoosterDataset):
     def split_gains(self, booster: lightgbm.Booster) -> list[str]:
         return re.findall(r"'split_gain': ([^,]+)", repr(booster.dump_model()))
 
-    def fit_with_library(self, blueprint: Blueprint, rounds: int) -> StagedFit:
-        booster, iterations, queries = self.train(blueprint, 0), [], self.fold.queries
+    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
+        booster, iterations = self.train(blueprint, 0), []
         for _ in range(rounds):
             booster.update()
             iterations.append(booster.current_iteration())  # a round that finds no split adds none
@@ -74,16 +74,16 @@ class LightGBMDataset(BoosterDataset):
         estimator = with_booster(self.estimator, booster)
 
         def respond(rounds: int, method: str, query: int) -> Any:
-            return getattr(estimator, method)(queries[query], num_iteration=iterations[rounds - 1])
+            return getattr(estimator, method)(fold.queries[query], num_iteration=iterations[rounds - 1])
 
         return StagedFit(respond, getattr(estimator, "classes_", None), partial(_tree_sizes, booster))
 
-    def check_kernel(self, blueprint: Blueprint, n_trees: int) -> None:
+    def check_kernel(self, blueprint: Blueprint, n_trees: int, fold: Fold) -> None:
         numbers = (*_BOOSTER_PARAMS, "scale_pos_weight", "min_child_samples", "min_child_weight")
         require_covered({name: _is_number(blueprint.get(name, 0)) for name in numbers})
         require_covered(
             {name: name in KERNEL_PARAMS for name in blueprint.params}
-            | {name: name == "sample_weight" for name in self.fold.fit_params}
+            | {name: name == "sample_weight" for name in fold.fit_params}
             | {
                 "objective": self.params["objective"] in _OBJECTIVES[blueprint.cls],
                 "boosting_type": blueprint["boosting_type"] == "gbdt",
@@ -101,10 +101,10 @@ class LightGBMDataset(BoosterDataset):
         if self._trainer is None and n_leaves < _LEAVES_OF_A_LONG_FIT and sum(n_bins) > _FEW_BINS:
             raise Decline("reading LightGBM's bins would take longer than so short a fit saves")
 
-    def new_trainer(self, matrices: list[np.ndarray]) -> "LightGBMTrainer":
+    def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> "LightGBMTrainer":
         from foldwise.families.lightgbm.training import LightGBMTrainer
 
-        return LightGBMTrainer(self, matrices)
+        return LightGBMTrainer(self, fold, matrices)
 
 
 def _is_number(value: Any) -> bool:

@@ -12,6 +12,7 @@ from foldwise.compat.lightgbm import read_bins
 from foldwise.families.boosting.training import KernelModel, KernelTrainer
 from foldwise.families.lightgbm import kernel
 from foldwise.families.lightgbm.dataset import LightGBMDataset
+from foldwise.rules.fold import Fold
 from foldwise.rules.refusals import Decline
 from foldwise.utils.blueprint import Blueprint
 
@@ -19,7 +20,7 @@ _MIN_CLASS_SHARE = 1e-12  # the library grows no trees for a class of almost no 
 
 
 class LightGBMTrainer(KernelTrainer):
-    def __init__(self, dataset: LightGBMDataset, matrices: list[np.ndarray]) -> None:
+    def __init__(self, dataset: LightGBMDataset, fold: Fold, matrices: list[np.ndarray]) -> None:
         labels, weights = dataset.train_set.get_label(), dataset.train_set.get_weight()
         self._labels = np.array(labels, np.float64)
         self._weights = np.ones_like(self._labels) if weights is None else np.array(weights, np.float64)
@@ -31,7 +32,7 @@ class LightGBMTrainer(KernelTrainer):
         self._valid_features = np.flatnonzero([len(edges) for edges in bins.edges])
         if not len(self._valid_features):
             raise Decline("no feature can be split")
-        super().__init__(dataset.fold, [X.astype(np.float64) for X in matrices], bins.edges, "left", bins.most_freq_bin)
+        super().__init__(fold, [X.astype(np.float64) for X in matrices], bins.edges, "left", bins.most_freq_bin)
         if bins.lose_values(self.data.codes):
             raise Decline("LightGBM bundles sparse features here in a way that drops some of their values")
         self._seeds = dict(re.findall(r"\[(\w+)_seed: (-?\d+)\]", dataset.estimator.booster_.model_to_string()))

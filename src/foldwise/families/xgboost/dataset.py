@@ -57,15 +57,15 @@ class XGBoostDataset(BoosterDataset):
     def split_gains(self, booster: xgboost.Booster) -> list[str]:
         return re.findall(r"gain=([^,]+)", "".join(booster.get_dump(with_stats=True)))
 
-    def fit_with_library(self, blueprint: Blueprint, rounds: int) -> StagedFit:
-        return staged_fit(with_booster(self.estimator, self.train(blueprint, rounds)), self.fold)
+    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
+        return staged_fit(with_booster(self.estimator, self.train(blueprint, rounds)), fold)
 
-    def check_kernel(self, blueprint: Blueprint, n_trees: int) -> None:
+    def check_kernel(self, blueprint: Blueprint, n_trees: int, fold: Fold) -> None:
         given = {name: value for name, value in blueprint.params.items() if value is not None}
         depth, weight = given.get("max_depth", 6), given.get("min_child_weight", 1)
         require_covered(
             {name: name in _IGNORED_BY_KERNEL or name in self.booster_params for name in given}
-            | {name: name in ("sample_weight", "verbose") for name in self.fold.fit_params}
+            | {name: name in ("sample_weight", "verbose") for name in fold.fit_params}
             | {name: given.get(name, value) == value for name, value in _ONLY_VALUES.items()}
             | {
                 "grow_policy": given.get("grow_policy", "depthwise") == "depthwise",
@@ -81,10 +81,10 @@ class XGBoostDataset(BoosterDataset):
         if self.matrix.num_row() * self.matrix.num_col() > limit:
             raise Decline(f"on more than {limit:,} values, XGBoost is as fast with {threads}")
 
-    def new_trainer(self, matrices: list[np.ndarray]) -> "XGBoostTrainer":
+    def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> "XGBoostTrainer":
         from foldwise.families.xgboost.training import XGBoostTrainer
 
-        return XGBoostTrainer(self.matrix, self.fold, matrices)
+        return XGBoostTrainer(self.matrix, fold, matrices)
 
 
 def staged_fit(estimator: Any, fold: Fold) -> StagedFit:
