@@ -48,7 +48,7 @@ def test_candidates_are_child_runs(seen):
 
 
 def test_patched_methods_and_metrics_cost_no_sharing(seen):
-    assert {kind: counts for kind, counts in seen["work"].items() if counts} == {"shared": {"Ridge": 15}}
+    assert [seen["work"][kind] for kind in ("ordinary", "shared", "declined")] == [{}, {"Ridge": 15}, {}]
     assert seen["is quick"] == [True, True]
 
 

@@ -12,7 +12,6 @@ from foldwise.search.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CON
 from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.docstrings import documented
 from foldwise.search.evaluation.evaluation import Evaluation
-from foldwise.search.evaluation.widening import Widening
 from foldwise.search.plan import MAX_LISTED, SAMPLE_SIZE, SearchPlan
 from foldwise.utils.public import public
 
@@ -78,6 +77,8 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
         check_size(_size(model_selection.ParameterGrid(self.param_grid)))
         super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)
         if self.widen:
+            from foldwise.search.evaluation.widening import Widening
+
             Widening(evaluate_candidates).run(self.widen)
 
 
