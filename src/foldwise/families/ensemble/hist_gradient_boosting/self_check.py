@@ -17,9 +17,9 @@ def kernel_matches() -> bool:
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 3)).round(1)
     X[random.random(200) < 0.2, 0] = np.nan
-    sizes = 10 ** random.uniform(-6, 2, 100)
-    y, weights = random.permutation(np.r_[sizes, -sizes]), 10 ** random.uniform(-6, 1, 200)
-    options = {"max_iter": 2, "min_samples_leaf": 3, "max_leaf_nodes": 9, "l2_regularization": 0.1}
+    sizes = 10 ** random.uniform(-12, 1, 100)
+    y, weights = random.permutation(np.r_[sizes, -sizes]), 10 ** random.uniform(-12, 1, 200)
+    options = {"max_iter": 2, "min_samples_leaf": 3, "max_leaf_nodes": 12, "l2_regularization": 0.1}
     for fit_params in ({}, {"sample_weight": weights}):  # without weights, all hessians are 1
         ours, theirs = HistGradientBoostingRegressor(**options), HistGradientBoostingRegressor(**options)
         new_grower = partial(CompiledGrower, account=MemoryAccount(2**26))
