@@ -41,7 +41,6 @@ class AdaBoostRule(common.EnsembleRule):
     shortcuts = (LEAN_FIT, common.KERNEL)
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        common.refuse_unshareable_members(blueprint)
         common.require_finite(fold)
         if not (_has_plain_trees(blueprint) and fold.workspace.allows(LEAN_FIT, blueprint.cls)):
             return common.staged_by_members(fold.fit(blueprint).estimator, fold)

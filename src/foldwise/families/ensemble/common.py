@@ -34,6 +34,13 @@ class EnsembleRule(RoundsRule):
     def needs_seed(self, blueprint: Blueprint) -> bool:
         return True
 
+    def group(self, blueprint: Blueprint) -> Hashable:
+        if holds_user_code(dict(blueprint.params)):
+            raise Decline("a custom estimator or function inside the ensemble may keep state between fits")
+        if blueprint.may_write:
+            raise Decline("members that work in place change the data for each other")
+        return super().group(blueprint)
+
 
 @lru_cache(maxsize=4096)
 def first_draw(seed: int) -> int:
@@ -42,11 +49,6 @@ def first_draw(seed: int) -> int:
         _thread.generator = np.random.RandomState()
     _thread.generator.seed(seed)
     return int(_thread.generator.randint(0, SEED_LIMIT))
-
-
-def refuse_user_code(blueprint: Blueprint) -> None:
-    if holds_user_code(dict(blueprint.params)):
-        raise Decline("a custom estimator or function inside the ensemble may keep state between fits")
 
 
 def require_finite(fold: Fold) -> None:
@@ -90,12 +92,6 @@ def staged_by_scores(
         return respond_from_scores(model, scores(query).after(rounds), method, fold.queries[query])
 
     return StagedFit(respond, getattr(model, "classes_", None), tree_sizes)
-
-
-def refuse_unshareable_members(blueprint: Blueprint) -> None:
-    refuse_user_code(blueprint)
-    if blueprint.may_write:
-        raise Decline("members that work in place change the data for each other")
 
 
 def staged_by_members(model: Any, fold: Fold) -> StagedFit:

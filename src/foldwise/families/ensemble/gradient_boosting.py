@@ -45,7 +45,6 @@ class GradientBoostingRule(common.EnsembleRule):
         return at_defaults(blueprint, unused)
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        common.refuse_user_code(blueprint)
         common.require_finite(fold)
         fold.workspace.require(LEAN_FIT)
         if blueprint["init"] is None:

@@ -22,10 +22,8 @@ class CompiledGrower:
         binned, n_bins, min_leaf = arguments["X_binned"], arguments["n_bins_non_missing"], arguments["min_samples_leaf"]
         n_rows, starts = len(binned), np.concatenate([[0], np.cumsum(n_bins + 1)]).astype(np.uint32)
         max_depth = min(int(arguments["max_depth"] or n_rows), n_rows)
-        max_leaves = int(
-            min(max(1, n_rows // min_leaf), 2 ** min(max_depth, 62), arguments["max_leaf_nodes"] or n_rows)
-        )
-        shape = max_leaves, int(starts[-1]), 3 if len(arguments["hessians"]) > 1 else 2
+        max_leaves = min(max(1, n_rows // min_leaf), 2 ** min(max_depth, 62), arguments["max_leaf_nodes"] or n_rows)
+        shape = int(max_leaves), int(starts[-1]), 3 if len(arguments["hessians"]) > 1 else 2
         self._reservation = account.reserve(8 * int(np.prod(shape)) + binned.size)
         self._histograms, self._kernel = np.empty(shape), import_module(KERNEL_MODULE)
         # Each feature's bin for missing values moves up to follow its other bins.

@@ -183,11 +183,9 @@ def _split_next(parent: Any, left: Any, right: Any, bins: BinnedFeatures, rows: 
 @jit
 def predict(nodes: Any, X: np.ndarray) -> np.ndarray:
     """All rows descend a level at a time, so that no branch depends on the data."""
-    places, values, depth = np.empty(len(X), np.uint32), np.empty(len(X)), 0
+    places, values, depth = np.zeros(len(X), np.uint32), np.empty(len(X)), 0
     for node in nodes:
         depth = max(depth, node.depth)
-    for row in range(len(X)):
-        places[row] = 0
     for _ in range(depth):
         for row in range(len(X)):
             node = nodes[places[row]]

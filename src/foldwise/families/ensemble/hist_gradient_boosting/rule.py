@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from foldwise.compat.ensemble import fit_histogram_booster, histogram_stages, histogram_trees
 from foldwise.compat.releases import Releases
 from foldwise.families.boosting import FoldCache, StagedFit, with_arrays
-from foldwise.families.ensemble.common import EnsembleRule, refuse_user_code, staged_by_scores
+from foldwise.families.ensemble.common import EnsembleRule, staged_by_scores
 from foldwise.families.ensemble.hist_gradient_boosting.grower import KERNEL_MODULE, CompiledGrower
 from foldwise.families.ensemble.hist_gradient_boosting.self_check import kernel_matches
 from foldwise.families.ensemble.self_check import matches_shorter_fit
@@ -66,7 +66,6 @@ class HistGradientBoostingRule(EnsembleRule):
         return changes
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        refuse_user_code(blueprint)
         fold.workspace.require(SHARED_BINS)
         has_categories = not isinstance(blueprint["categorical_features"], str | None)
         if not (has_categories or blueprint["monotonic_cst"] is not None or "X_val" in fold.fit_params):
