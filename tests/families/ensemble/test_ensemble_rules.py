@@ -227,14 +227,14 @@ def test_a_crash_in_the_rule_fails_the_contract_test(monkeypatch):
 def test_bagged_trees_grow_as_a_forests_do(monkeypatch, kernels, estimator, n_classes, container, fit_params):
     monkeypatch.setenv("FOLDWISE_KERNELS", kernels)
     X, y = table(n_classes)
-    lean_runs = calls(monkeypatch, bagging, "_run_of")
+    lean_runs = calls(monkeypatch, bagging, "_staged_by_sums")
     assert all_shared(check(estimator, {"n_estimators": [1, 5]}, container(X), y, fit_params, return_train_score=True))
     assert len(lean_runs) == 2
 
 
 def test_a_first_member_that_differs_leaves_bagging_to_the_library(monkeypatch):
     monkeypatch.setattr(bagging, "first_draw", lambda seed: seed)
-    lean_runs = calls(monkeypatch, bagging, "_run_of")
+    lean_runs = calls(monkeypatch, bagging, "_staged_by_sums")
     assert all_shared(
         check(BaggingRegressor(DecisionTreeRegressor(max_features=1)), {"n_estimators": [2, 5]}, *table())
     )

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -19,7 +20,7 @@ from sklearn.utils import check_random_state
 from foldwise.compat.ensemble import SEED_LIMIT, bag_size, draw_bag, first_members
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import FoldCache, StagedFit, with_arrays
-from foldwise.families.ensemble.common import EnsembleRule, first_draw, refuse_unshareable_members, staged_by_members
+from foldwise.families.ensemble.common import EnsembleRule, first_draw, staged_by_members
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.group import TreeCandidate, TreeGroup
 from foldwise.families.tree.growers import Grower
@@ -37,6 +38,7 @@ _TREES = {  # the default first
     BaggingClassifier: (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier),
     BaggingRegressor: (tree.DecisionTreeRegressor, tree.ExtraTreeRegressor),
 }
+_Bag = tuple[np.ndarray, TreeSample]  # a member's columns and rows
 _FEWEST_TREES = 4  # fewer would not repay a second check of the data
 _BYTES_PER_VALUE = 20  # in single precision by rows and by columns, its rank and level, and the queries
 
@@ -53,13 +55,7 @@ class BaggingRule(EnsembleRule):
             return _fit_as_forest(blueprint, fold, counts)
         except Decline as decline:
             fold.workspace.skip(TREE_BUILDER, decline)
-        refuse_unshareable_members(blueprint)
         return staged_by_members(fold.fit(blueprint).estimator, fold)
-
-
-class _Bag(NamedTuple):
-    columns: np.ndarray
-    sample: TreeSample
 
 
 @dataclass(frozen=True)
@@ -69,23 +65,6 @@ class _BaggedGroup(TreeGroup):
     @property
     def whole_total(self) -> int:
         return self.draws
-
-
-@dataclass(frozen=True)
-class _SummedTrees:
-    """The sum of some trees' answers to one query, in place of the trees."""
-
-    rows: np.ndarray  # [row, class]
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return np.arange(self.rows.shape[1])
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.rows[:, 0]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.rows
 
 
 class _DataCache(FoldCache[TreeData]):
@@ -108,9 +87,10 @@ def _fit_as_forest(blueprint: Blueprint, fold: Fold, counts: Collection[int]) ->
 
     sampling = model.bootstrap, model.bootstrap_features, len(columns) < data.X.shape[1]
     grower = choose_grower(group, fold.workspace, sampling, matches)
+    model.reservation = fold.workspace.account.reserve(len(counts) * first.nbytes)  # it lives as long as the sums
     later = _grow(grower, group, islice(_bags(model, blueprint, data), 1, None), memory)
     sums = {count: total for count, total in enumerate(accumulate(later, initial=first), start=1) if count in counts}
-    return _run_of(model, blueprint, sums, data, fold)
+    return _staged_by_sums(model, blueprint, sums, data, fold)
 
 
 def _plain_tree(blueprint: Blueprint) -> Blueprint:
@@ -146,24 +126,25 @@ def _bags(model: Any, blueprint: Blueprint, data: TreeData) -> Iterator[_Bag]:
         generator.seed(seed)
         columns, rows = draw_bag(model, generator)
         weights = np.bincount(rows, minlength=len(data.y)).astype(np.float64)
-        yield _Bag(columns, TreeSample(weights, first_draw(first_draw(seed))))  # the tree's seed gives its splitter's
+        yield columns, TreeSample(weights, first_draw(first_draw(seed)))  # the tree's seed gives its splitter's
 
 
 def _grow(grower: type[Grower], group: TreeGroup, bags: Iterator[_Bag], memory: int) -> Iterator[np.ndarray]:
     """Each tree's answers, as [row of the queries, class]."""
     limits, every_column = tuple(group.trees_by_limits), np.arange(group.data.X.shape[1])
     grow, columns = None, every_column
-    for bag in bags:
-        if grow is None or not np.array_equal(bag.columns, columns):
-            columns = bag.columns
+    for drawn, sample in bags:
+        if grow is None or not np.array_equal(drawn, columns):
+            columns = drawn
             data = group.data if np.array_equal(columns, every_column) else group.data.of_columns(columns)
             grow = grower(replace(group, data=data), memory).grow
-        yield grow(bag.sample, limits).values[0, :, 0]
+        yield grow(sample, limits).values[0, :, 0]
 
 
-def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], data: TreeData, fold: Fold) -> StagedFit:
+def _staged_by_sums(model: Any, blueprint: Blueprint, sums: dict[int, Any], data: TreeData, fold: Fold) -> StagedFit:
     """The library still checks each query, and turns the sums into its answers."""
     model.estimators_features_ = [slice(0)]  # the answers are known, so copy no columns
+    classes = np.arange(data.n_classes[0])
 
     @lru_cache(maxsize=1)
     def ordinary(rounds: int) -> Fit:
@@ -172,7 +153,9 @@ def _run_of(model: Any, blueprint: Blueprint, sums: dict[int, np.ndarray], data:
     def respond(rounds: int, method: str, query: int) -> Any:
         if method == "predict_log_proba":  # it is added up in another way, and no named metric asks for it
             return ordinary(rounds).respond(method, query)
-        total = _SummedTrees(sums[rounds][slice(*data.query_starts[query : query + 2])])
+        rows = sums[rounds][slice(*data.query_starts[query : query + 2])]  # [row, class]
+        # One member that answers with the sum stands for all of the trees.
+        total = SimpleNamespace(classes_=classes, predict=lambda _: rows[:, 0], predict_proba=lambda _: rows)
         return getattr(first_members(model, [total], rounds), method)(fold.queries[query])
 
     return StagedFit(respond, getattr(model, "classes_", None))
