@@ -292,10 +292,11 @@ def test_train_scores_are_taken_on_the_very_rows_that_were_fitted(estimator, gri
     check_rule(estimator, grid, container(table[:, 1:]), table[:, 0], scoring=scoring, return_train_score=True)
 
 
-def test_an_infinite_mean_wins_neither_in_the_search_nor_in_its_report():
+def test_plus_infinity_wins_as_in_scikit_learn_and_the_report_warns_of_it():
     search = GridSearchCV(Constant(), {"value": [np.inf, -1.0, -2.0]}).fit(X, y)
-    assert search.cv_results_["rank_test_score"].tolist() == [3, 1, 2]
-    assert search.best_index_ == search.report().best_index == 1
+    assert search.cv_results_["rank_test_score"].tolist() == [1, 2, 3]
+    assert search.best_index_ == 0
+    assert "The score is inf." in " ".join(search.report().alarms)
 
 
 def test_a_score_equal_to_error_score_is_no_failure_beside_another_metrics():

@@ -78,10 +78,10 @@ class SearchResults:
         return all(math.isfinite(fit.test.get(metric, math.nan)) for fit in self.rows[row] if fit for metric in metrics)
 
     def can_win(self, metric: str, among: range | None = None) -> np.ndarray:
-        """Which candidates have a finite score on every fold that is not excused, and are `among` any given rows."""
+        """Which candidates have a score above -inf on every fold that is not excused, of those `among` any given."""
         is_able, excused = np.zeros((len(self), self.n_splits), dtype=bool), self.excused_folds(metric, among)
         for row, fold, fit in self.fits(among):
-            is_able[row, fold] = fold in excused or math.isfinite(fit.test.get(metric, math.nan))
+            is_able[row, fold] = fold in excused or fit.test.get(metric, math.nan) > -math.inf
         return np.all(is_able, axis=1)
 
     def excused_folds(self, metric: str, among: range | None = None) -> set[int]:

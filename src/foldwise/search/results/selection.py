@@ -44,7 +44,7 @@ def choose(results: SearchResults, refit: Any, select: Callable[..., int], hints
     keys = ["score"] if is_single else results.metrics
     key = refit.key_among(keys) if is_simplest else "score" if is_single else refit
     means, can_win = table[f"mean_test_{key}"], results.can_win(SINGLE if is_single else key, results.final_round)
-    if not can_win.any():
+    if not np.isfinite(means[can_win]).any():
         raise ValueError(_why_nothing_wins(results, hints))
     if is_simplest:
         row, grounds = refit.choose(table, key, can_win)
