@@ -53,6 +53,7 @@ class SVMProblem:
         self.cls, self.fold, estimator = cls, fold, cls()
         data = ValidatedFold(estimator, fold, **INPUT_CHECKS)
         self.X, self._labels, self.is_sparse = data.X, data.in_given_dtype(data.y), sparse.issparse(data.X)
+        self.classes: np.ndarray | None
         self.classes, targets = data.encode_labels() if is_classifier(estimator) else (None, data.y)
         self.n_classes = 0 if self.classes is None else len(self.classes)
         with declining_bad_data():

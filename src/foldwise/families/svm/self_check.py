@@ -32,16 +32,17 @@ def kernel_matches(layout: str) -> bool:
     X = random.normal(size=(80, 37)).clip(min=0)  # enough features for BLAS's vectorised loop, and for its tail
     y, weights = np.arange(36) % 5 % 3, random.uniform(0.5, 2, 36)
     # Training rounds kernel values to single precision. Far from the origin, a dot product's last bit survives that.
-    near, far = (
+    # With few features the classes overlap, so variables that shrinking set aside are needed again.
+    wide, far, narrow = (
         fold_of(points[:36], y, points[36:], sample_weight=weights)
-        for points in map(sparse.csr_array if layout == "sparse" else np.asarray, (X, X + 1e5))
+        for points in map(sparse.csr_array if layout == "sparse" else np.asarray, (X, X + 1e5, X[:, :3]))
     )
     return (
-        _matches(solve, SVC(C=1.3, gamma=0.1, class_weight="balanced", random_state=0), near)
+        _matches(solve, SVC(C=1.3, gamma=0.1, class_weight="balanced", random_state=0), wide)
         and _matches(solve, SVC(gamma=0.1, random_state=0), far)
-        and _matches(solve, SVC(kernel="sigmoid", gamma=0.07, coef0=-0.3, C=2.1, random_state=0), near)
-        # This one runs long enough to shrink, and to reconstruct the gradient.
-        and _matches(solve, SVR(kernel="poly", gamma=0.01, coef0=0.7, C=9.1, tol=1e-6), near)
+        and _matches(solve, SVC(kernel="linear", C=20, random_state=0), narrow)
+        and _matches(solve, SVC(kernel="sigmoid", gamma=0.07, coef0=-0.3, C=2.1, random_state=0), wide)
+        and _matches(solve, SVR(kernel="poly", gamma=0.01, coef0=0.7, C=9.1, tol=1e-6), wide)
     )
 
 
