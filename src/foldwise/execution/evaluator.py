@@ -26,7 +26,6 @@ from foldwise.execution.limits import usable_cores
 from foldwise.execution.scheduler import Scheduler
 from foldwise.execution.task import Batch, Listener, Task
 from foldwise.execution.task_queue import TaskQueue
-from foldwise.execution.workers.patches import Patch, find_patches
 from foldwise.execution.workers.payload import unsendable_state
 from foldwise.execution.workload import Workload
 from foldwise.planning import Job
@@ -61,6 +60,7 @@ class Evaluator:
         self._backend = get_active_backend()[0]
         self._backend_is_default = type(self._backend) is LokyBackend
         self._backend_uses_threads = getattr(self._backend, "uses_threads", False)
+        self._setup = SearchSetup(job, self._count_workers(), settings.fit_timeout, settings.pre_dispatch)
         self._executors: dict[type[Executor], Executor] = {}
 
     def __enter__(self) -> Self:
@@ -93,9 +93,9 @@ class Evaluator:
     def _choose(self, batch: Batch, workload: Workload) -> type[Executor]:
         has_timeout, has_budget = self._settings.fit_timeout is not None, self._settings.time_budget is not None
         if not (has_timeout or self._is_on_cluster):
-            if self._n_workers == 1 and workload.may_stay_native and not workload.has_user_code:
+            if self._setup.n_workers == 1 and workload.may_stay_native and not workload.has_user_code:
                 return ProcessExecutor if has_budget else ThreadExecutor  # such a fit hears neither Ctrl-C nor a clock
-            if self._n_workers == 1:
+            if self._setup.n_workers == 1:
                 return ThreadExecutor if has_budget else SerialExecutor
             if self._backend_uses_threads and not has_budget:
                 return JoblibExecutor if workload.is_thread_safe else SerialExecutor
@@ -108,14 +108,15 @@ class Evaluator:
         return ProcessExecutor if self._backend_is_default or has_timeout or has_budget else JoblibExecutor
 
     def _may_start_in_caller(self, workload: Workload) -> bool:
-        return self._settings.fit_timeout is None and not self._patches and workload.is_small
+        return self._settings.fit_timeout is None and not self._setup.config.patches and workload.is_small
 
     def _can_send(self, batch: Batch, workload: Workload) -> bool:
         """Warns if the user's code reads something that a worker could only have as a fresh import makes it."""
-        if not (workload.has_user_code or self._patches):
+        patches = self._setup.config.patches
+        if not (workload.has_user_code or patches):
             return True
         job, values = self.job, [candidate.params for candidate in batch.plan.candidates]
-        if names := ", ".join(unsendable_state((job.estimator, job.scoring, job.fit_params, values), self._patches)):
+        if names := ", ".join(unsendable_state((job.estimator, job.scoring, job.fit_params, values), patches)):
             effect = "the fits run one by one in this process"
             if self._settings.fit_timeout is not None:
                 effect = "they use what importing the file makes"
@@ -125,16 +126,10 @@ class Evaluator:
 
     def _executor(self, kind: type[_Executor]) -> _Executor:
         if not isinstance(executor := self._executors.get(kind), kind):
-            setup = SearchSetup(self.job, self._n_workers, self._settings.fit_timeout, self._settings.pre_dispatch)
-            executor = self._executors[kind] = kind(setup)
+            executor = self._executors[kind] = kind(self._setup)
         return executor
 
-    @cached_property
-    def _patches(self) -> list[Patch]:
-        return find_patches()
-
-    @cached_property
-    def _n_workers(self) -> int:
+    def _count_workers(self) -> int:
         """A worker holds one task at a time, so `pre_dispatch` matters only as a number below `n_jobs`."""
         n_jobs, pre_dispatch = effective_n_jobs(self._settings.n_jobs), self._settings.pre_dispatch
         asked = self._settings.n_jobs or get_active_backend()[1] or 1

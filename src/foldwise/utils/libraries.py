@@ -30,6 +30,7 @@ def is_users(module: ModuleType) -> bool:
     return not isinstance(package, ModuleType) or package is module or is_users(package)
 
 
+@cache
 def is_installed(path: str | None) -> bool:
     """Whether a file belongs to Python, to an installed package or to foldwise."""
     # Layered environments reach other installations' folders, which `site` does not list.

@@ -1,17 +1,25 @@
 """What every executor is given, and what it does."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from foldwise.execution.scheduler import Scheduler
+from foldwise.execution.workers.config import WorkerConfig
 from foldwise.planning import Job
 
 
-class SearchSetup(NamedTuple):
+@dataclass(frozen=True)
+class SearchSetup:
     job: Job
     n_workers: int
     fit_timeout: float | None = None
     pre_dispatch: int | str = "all"
+
+    @cached_property
+    def config(self) -> WorkerConfig:
+        """Made only if the search may leave this process, as that takes some milliseconds."""
+        return WorkerConfig.for_process()
 
 
 class Executor(ABC):

@@ -20,7 +20,6 @@ from joblib.parallel import get_active_backend
 from foldwise.execution.executors.base import Executor, SearchSetup
 from foldwise.execution.executors.dask_worker import ClusterOrder, run_on_worker
 from foldwise.execution.scheduler import RunningTask, Scheduler
-from foldwise.execution.workers.config import WorkerConfig
 from foldwise.execution.workers.messages import POLL_SECONDS, Message
 from foldwise.execution.workers.payload import Payload
 
@@ -55,7 +54,7 @@ class DaskExecutor(Executor):
 
     def run(self, scheduler: Scheduler) -> None:
         if "job" not in self._payloads:
-            config = WorkerConfig.for_host(scheduler.workload.has_user_code)
+            config = self.setup.config.for_host(scheduler.workload.has_user_code)
             self._payloads["job"] = Payload.of((self.setup.job, config))
         self._payloads["batch"] = Payload.of(scheduler.batch)
         self._scattered.pop("batch", None)

@@ -29,7 +29,7 @@ class JoblibExecutor(Executor):
         workload, backend = scheduler.workload, get_active_backend()[0]
         search: _Search = self.setup.job, scheduler.batch, WorkerConfig.of_caller()
         if not getattr(backend, "uses_threads", False):
-            search = Payload.of((self.setup.job, scheduler.batch, WorkerConfig.for_host(workload.has_user_code)))
+            search = Payload.of((self.setup.job, scheduler.batch, self.setup.config.for_host(workload.has_user_code)))
         limits = self.n_workers, workload.inner_threads(self.n_workers), workload.is_thread_safe
         tasks = enumerate(scheduler.queue.take_all(self.n_workers * _TASKS_FOR_EACH_WORKER))
         calls = [joblib.delayed(_run)(key, search, scheduler.assign(key, task).task, *limits) for key, task in tasks]
@@ -59,7 +59,7 @@ def call_on_each(
 ) -> list[_Result]:
     """For ordinary fits outside a search: in joblib's processes if they can run the caller's code, or else here."""
     if joblib.effective_n_jobs(n_jobs) > 1 and not getattr(get_active_backend()[0], "uses_threads", False):
-        config = WorkerConfig.for_host(has_user_code=True)
+        config = WorkerConfig.for_process().for_host(has_user_code=True)
         if not unsendable_state((function, job.estimator, job.fit_params), config.patches):
             payload = Payload.of((function, job, config))
             return list(joblib.Parallel(n_jobs)(joblib.delayed(_call)(payload, item) for item in items))

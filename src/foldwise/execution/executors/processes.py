@@ -26,7 +26,7 @@ class ProcessExecutor(Executor):
         super().__init__(setup)
         if type(get_active_backend()[0]) is not LokyBackend:  # another backend's count may be that of a cluster
             self.n_workers = min(self.n_workers, usable_cores())
-        self._config = config or WorkerConfig.for_process()
+        self._config = config or setup.config
         self._variables = ThreadShare.for_one_of(self.n_workers).as_variables()
         self._keep_seconds = pool.keep_warm_seconds()
         self._workers: dict[pool.WorkerProcess, Payload | None] = {}

@@ -11,8 +11,8 @@ from foldwise.execution.workers.messages import run_task
 
 class SerialExecutor(Executor):
     def __init__(self, setup: SearchSetup) -> None:
-        super().__init__(setup._replace(n_workers=1))
-        self._runner = Runner(setup.job, memory_budget())
+        super().__init__(setup)
+        self.n_workers, self._runner = 1, Runner(setup.job, memory_budget())
 
     def run(self, scheduler: Scheduler, until: Callable[[], bool] = lambda: False) -> None:
         while scheduler.goes_on() and not until() and (running := scheduler.take(self)):

@@ -55,11 +55,9 @@ class WorkerConfig:
         config = replace(cls.of_caller(), filters=list(_pickled_filters()), versions=_versions())
         return replace(config, pandas_options=changed_pandas_options(), patches=find_patches())
 
-    @classmethod
-    def for_host(cls, has_user_code: bool) -> Self:
+    def for_host(self, has_user_code: bool) -> Self:
         """For a process that somebody else started."""
-        config = cls.for_process()
-        return replace(config, surroundings=Surroundings.of_caller()) if has_user_code or config.patches else config
+        return replace(self, surroundings=Surroundings.of_caller()) if has_user_code or self.patches else self
 
     @contextmanager
     def in_thread(self, thread_share: int | None) -> Iterator[None]:
