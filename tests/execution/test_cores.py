@@ -21,7 +21,7 @@ from sklearn import model_selection
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Lasso, Ridge
+from sklearn.linear_model import Lasso, Ridge, TheilSenRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -83,6 +83,7 @@ def test_an_unseeded_forest_follows_the_global_seed_for_any_n_jobs():
         (make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 10_000]}, 200, True),
         (RandomForestClassifier(2, random_state=123_456), {}, 200, True),
         (Ridge(), {}, 4000, False),
+        (TheilSenRegressor(max_subpopulation=1e12), {}, 200, False),
         (RandomForestClassifier(2), {"max_leaf_nodes": [2, 10**10]}, 200, False),
         (make_pipeline(PolynomialFeatures(), Ridge()), {}, 200, False),
         (Pipeline([("model", Ridge())]), {"model": [Ridge(), MLPRegressor()]}, 200, False),
@@ -99,6 +100,10 @@ def test_only_a_small_search_starts_in_the_caller(estimator, space, n_rows, is_s
     monkeypatch.setattr(pool, "end_all", lambda _: None)
     with nullcontext() if is_small else pytest.raises(InterruptedError):
         assert GridSearchCV(estimator, space, n_jobs=64).fit(*make_classification(n_rows, random_state=0)).best_score_
+
+
+def test_a_pre_dispatch_of_one_still_keeps_the_fits_out_of_the_caller():
+    assert os.getpid() not in in_workers(os.getpid, pre_dispatch=1)
 
 
 def test_a_small_search_that_lasts_moves_to_the_workers(monkeypatch):

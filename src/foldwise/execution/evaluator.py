@@ -60,7 +60,10 @@ class Evaluator:
         self._backend = get_active_backend()[0]
         self._backend_is_default = type(self._backend) is LokyBackend
         self._backend_uses_threads = getattr(self._backend, "uses_threads", False)
-        self._setup = SearchSetup(job, self._count_workers(), settings.fit_timeout, settings.pre_dispatch)
+        self._n_jobs = n_workers = self._count_jobs()
+        if str(settings.pre_dispatch).isdecimal():  # a worker holds one task at a time, so only a low number matters
+            n_workers = min(n_workers, max(int(settings.pre_dispatch), 1))
+        self._setup = SearchSetup(job, n_workers, settings.fit_timeout, settings.pre_dispatch)
         self._executors: dict[type[Executor], Executor] = {}
 
     def __enter__(self) -> Self:
@@ -93,9 +96,9 @@ class Evaluator:
     def _choose(self, batch: Batch, workload: Workload) -> type[Executor]:
         has_timeout, has_budget = self._settings.fit_timeout is not None, self._settings.time_budget is not None
         if not (has_timeout or self._is_on_cluster):
-            if self._setup.n_workers == 1 and workload.may_stay_native and not workload.has_user_code:
+            if self._n_jobs == 1 and workload.has_long_native_fits and not workload.has_user_code:
                 return ProcessExecutor if has_budget else ThreadExecutor  # such a fit hears neither Ctrl-C nor a clock
-            if self._setup.n_workers == 1:
+            if self._n_jobs == 1:
                 return ThreadExecutor if has_budget else SerialExecutor
             if self._backend_uses_threads and not has_budget:
                 return JoblibExecutor if workload.is_thread_safe else SerialExecutor
@@ -129,13 +132,12 @@ class Evaluator:
             executor = self._executors[kind] = kind(self._setup)
         return executor
 
-    def _count_workers(self) -> int:
-        """A worker holds one task at a time, so `pre_dispatch` matters only as a number below `n_jobs`."""
-        n_jobs, pre_dispatch = effective_n_jobs(self._settings.n_jobs), self._settings.pre_dispatch
-        asked = self._settings.n_jobs or get_active_backend()[1] or 1
+    def _count_jobs(self) -> int:
+        """As joblib counts them, but within the quota of a nested cgroup."""
+        n_jobs, asked = effective_n_jobs(self._settings.n_jobs), self._settings.n_jobs or get_active_backend()[1] or 1
         if asked < 0 and (self._backend_is_default or self._backend_uses_threads):
-            n_jobs = min(n_jobs, max(usable_cores() + 1 + asked, 1))
-        return min(n_jobs, max(int(pre_dispatch), 1)) if str(pre_dispatch).isdecimal() else n_jobs
+            return min(n_jobs, max(usable_cores() + 1 + asked, 1))
+        return n_jobs
 
     @cached_property
     def _is_on_cluster(self) -> bool:

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from numbers import Integral
+from numbers import Real
 from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
 
 from foldwise.compat.scorers import calls_own_score, scorer_spec
 from foldwise.compat.search import count_rows
@@ -24,7 +28,7 @@ _THREAD_SAFE_MODULES = (
     *(f"sklearn.{name}" for name in _SKLEARN_WITHOUT_GLOBAL_STATE.split()),
     *("imblearn.pipeline", "xgboost", "lightgbm"),
 )
-# Modules whose estimators need memory only in step with the table and their integer settings. Not so: steps that
+# Modules whose estimators need memory only in step with the table and their settings. Not so: steps that
 # widen the table, such as PolynomialFeatures, and ensembles of other estimators, whose sizes multiply.
 _SKLEARN_WITH_MODEST_MEMORY = """
     compose decomposition._pca discriminant_analysis dummy ensemble._forest feature_selection._univariate impute._base
@@ -32,8 +36,9 @@ _SKLEARN_WITH_MODEST_MEMORY = """
 """
 _MODEST_MODULES = tuple(f"sklearn.{name}" for name in _SKLEARN_WITH_MODEST_MEMORY.split())
 _SMALL_TABLE_VALUES = 2**17
-_SMALL_SIZE = 2_000  # of rows, of columns, and of any integer setting
-_NOT_SIZES = ("random_state", "max_iter", "C")
+_SMALL_SIZE = 2_000  # of rows, of columns, and of any setting that may be a size
+_NOT_SIZES = ("random_state", "max_iter", "C", "alpha", "gamma")
+_FEW_CLASSES = 20  # a tree keeps a number for each class in each node
 _MANY_ROWS = 10_000  # for a kernel machine, whose time grows with their square or cube
 _SECONDS_FOR_A_BYTE = 5e-8  # slicing a fold should take a fortieth of the time spent on it
 _MOST_SETTINGS = 100  # a longer list is data
@@ -77,7 +82,7 @@ class Workload:
         return threads_for_one_of(n_workers) if self.is_thread_safe else 1
 
     @cached_property
-    def may_stay_native(self) -> bool:
+    def has_long_native_fits(self) -> bool:
         """Whether one call of compiled code, which no interrupt reaches, may well last minutes."""
         if size_in_bytes(self.job.X) < _MANY_ROWS or count_rows(self.job.X) < _MANY_ROWS:
             return False
@@ -88,6 +93,12 @@ class Workload:
         """Whether no fit can be expected to crash or to exhaust the memory. Unknown means no."""
         shape = getattr(self.job.X, "shape", ())
         if not shape or max(shape) > _SMALL_SIZE or math.prod(shape) > _SMALL_TABLE_VALUES or self.has_user_code:
+            return False
+        if sparse.issparse(self.job.X):  # compiled code trusts its indices
+            return False
+        targets = np.asarray(self.job.y, dtype=object)
+        classifies = any(isinstance(part, ClassifierMixin) for part in self._estimators())
+        if targets.ndim > 1 or (classifies and len(set(map(str, targets.flat))) > _FEW_CLASSES):
             return False
         if not all(type(part).__module__.startswith(_MODEST_MODULES) for part in self._estimators()):
             return False
@@ -122,7 +133,7 @@ def _is_known_thread_safe(cls: type) -> bool:
 
 
 def _is_large_size(name: str, value: object) -> bool:
-    return isinstance(value, Integral) and int(value) > _SMALL_SIZE and name.rpartition("__")[2] not in _NOT_SIZES
+    return isinstance(value, Real) and float(value) > _SMALL_SIZE and name.rpartition("__")[2] not in _NOT_SIZES
 
 
 def _is_kernel_machine(estimator: Any) -> bool:
