@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from foldwise.families import boosting as rounds
-from foldwise.rules import probes
+from foldwise.families.boosting import RoundsRule
 
 
 def table(n_classes=0, n_rows=120, seed=0):
@@ -42,7 +41,7 @@ def calls(monkeypatch, owner, name):
 @pytest.fixture
 def runs(monkeypatch):
     """The long fits that were made."""
-    return calls(monkeypatch, rounds.RoundsRule, "_served_by")
+    return calls(monkeypatch, RoundsRule, "_served_by")
 
 
 @pytest.fixture
@@ -53,13 +52,6 @@ def compiled(monkeypatch):
 @pytest.fixture
 def uncompiled(monkeypatch):
     monkeypatch.setenv("FOLDWISE_KERNELS", "never")
-
-
-@pytest.fixture
-def fresh_probes():
-    probes.passes.cache_clear()
-    yield
-    probes.passes.cache_clear()
 
 
 def all_shared(work):
