@@ -177,11 +177,6 @@ def histogram_predictor(nodes: np.ndarray, fields: list[str]) -> Any:
     return TreePredictor(records, _NO_CATEGORIES, _NO_CATEGORIES)
 
 
-def bag_size(model: Any) -> int:
-    """How many rows a fitted Bagging model draws for each member."""
-    return int(model._max_samples)
-
-
 def draw_bag(model: Any, generator: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
     """The columns and the rows that a fitted Bagging model would draw for a member."""
     sizes = model.n_features_in_, model._n_samples, model._max_features, model._max_samples

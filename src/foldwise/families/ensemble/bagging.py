@@ -17,7 +17,7 @@ from sklearn.base import is_classifier
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.utils import check_random_state
 
-from foldwise.compat.ensemble import SEED_LIMIT, bag_size, draw_bag, first_members
+from foldwise.compat.ensemble import SEED_LIMIT, draw_bag, first_members
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import FoldCache, StagedFit, with_arrays
 from foldwise.families.ensemble.common import EnsembleRule, first_draw, staged_by_members
@@ -78,7 +78,8 @@ def _fit_as_forest(blueprint: Blueprint, fold: Fold, counts: Collection[int]) ->
     model = fold.fit(blueprint.replace(n_estimators=1)).estimator
     tree, columns = model.estimators_[0], model.estimators_features_[0]
     limits = Limits.of(member.params, (len(data.y), len(columns)))
-    group = _BaggedGroup(data, [TreeCandidate(0, member, limits, blueprint["n_estimators"])], bag_size(model))
+    n_draws = len(model.estimators_samples_[0])
+    group = _BaggedGroup(data, [TreeCandidate(0, member, limits, blueprint["n_estimators"])], n_draws)
     queries = data.queries[:, columns]
     first = tree.predict_proba(queries) if is_classifier(tree) else tree.predict(queries)[:, np.newaxis]
 

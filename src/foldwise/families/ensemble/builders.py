@@ -81,14 +81,11 @@ class PresortedBuilder:
         self._nodes, self._values = np.zeros(max_nodes, NODE_DTYPE), np.zeros((max_nodes, 1, library.n_classes or 1))
 
     def build(self, y: np.ndarray, weights: np.ndarray | None, seed: int) -> Any:
-        if weights is None or not _is_in_range(y, weights):
+        is_in_range = weights is not None and weights.min() >= 0 and _SMALLEST < weights.max() < _LARGEST
+        if not (is_in_range and np.abs(y).max() < _LARGEST):
             return self._library.build(y, weights, seed)
         (partitioner, _, _, state), columns = self._buffers, self._columns
         partitioner.sorted_samples[:], partitioner.sorted_values[:] = columns.samples, columns.values
         partitioner.spans[0, 0], state.criterion.y[:], state.criterion.sample_weight[:] = columns.spans, y, weights
         n_nodes, depth = self._build_tree(*self._buffers, self._params, int(seed), self._nodes, self._values)
         return self._library.tree_builder.assemble(self._nodes[:n_nodes], self._values[:n_nodes], depth)
-
-
-def _is_in_range(y: np.ndarray, weights: np.ndarray) -> bool:
-    return bool(np.abs(y).max() < _LARGEST and weights.min() >= 0 and _SMALLEST < weights.max() < _LARGEST)
