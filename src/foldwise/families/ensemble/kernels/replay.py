@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.families.ensemble.kernels.buffers import ReplayState
-from foldwise.families.tree.kernels.criterion import criterion_init, criterion_update, impurity_of, sum_squares
+from foldwise.families.tree.kernels.criterion import children_impurity, criterion_init, impurity_of, sum_squares
 from foldwise.families.tree.kernels.feature_sampler import NO_FEATURE
 from foldwise.families.tree.kernels.impurity import impurity_improvement
 from foldwise.families.tree.kernels.splitter import NodeSamples, best_split, partition_samples
@@ -57,9 +57,6 @@ def _split(record: Any, samples: np.ndarray, sq_sum_total: float, state: ReplayS
     """Partition the samples, and compute the children's impurities and the improvement."""
     criterion, weight = state.criterion, record.exact_weight
     n_left = partition_samples(samples, state.features.columns[record.feature], record.threshold, False, state.sorter)
-    weight_left = criterion_update(criterion, samples, weight, 0.0, 0, n_left)
-    weight_right, sq_sum_left = weight - weight_left, sum_squares(criterion, samples[:n_left])
-    record.impurity_left = impurity_of(criterion.kind, criterion.sum_left, sq_sum_left, weight_left)
-    record.impurity_right = impurity_of(criterion.kind, criterion.sum_right, sq_sum_total - sq_sum_left, weight_right)
-    left, right = (weight_left, record.impurity_left), (weight_right, record.impurity_right)
+    left, right = children_impurity(criterion, samples, weight, sq_sum_total, n_left)
+    record.impurity_left, record.impurity_right = left[1], right[1]
     record.improvement = impurity_improvement(state.path[0].exact_weight, (weight, record.impurity), left, right)
