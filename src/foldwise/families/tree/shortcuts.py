@@ -24,6 +24,7 @@ _LEAST_DENSITY = 0.01  # below it, scikit-learn's sparse splitter beats any dens
 # Rough costs, which only decide whether a kernel is loaded.
 _SECONDS_PER_TREE = 5e-5
 _SECONDS_PER_VISIT = {"best": 4e-8, "random": 1e-8}  # of one row for one feature in one node
+_SECONDS_PER_CLASS = {"best": 2e-9, "random": 0.0}  # in each visit
 _SECONDS_PER_RANK = 4e-8
 
 _TARGETS = ("gini", 2), ("gini", 3), ("entropy", 2), ("entropy", 3), ("squared_error", 1)
@@ -125,11 +126,10 @@ def _sums_are_exact(group: TreeGroup) -> bool:
 def _seconds_saved(group: TreeGroup, share_saved: float) -> float:
     """On one fold, by a kernel that saves this share of the library builder's time."""
     (n_rows, n_features), seconds = group.data.X.shape, 0.0
+    per_visit = _SECONDS_PER_VISIT[group.splitter] + _SECONDS_PER_CLASS[group.splitter] * group.data.n_classes[0]
     for limits, n_trees in {each._replace(ccp_alpha=0.0): n for each, n in group.trees_by_limits.items()}.items():
         depth = min(limits.max_depth, math.log2(min(n_rows, limits.max_leaf_nodes or n_rows)))
-        seconds += n_trees * (
-            _SECONDS_PER_TREE + _SECONDS_PER_VISIT[group.splitter] * n_rows * limits.max_features * depth
-        )
+        seconds += n_trees * (_SECONDS_PER_TREE + per_visit * n_rows * limits.max_features * depth)
     seconds = share_saved * seconds - (_SECONDS_PER_RANK * n_rows * n_features if group.splitter == "best" else 0.0)
     if seconds <= 0 and loading.policy() == "auto":
         raise Decline("sorting the features would take longer than it saves")
