@@ -85,6 +85,7 @@ CHANGES = [
     for check, changes in ((HISTOGRAM, IN_BOTH + IN_HISTOGRAM), (SORT, IN_BOTH + IN_SORT))
     for function, old, new, cases in changes
     for case in cases
+    if check is HISTOGRAM or case[1:] != (2, "best")  # only the histogram kernel treats two classes apart
 ]
 compiled = cache(numba.njit)
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # compiled integers wrap silently
