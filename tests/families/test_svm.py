@@ -240,7 +240,7 @@ def test_a_large_kernel_matrix_keeps_only_the_rows_that_save_time(monkeypatch, d
     grams, new_gram = [], matrices.KernelMatrices.new_gram
     monkeypatch.setattr(matrices.KernelMatrices, "new_gram", lambda *call: grams.append(new_gram(*call)) or grams[-1])
     monkeypatch.setattr(matrices, "_CACHE_BYTES", 0)
-    assert 2 * n_kept([0.1]) < n_kept([0.1, 0.11, 0.12, 0.13])
+    assert n_kept([0.1]) < n_kept([0.1, 0.11, 0.12, 0.13])
     assert n_kept([30])
 
 

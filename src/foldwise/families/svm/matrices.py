@@ -18,9 +18,7 @@ from foldwise.rules.fold import SMALL_BYTES
 from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.refusals import Decline
 
-# A large matrix is kept only where each byte saves this many multiplications, which about halves a search's time.
-_SAVING_PER_BYTE = 12.5
-_COST_OF_CALL = 20  # in multiplications, of calling BLAS for one dot product
+_SECONDS_SAVED_PER_BYTE = 5e-9  # that a large matrix must save to be kept, which about halves a search's time
 _CACHE_BYTES = 2 * SMALL_BYTES  # of a kernel matrix, kept in any case: libsvm's own cache takes more
 _LEAST_BATCH = 256  # of support vectors, in prediction
 
@@ -79,8 +77,7 @@ class KernelMatrices:
         )
 
     def _reuses_to_repay(self, itemsize: int) -> int:
-        X = self._problem.X
-        return math.ceil(_SAVING_PER_BYTE * itemsize / (_COST_OF_CALL + X.size / X.shape[0]))
+        return math.ceil(_SECONDS_SAVED_PER_BYTE * itemsize / self._problem.seconds_per_kernel_value)
 
     def _is_worth_keeping(self, n_values: int, n_uses: float, itemsize: int = 8) -> bool:
         return n_uses > (1 if 8 * n_values <= SMALL_BYTES // 2 else self._reuses_to_repay(itemsize))
