@@ -192,7 +192,7 @@ def measure(part, seeds, memory):
     compare, families, n_rows = PARTS[part]
     everything = []
     for family in families:
-        compare(Case("phoneme", family, n_rows), [max(seeds) + 1], memory)  # imports, probes and kernels
+        compare(Case("phoneme", family, n_rows), [max(seeds) + 1], memory)  # imports, self-checks and kernels
         for table in TABLES:
             everything.append(compare(Case(table, family, n_rows), seeds, memory))
             show(f"  {table}", everything[-1:])

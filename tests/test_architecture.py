@@ -1,8 +1,10 @@
 """Imports flow one way, private scikit-learn names stay in one place, and nothing heavy loads unasked."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import foldwise
@@ -40,7 +42,11 @@ def test_private_scikit_learn_names_are_imported_in_one_package():
 
 
 def test_only_kernels_import_numba():
-    assert {layer for layer, name in imports() if name.partition(".")[0] == "numba"} <= {"jit", "families"}
+    users = [
+        path for path in PACKAGE.rglob("*.py") if re.search(r"^(from|import) numba", path.read_text("utf-8"), re.M)
+    ]
+    assert users
+    assert [path for path in users if not {"jit", "kernels", "kernel.py"} & set(path.relative_to(PACKAGE).parts)] == []
 
 
 def test_a_small_search_loads_no_optional_or_heavy_library():
@@ -59,3 +65,9 @@ print(*{name.partition(".")[0] for name in sys.modules.keys() - before})
     unwanted = {"numba", "xgboost", "lightgbm", "imblearn", "optuna", "dask", "distributed", "matplotlib", "skrub"}
     assert "foldwise" in loaded
     assert unwanted.isdisjoint(loaded)
+
+
+def test_no_class_name_is_used_twice():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

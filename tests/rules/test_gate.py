@@ -129,3 +129,6 @@ def test_show_versions_says_why_shortcuts_are_off(monkeypatch, capsys):
     show_versions()
     shown = capsys.readouterr().out
     assert f"numpy {np.__version__}" in shown
+    assert "the SVM kernel: off, it was verified on sklearn" in shown
+    assert "the XGBoost kernel: off, FOLDWISE_KERNELS is 'never'" in shown
+    assert "XGBoost's shared matrix: on" in shown

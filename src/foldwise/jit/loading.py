@@ -61,19 +61,3 @@ def _why_no_numba() -> str | None:
     except ImportError as error:  # as beside a NumPy that is newer than numba
         return f"numba cannot be imported: {error}"
     return "NUMBA_DISABLE_JIT is set" if numba.config.DISABLE_JIT else None
-
-
-def load_by_old_name(name: str, seconds_saved: float) -> ModuleType | None:
-    """For the families that do not go through the gate yet."""
-    module = MODULES[name]
-    if policy() == "never" or not is_worth_loading(module, seconds_saved, 6.0):
-        return None
-    return load(module, f"the {name} kernel")
-
-
-MODULES = {
-    "density": "foldwise.families.neighbors.kde.kernel",
-    "svm": "foldwise.families.svm.kernels",
-    "boosting_lightgbm": "foldwise.families.lightgbm.kernel",
-    "boosting_xgboost": "foldwise.families.xgboost.kernel",
-}

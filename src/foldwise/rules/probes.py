@@ -16,9 +16,3 @@ def require(probe: Callable[[], bool], what: str) -> None:
 @cache
 def _as_shortcut(probe: Callable[[], bool], what: str) -> Shortcut:
     return Shortcut(what, probe, releases=())
-
-
-@cache
-def passes(probe: Callable[[], bool]) -> bool:
-    """For the families that do not go through the gate yet."""
-    return gate(Shortcut("", probe, releases=())) is None

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from foldwise.jit import loading
 from foldwise.rules.base import Fit, Needs
 from foldwise.rules.fit_counts import FitCounts
 from foldwise.rules.memory import MemoryAccount
@@ -31,18 +30,10 @@ class Workspace:
     transform_each: Callable[[Sequence[Any], Fold], Iterator[tuple[int, Fit]]] = lambda *_: iter(())
     """Fits unfitted transformers or pipelines of them on a fold, sharing all that rules can."""
     counts: FitCounts = field(default_factory=FitCounts)
-    memo: dict[Hashable, Any] = field(default_factory=dict)
     _caches: dict[type, Any] = field(default_factory=dict)
     _requests: Counter[tuple[Shortcut, Hashable]] = field(default_factory=Counter)
     _data_checks: dict[tuple[Shortcut, Hashable], Refusal | None] = field(default_factory=dict)
     _gate_seconds: float = 0.0
-
-    def kernel(self, name: str, task: Hashable, seconds_saved: float) -> Any:
-        """For the families that do not go through the gate yet."""
-        visits = self.memo.setdefault(("kernel visits", name), Counter())
-        is_first = visits[task] % self.n_folds == 0
-        visits[task] += 1
-        return loading.load_by_old_name(name, seconds_saved * self.n_folds if is_first else 0.0)
 
     @property
     def memory(self) -> int:
