@@ -83,17 +83,17 @@ def require_sorting(group: TreeGroup, memory: int) -> None:
 
 def require_histograms(group: TreeGroup, memory: int) -> None:
     data, (n_rows, n_features) = group.data, group.data.X.shape
+    columns = 4 * n_features * (2 * n_rows + data.queries.shape[0])
+    class_weights = 8 * n_rows * data.n_classes[0]  # two arrays of int32, each padded with up to seven more
+    _require_kernels(group, columns + class_weights + 8 * 7 * n_rows, memory)
     if group.splitter != "best" or needs_whole_tree(group.members[0].limits):
         raise Decline("it does not cover random splits, max_leaf_nodes or ccp_alpha")
     if not _sums_are_exact(group):
         raise Decline("the weights or targets are not small whole numbers")
     if sparse.issparse(data.X) and data.X.nnz < _LEAST_DENSITY * n_rows * n_features:
         raise Decline("the data is very sparse")
-    columns = 4 * n_features * (2 * n_rows + data.queries.shape[0])
-    class_weights = 8 * n_rows * data.n_classes[0]  # two arrays of int32, each padded with up to seven more
     if class_weights > modest_memory(data.X, _room(group, memory)):
         raise Decline("there are too many classes")
-    _require_kernels(group, columns + class_weights + 8 * 7 * n_rows, memory)
 
 
 def _require_kernels(group: TreeGroup, n_bytes: int, memory: int) -> None:
