@@ -18,6 +18,7 @@ import warnings
 from contextlib import suppress
 from importlib import import_module
 from statistics import median
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -30,7 +31,6 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from tasktest import mock
 from threadpoolctl import threadpool_limits
 
 from foldwise import GridSearchCV
