@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import accuracy_score
 
-from foldwise.compat.patches import unpatched
+from foldwise.compat.mlflow import unpatched
 
 
 @pytest.fixture(scope="module")

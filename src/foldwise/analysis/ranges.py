@@ -7,7 +7,7 @@ from typing import Any
 
 from foldwise.analysis.axes import last_part
 from foldwise.analysis.table import ScoreTable
-from foldwise.compat.declarations import DeclaredInterval, declared_intervals
+from foldwise.compat.estimators import DeclaredInterval, declared_intervals
 from foldwise.rules import Blueprint, Needs, rule_for
 from foldwise.utils.identity import is_estimator
 

@@ -1,9 +1,14 @@
-"""How scikit-learn clones and validates an estimator."""
+"""How scikit-learn's estimators clone themselves, declare their parameters, check weights and warn."""
 
 import copy
-from typing import Any
+import sys
+import warnings
+from numbers import Integral
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import validation
 from sklearn.utils._param_validation import Interval, RealNotInt, make_constraint
 
 _COPIED_BY_CLONE = ("_sklearn_output_config", "_metadata_request")
@@ -54,3 +59,29 @@ def with_booster(estimator: Any, booster: Any) -> Any:
     estimator = copy.copy(estimator)
     estimator._Booster = booster
     return estimator
+
+
+class DeclaredInterval(NamedTuple):
+    integral: bool
+    low: float | None
+    high: float | None
+    closed: str
+
+
+def declared_intervals(estimator: Any, name: str) -> list[DeclaredInterval]:
+    """The ranges of numbers that a parameter accepts. Empty where the class declares none."""
+    constraints = getattr(estimator, "_parameter_constraints", {}).get(name, ())
+    return [
+        DeclaredInterval(constraint.type is Integral, constraint.left, constraint.right, constraint.closed)
+        for constraint in constraints
+        if type(constraint).__name__ == "Interval"
+    ]
+
+
+def check_sample_weight(sample_weight: Any, X: Any, dtype: Any) -> np.ndarray:
+    return validation._check_sample_weight(sample_weight, X, dtype=dtype, copy=True)
+
+
+def warn_as(cls: type, message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the module of `cls`, since filters often name a module, as in `module="sklearn"`."""
+    warnings.warn_explicit(message, category, sys.modules[cls.__module__].__file__ or "", 0, cls.__module__)

@@ -1,4 +1,8 @@
-"""Make `mlflow.sklearn.autolog()` log our searches as it logs scikit-learn's. MLflow is never imported here."""
+"""Live with `mlflow.sklearn.autolog()`. MLflow is never imported here.
+
+It replaces scikit-learn's methods and metrics with wrappers that give the same answers, and should log our searches
+as it logs scikit-learn's.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,9 +13,20 @@ from typing import Any, TypeVar, cast
 
 from sklearn import model_selection
 
-from foldwise.compat.patches import is_mlflow_patch
-
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_mlflow_patch(function: Any) -> bool:
+    """A wrapper takes the name and module of what it wraps. Only its globals tell where it was written."""
+    home = getattr(function, "__globals__", {}).get("__name__", "")
+    return home.startswith("mlflow.") and hasattr(function, "__wrapped__")
+
+
+def unpatched(function: Any) -> Any:
+    """The function under MLflow's wrappers. Anyone else's wrapper may change the answer, and stays."""
+    while is_mlflow_patch(function):
+        function = function.__wrapped__
+    return function
 
 
 def autologged(fit: Method) -> Method:

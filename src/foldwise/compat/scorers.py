@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, make_scorer, r2_score
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.utils.metadata_routing import process_routing
 
-from foldwise.compat.patches import unpatched
+from foldwise.compat.mlflow import unpatched
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._split import _CVIterableWrapper as ListOfSplits
@@ -18,6 +19,8 @@ from sklearn.utils._param_validation import Interval, InvalidParameterError, Str
 from sklearn.utils.metaestimators import _safe_split as take_split
 from sklearn.utils.validation import _check_method_params as take_params
 from sklearn.utils.validation import _num_samples as count_rows
+
+from foldwise.compat.releases import SINCE_1_10
 
 __all__ = [
     "BaseSearchCV",
@@ -50,3 +53,10 @@ def format_results(
     """`cv_results_`. The method that makes it reads one option of its search, and nothing else."""
     options = SimpleNamespace(return_train_score=train_scores)
     return BaseSearchCV._format_results(options, params, n_splits, fits, extra_columns)
+
+
+def callback_metadata(sample_weight: Any) -> dict[str, Any] | None:
+    """With routing on, scikit-learn 1.10 refuses weights that no callback has requested, so none are passed."""
+    if sample_weight is None or (SINCE_1_10 and get_config()["enable_metadata_routing"]):
+        return None
+    return {"sample_weight": sample_weight}

@@ -13,7 +13,7 @@ from foldwise.families.linear_model.responses import linear_fit
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
 from foldwise.families.validation import NumpyRule, ValidatedFold, declining_bad_data, fit_each
 from foldwise.rules import Blueprint, Decline, Fit, Fold
-from foldwise.rules.fold import SMALL_BYTES
+from foldwise.rules.memory import SMALL_BYTES
 from foldwise.rules.shortcuts import Shortcut
 
 

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.rules import Blueprint, Fit, Fold, Needs
-from foldwise.rules.fold import SMALL_BYTES
-from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.memory import SMALL_BYTES, MemoryAccount
 from foldwise.rules.workspace import Workspace
 
 FitGroup = Callable[[Sequence[Blueprint], Fold], Iterator[tuple[int, Fit | Exception]]]

@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from foldwise.compat.validation import check_sample_weight
+from foldwise.compat.estimators import check_sample_weight
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 from foldwise.utils.copies import copy_if_needed
 from foldwise.utils.identity import default_params

@@ -15,9 +15,6 @@ from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_unchanged
 
-SMALL_BYTES = 2**26
-"""What a rule may keep without asking what time it saves: a fraction of what the libraries take to load."""
-
 
 @dataclass(frozen=True)
 class Origin:

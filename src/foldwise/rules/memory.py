@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakSet
 
+from scipy import sparse
+
 from foldwise.rules.refusals import Decline
+
+SMALL_BYTES = 2**26
+"""What a rule may keep without asking what time it saves: a fraction of what the libraries take to load."""
+
+_BYTES_PER_VALUE = 16  # an ordinary search holds the data, a fold's rows and a converted copy
 
 
 @dataclass(eq=False)
@@ -42,3 +51,12 @@ class MemoryAccount:
         reservation = Reservation(n_bytes)
         self._reservations.add(reservation)
         return reservation
+
+
+def modest_memory(X: Any, memory: int) -> int:
+    """As much of `memory` as keeps a search on `X` within twice the peak of ordinary fits.
+
+    For sharing whose gain does not grow with its size, such as an answer for each of many classes.
+    """
+    n_values = X.nnz if sparse.issparse(X) else math.prod(getattr(X, "shape", ()))
+    return min(memory, SMALL_BYTES + _BYTES_PER_VALUE * int(n_values))

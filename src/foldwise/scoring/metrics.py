@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from foldwise.compat.patches import unpatched
+from foldwise.compat.mlflow import unpatched
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.scoring.encoded_targets import EncodedTargets, expect
 

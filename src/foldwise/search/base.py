@@ -19,10 +19,9 @@ from foldwise.analysis.reading import metric_keys
 from foldwise.assessment.plain_fits import fit_safely
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
-from foldwise.compat.callbacks import callback_metadata
 from foldwise.compat.mlflow import autologged, unlogged
 from foldwise.compat.scorers import named_scorers
-from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, fit_context
+from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, callback_metadata, fit_context
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.slicing import pairwise_part
 from foldwise.rules import Blueprint

@@ -10,10 +10,9 @@ import numpy as np
 
 from foldwise.families.boosting.reuse import FoldCache, with_arrays
 from foldwise.families.boosting.rule import StagedFit
-from foldwise.rules.fold import Fold
+from foldwise.rules import Blueprint, Fold
 from foldwise.rules.refusals import Decline, Refusal
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 if TYPE_CHECKING:
     from foldwise.families.boosting.training import KernelTrainer

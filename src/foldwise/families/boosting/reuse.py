@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from foldwise.rules.fold import Fold
+from foldwise.rules import Fold
 from foldwise.rules.memory import Reservation
 
 T = TypeVar("T")

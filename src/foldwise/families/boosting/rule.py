@@ -9,10 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.rules.base import Fit, Rule
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ import numpy as np
 
 from foldwise.families.boosting.dataset import BoosterDataset
 from foldwise.families.self_checks import are_identical, fold_of
-from foldwise.rules.fold import Fold
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Fold
 
 _ROUNDS = 4
 _PARAMS = {"n_estimators": _ROUNDS, "max_depth": 4, "max_bin": 16}

@@ -10,10 +10,8 @@ import numpy as np
 
 from foldwise.families.boosting.kernels import bins
 from foldwise.families.boosting.rule import RunningScores, StagedFit
-from foldwise.rules.fold import Fold
+from foldwise.rules import Blueprint, Decline, Fold
 from foldwise.rules.memory import Reservation
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
 
 
 class KernelTrainer(ABC):

@@ -10,9 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from foldwise.families.compose.placeholders import InputRecorder, StoredOutputs
 from foldwise.families.compose.rule import CompositeRule
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fold
 from foldwise.utils.copies import copy_if_needed, holds_user_code
 from foldwise.utils.identity import value_key
 

@@ -11,13 +11,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from foldwise.compat.compose import asks_for_data_frames
+from foldwise.compat.transformers import asks_for_data_frames
 from foldwise.families.compose.placeholders import StoredOutputs, output_selector
-from foldwise.rules.base import Fit, Rule
-from foldwise.rules.fold import Fold
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 from foldwise.rules.memory import MemoryAccount
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.containers import has_container_cells, private_copy
 from foldwise.utils.copies import is_untidy, may_write_to_input
 from foldwise.utils.identity import content_digest, is_estimator, value_key, walk

@@ -16,9 +16,8 @@ from foldwise.families.ensemble import common
 from foldwise.families.ensemble.builders import RoundBuilder
 from foldwise.families.ensemble.self_check import matches_shorter_fit
 from foldwise.families.self_checks import small_fold
-from foldwise.rules.fold import Fold
+from foldwise.rules import Blueprint, Fold
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 _DEFAULT_TREES = {
     AdaBoostClassifier: DecisionTreeClassifier(max_depth=1),

@@ -28,11 +28,8 @@ from foldwise.families.tree.rule import TreeRule
 from foldwise.families.tree.samples import TreeSample
 from foldwise.families.tree.shortcuts import TREE_BUILDER, TREE_SHORTCUTS, choose_grower
 from foldwise.families.validation import declining_bad_data, warnings_may_raise
-from foldwise.rules.allowance import modest_memory
-from foldwise.rules.base import Fit
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fit, Fold
+from foldwise.rules.memory import modest_memory
 
 _TREES = {  # the default first
     BaggingClassifier: (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier),

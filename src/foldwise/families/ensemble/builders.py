@@ -10,9 +10,8 @@ from scipy import sparse
 from foldwise.compat.tree import NODE_DTYPE, Drawn, Limits, TreeBuilder
 from foldwise.families.boosting import FoldCache
 from foldwise.families.tree.kernels.ranks import Features, rank_features
-from foldwise.rules.allowance import modest_memory
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Decline, Fold
+from foldwise.rules.memory import modest_memory
 
 KERNEL_MODULE = "foldwise.families.ensemble.kernels"
 _MAX_DEPTH = 64

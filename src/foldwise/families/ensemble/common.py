@@ -16,12 +16,9 @@ from foldwise.families.ensemble.builders import KERNEL_MODULE, PresortedBuilder,
 from foldwise.families.ensemble.self_check import kernel_matches, splits
 from foldwise.families.self_checks import are_identical
 from foldwise.families.validation import declining_bad_data
-from foldwise.rules.allowance import modest_memory
-from foldwise.rules.fold import Fold
-from foldwise.rules.memory import Reservation
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Blueprint, Decline, Fold
+from foldwise.rules.memory import Reservation, modest_memory
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.copies import holds_user_code
 
 KERNEL = Shortcut("the presorted tree kernel", kernel_matches, (("gini",), ("squared_error",)), kernel=KERNEL_MODULE)

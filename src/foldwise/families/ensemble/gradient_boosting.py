@@ -15,10 +15,8 @@ from foldwise.families.ensemble.builders import KERNEL_MODULE, RoundBuilder
 from foldwise.families.ensemble.self_check import matches_shorter_fit
 from foldwise.families.self_checks import small_fold
 from foldwise.families.validation import at_defaults
-from foldwise.rules.base import Needs
-from foldwise.rules.fold import Fold
+from foldwise.rules import Blueprint, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 
 

@@ -12,8 +12,7 @@ from foldwise.compat.tree import Limits
 from foldwise.families.boosting import StagedFit
 from foldwise.families.ensemble.builders import KERNEL_MODULE, PresortedBuilder, RoundBuilder
 from foldwise.families.self_checks import are_identical, fold_of, small_fold
-from foldwise.rules.fold import Fold
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Fold
 
 
 def matches_shorter_fit(

@@ -11,9 +11,7 @@ import numpy as np
 from foldwise.compat.estimators import with_booster
 from foldwise.families.boosting import StagedFit
 from foldwise.families.boosting.dataset import MAX_VALUES, BoosterDataset, require_covered
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fold
 
 if TYPE_CHECKING:
     from foldwise.families.lightgbm.training import LightGBMTrainer

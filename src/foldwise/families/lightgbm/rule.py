@@ -11,11 +11,8 @@ from foldwise.families.boosting import RoundsRule, StagedFit, is_count
 from foldwise.families.boosting.dataset import KERNEL_CASES
 from foldwise.families.boosting.self_check import kernel_matches, shared_bins_match
 from foldwise.families.lightgbm.dataset import KERNEL_PARAMS, LightGBMDataset
-from foldwise.rules.base import Needs
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Blueprint, Decline, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 _MAX_LEAVES = 131_072
 # LightGBM takes any keyword, and most have aliases. These leave the rounds and the limits alone.

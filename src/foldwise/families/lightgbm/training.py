@@ -12,9 +12,7 @@ from foldwise.compat.lightgbm import read_bins
 from foldwise.families.boosting.training import KernelModel, KernelTrainer
 from foldwise.families.lightgbm import kernel
 from foldwise.families.lightgbm.dataset import LightGBMDataset
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fold
 
 _MIN_CLASS_SHARE = 1e-12  # the library grows no trees for a class of almost no weight
 

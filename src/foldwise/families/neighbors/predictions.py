@@ -10,7 +10,7 @@ from foldwise.compat.neighbors import training_targets
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.families.neighbors.ranking import NeighborRanking
 from foldwise.families.neighbors.requery import Neighbours
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Decline
 
 _NO_ROWS = np.empty(0, np.intp)
 _FEW_CLASSES = 32

@@ -11,7 +11,7 @@ import numpy as np
 
 from foldwise.compat.neighbors import search_tree, training_targets, votes_while_searching
 from foldwise.families.neighbors.requery import Neighbours, Requery, search_whole
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Decline
 
 # A tree prunes by rounded bounds, so it may confuse distances that differ by less than these shares
 # of the distance itself and of the data's radius.

@@ -17,11 +17,8 @@ from foldwise.families.neighbors.predictions import NeighborsPredictor
 from foldwise.families.neighbors.ranking import NeighborRanking
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.families.validation import declining_bad_data
-from foldwise.rules.base import Fit, Needs, Rule
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 _AS_MINKOWSKI = {"manhattan": 1, "euclidean": 2}
 # Trees prune by the triangle inequality. Under a metric that breaks it, what they find depends on k.

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from foldwise.compat.warning import warn_as
+from foldwise.compat.estimators import warn_as
 from foldwise.families.max_iter import fit_until_converged, require_silence
 from foldwise.families.neural_network.training import Training
 from foldwise.families.self_checks import are_identical, small_fold

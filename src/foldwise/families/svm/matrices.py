@@ -14,9 +14,8 @@ from foldwise.compat.search import count_rows
 from foldwise.families.svm.kernels import gram
 from foldwise.families.svm.kernels.gram import N_SPARE_SLOTS, Gram, KernelFunction, Points, RowCache
 from foldwise.families.svm.problem import INPUT_CHECKS, KernelParameters, SVMProblem
-from foldwise.rules.fold import SMALL_BYTES
-from foldwise.rules.memory import MemoryAccount
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Decline
+from foldwise.rules.memory import SMALL_BYTES, MemoryAccount
 
 _SECONDS_SAVED_PER_BYTE = 5e-9  # that a large matrix must save to be kept, which about halves a search's time
 _CACHE_BYTES = 2 * SMALL_BYTES  # of a kernel matrix, kept in any case: libsvm's own cache takes more

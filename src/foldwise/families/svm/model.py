@@ -7,12 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from foldwise.compat.estimators import warn_as
 from foldwise.compat.svm import MAX_ITER_WARNING, LibsvmModel, one_versus_rest
-from foldwise.compat.warning import warn_as
 from foldwise.families.svm.problem import SVMParameters, SVMProblem
-from foldwise.rules.base import Fit
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fit
 
 
 class SVMModel(NamedTuple):

@@ -9,9 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.class_weight import compute_class_weight
 
 from foldwise.families.validation import ValidatedFold, declining_bad_data
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fold
 from foldwise.utils.identity import value_key
 
 INPUT_CHECKS: dict[str, Any] = {"dtype": np.float64, "order": "C", "accept_sparse": "csr", "accept_large_sparse": False}

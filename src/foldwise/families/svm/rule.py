@@ -10,11 +10,8 @@ from foldwise.families.svm.model import as_fit, solve_with_libsvm
 from foldwise.families.svm.problem import KernelParameters, SVMParameters, SVMProblem
 from foldwise.families.svm.self_check import kernel_matches, libsvm_call_matches
 from foldwise.families.validation import warnings_may_raise
-from foldwise.rules.base import Fit, Needs, Rule
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 if TYPE_CHECKING:
     from foldwise.families.svm.shared_solver import SharedSolver

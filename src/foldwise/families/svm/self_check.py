@@ -11,9 +11,7 @@ from sklearn.svm import SVC, SVR, NuSVC
 from foldwise.families.self_checks import fold_of, matches_ordinary_fit, small_fold
 from foldwise.families.svm.model import SVMModel, as_fit, solve_with_libsvm
 from foldwise.families.svm.problem import SVMParameters, SVMProblem
-from foldwise.rules.base import Fit
-from foldwise.rules.fold import Fold
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Fit, Fold
 
 
 def libsvm_call_matches(cls: type) -> bool:

@@ -10,9 +10,8 @@ import numpy as np
 
 from foldwise.families.text.terms import TermTable, joins_in_order
 from foldwise.families.text.tokens import Document, TokenCache, Tokenise, Tokens, tokeniser_of
+from foldwise.rules import Blueprint, Decline
 from foldwise.rules.memory import MemoryAccount, Reservation
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 
 _PREPROCESSING_SETTINGS = ("encoding", "decode_error", "strip_accents", "lowercase", "preprocessor")

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from foldwise.families.text.corpus import CountedDocuments
 from foldwise.families.text.tokens import Document
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint
 
 WEIGHT_SETTINGS = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
 

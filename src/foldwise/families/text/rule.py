@@ -12,13 +12,10 @@ from foldwise.families.max_iter import partition
 from foldwise.families.text.corpus import CorpusCache, CountedDocuments, terms_key
 from foldwise.families.text.matrices import WEIGHT_SETTINGS, FoldCounts
 from foldwise.families.text.tokens import Document
-from foldwise.rules.base import Fit, Needs, Rule
-from foldwise.rules.fold import Fold
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.memory import MemoryAccount
-from foldwise.rules.refusals import Decline
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.rules.workspace import Workspace
-from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.identity import value_key
 
 # Narrower types overflow, and SciPy reorders a row while it widens them for a sum.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from foldwise.families.text.tokens import Tokens, bounds_of
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Decline
 
 
 class TermTable:

@@ -12,8 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from foldwise.families.tree.kernels.ranks import Features, rank_features
 from foldwise.families.validation import checked_queries, checked_weights, sortable_labels
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Decline, Fold
 
 _CHECKS = {"dtype": np.float32, "accept_large_sparse": False, "ensure_all_finite": False}
 

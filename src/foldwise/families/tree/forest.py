@@ -17,8 +17,8 @@ from foldwise.families.tree.group import TreeCandidate, TreeGroup
 from foldwise.families.tree.growers import Grower, TreePredictions
 from foldwise.families.tree.reuse import sharing_order
 from foldwise.families.tree.samples import TreeSample
-from foldwise.rules.allowance import modest_memory
-from foldwise.rules.base import Fit
+from foldwise.rules import Fit
+from foldwise.rules.memory import modest_memory
 
 _ROWS_FOR_THREADS = 2000  # smaller trees spend too much of their time holding the GIL
 

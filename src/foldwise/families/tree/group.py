@@ -10,8 +10,7 @@ from foldwise.compat.tree import Limits
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.samples import TreeSampler
 from foldwise.families.validation import declining_bad_data, warnings_may_raise
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline
 
 _WITHOUT_EFFECT = ("n_jobs", "oob_score", "verbose", "warm_start")
 _VARYING = {*Limits._fields, "n_estimators", *_WITHOUT_EFFECT} - {"min_weight_fraction_leaf"}

@@ -15,7 +15,7 @@ from foldwise.families.tree.group import TreeGroup
 from foldwise.families.tree.kernels.ranks import as_columns, unranked_features
 from foldwise.families.tree.reuse import UnprunedTree, split_limits
 from foldwise.families.tree.samples import TreeSample
-from foldwise.rules.allowance import modest_memory
+from foldwise.rules.memory import modest_memory
 
 _TREES_KEPT = 8
 

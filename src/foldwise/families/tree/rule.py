@@ -15,10 +15,7 @@ from foldwise.families.tree.group import tree_groups
 from foldwise.families.tree.self_check import check_on_data
 from foldwise.families.tree.shortcuts import TREE_SHORTCUTS, choose_grower
 from foldwise.families.validation import declining_bad_data, require_numpy
-from foldwise.rules.base import Fit, Needs, Rule
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 
 _EXTRA_TREES = (tree.ExtraTreeClassifier, tree.ExtraTreeRegressor)
 

@@ -10,8 +10,7 @@ from sklearn.utils import check_random_state, compute_sample_weight
 
 from foldwise.compat.tree import bootstrap_size, forest_class_weights
 from foldwise.families.tree.data import TreeData
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline
 
 _SEEDS = 2**31 - 1
 

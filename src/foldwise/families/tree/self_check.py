@@ -17,8 +17,8 @@ from foldwise.families.tree.forest import fit_group
 from foldwise.families.tree.group import TreeCandidate, TreeGroup, tree_groups
 from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower
 from foldwise.families.tree.samples import TreeSample
-from foldwise.rules.fold import SMALL_BYTES, Fold
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Fold
+from foldwise.rules.memory import SMALL_BYTES
 
 _MODULES = {"DecisionTree": "tree", "ExtraTree": "tree", "RandomForest": "ensemble", "ExtraTrees": "ensemble"}
 _CLASSES = {name + task: module for name, module in _MODULES.items() for task in ("Classifier", "Regressor")}

@@ -12,8 +12,8 @@ from foldwise.families.tree import self_check
 from foldwise.families.tree.group import TreeGroup, needs_whole_tree
 from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower
 from foldwise.jit import loading
-from foldwise.rules.allowance import modest_memory
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Decline
+from foldwise.rules.memory import modest_memory
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.rules.workspace import Workspace
 

@@ -13,9 +13,7 @@ from foldwise.compat.threads import openmp_threads
 from foldwise.compat.xgboost import fit_without_training, train
 from foldwise.families.boosting import StagedFit, is_count
 from foldwise.families.boosting.dataset import MAX_VALUES, BoosterDataset, require_covered
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fold
 
 if TYPE_CHECKING:
     from foldwise.families.xgboost.training import XGBoostTrainer

@@ -11,11 +11,8 @@ from foldwise.families.boosting import RoundsRule, StagedFit, is_count
 from foldwise.families.boosting.dataset import KERNEL_CASES, require_covered
 from foldwise.families.boosting.self_check import kernel_matches, shared_bins_match
 from foldwise.families.xgboost.dataset import XGBoostDataset, staged_fit
-from foldwise.rules.base import Needs
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Blueprint, Decline, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 _CHECKED = {"n_jobs": 1, "min_child_weight": 0.1}
 

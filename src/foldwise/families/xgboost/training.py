@@ -10,9 +10,7 @@ import numpy as np
 
 from foldwise.families.boosting.training import KernelModel, KernelTrainer
 from foldwise.families.xgboost import kernel
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
-from foldwise.utils.blueprint import Blueprint
+from foldwise.rules import Blueprint, Decline, Fold
 
 
 class XGBoostTrainer(KernelTrainer):

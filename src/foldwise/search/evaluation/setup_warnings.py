@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn import metrics, model_selection
 
-from foldwise.compat.patches import unpatched
+from foldwise.compat.mlflow import unpatched
 from foldwise.compat.scorers import calls_own_score, scorer_behind_score, scorer_spec
 from foldwise.compat.search import count_rows
 from foldwise.execution import Split

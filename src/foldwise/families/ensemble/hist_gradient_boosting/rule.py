@@ -15,11 +15,8 @@ from foldwise.families.ensemble.hist_gradient_boosting.self_check import kernel_
 from foldwise.families.ensemble.self_check import matches_shorter_fit
 from foldwise.families.self_checks import small_fold
 from foldwise.families.validation import at_defaults
-from foldwise.rules.base import Needs
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Blueprint, Decline, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 _AFTER_BINNING = (
     *("learning_rate", "max_iter", "n_iter_no_change", "tol", "quantile", "l2_regularization"),

@@ -10,11 +10,8 @@ from sklearn.neighbors import KDTree, KernelDensity
 from foldwise.compat.search import count_rows
 from foldwise.families.self_checks import are_identical
 from foldwise.families.validation import checked_queries, declining_bad_data
-from foldwise.rules.base import Fit, Rule
-from foldwise.rules.fold import Fold
-from foldwise.rules.refusals import Decline
+from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 from foldwise.rules.shortcuts import Shortcut
-from foldwise.utils.blueprint import Blueprint
 
 _KERNELS = ("gaussian", "exponential")
 _SECONDS_SAVED_PER_PAIR = 2e-8
