@@ -90,7 +90,11 @@ def assert_same_results(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> N
 
 
 def _fit(
-    search: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None, warnings_as_errors: str | None
+    search: model_selection.GridSearchCV,
+    X: Any,
+    y: Any,
+    fit_params: Mapping[str, Any] | None,
+    warnings_as_errors: str | None,
 ) -> Exception | None:
     with keeping_global_generator(), warnings.catch_warnings(action="ignore"):
         if warnings_as_errors is not None:

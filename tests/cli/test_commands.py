@@ -343,3 +343,8 @@ def test_a_model_that_workers_cannot_import_gets_a_plain_error(foldwise, churn, 
 
     monkeypatch.setattr("foldwise.execution.Evaluator.evaluate", refuse)
     assert "A worker cannot rebuild" in foldwise.error(*TUNE, "--model", "linear")
+
+
+def test_more_trials_than_candidates_is_pointed_out(foldwise, churn):
+    options = "--model", "knn", "--method", "random", "--trials", 99
+    assert "smaller than n_iter=99" in foldwise("plan", "churn.csv", "--target", "Churn", *options).stderr

@@ -102,3 +102,10 @@ def test_a_parameter_named_like_a_column_keeps_its_own():
 
 def test_control_codes_do_not_reach_the_terminal():
     assert "\x1b" not in str(Report(line_table("a\x1b[2J", ["\x1b[31m", "b", "c"], PEAK)))
+
+
+def test_a_setup_warning_is_not_set_in_bold():
+    cautions = [{"kind": "overlapping_splits", "message": "A leak. Mend it."}]
+    report = Report(line_table("C", VALUES, [0.7, 0.8, 0.9], record={"cautions": cautions}))
+    assert "A leak. Mend it." in report.alarms
+    assert '<li class="alarm">A leak. Mend it.</li>' in report._repr_html_()

@@ -150,8 +150,8 @@ def _plain_messages() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_library_warning
-            # It warns of scores that are not finite, which the report explains.
-            warnings.filterwarnings("ignore", category=UserWarning, module=r"sklearn\.model_selection\._search$")
+            # The report explains these. scikit-learn gives the warning no category of its own.
+            warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite", UserWarning)
             yield
     except UserError as error:
         say(f"Error: {error}", "red")

@@ -12,6 +12,7 @@ from types import CellType, FunctionType
 from typing import Any, TypeVar, cast
 
 from sklearn import model_selection
+from sklearn.base import BaseEstimator
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -33,7 +34,7 @@ def autologged(fit: Method) -> Method:
     """Give a search's `fit` whatever logging scikit-learn's has at the time of each call."""
 
     @wraps(fit)
-    def logged_fit(search: Any, *args: Any, **kwargs: Any) -> Any:
+    def logged_fit(search: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
         return _patched_like(model_selection.GridSearchCV.fit, fit)(search, *args, **kwargs)
 
     return cast(Method, logged_fit)

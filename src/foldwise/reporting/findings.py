@@ -30,7 +30,7 @@ class Finding:
     is_alarm: bool
 
     def __str__(self) -> str:
-        return f"{self.statement} {self.advice}".rstrip()
+        return f"{self.statement} {self.advice}".strip()
 
 
 def write_findings(analysis: Analysis, wording: Mapping[Remedy, str]) -> list[Finding]:
@@ -65,7 +65,8 @@ def _setup_notes(analysis: Analysis) -> Iterator[Sentences]:
 
 
 def _as_finding(message: str) -> Sentences:
-    return (words.one_line(message, 4 * _LONGEST_MESSAGE),)
+    """A whole paragraph, which is too long to stand out as a statement does."""
+    return "", words.one_line(message, 4 * _LONGEST_MESSAGE)
 
 
 def _unfinished(analysis: Analysis) -> Iterator[Sentences]:

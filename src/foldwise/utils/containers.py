@@ -5,7 +5,7 @@ import io
 import pickle
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -21,14 +21,16 @@ _LIBRARY_CONTAINERS = (  # subclasses come before their bases
 )
 
 
-@lru_cache(maxsize=1024)
-def container_name(kind: type) -> str | None:
+def _container_name(kind: type) -> str | None:
     """The library's container that a type is or extends, such as "pandas.Series". No library is imported."""
     for container in _LIBRARY_CONTAINERS:
         module, _, name = container.rpartition(".")
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return container
     return None
+
+
+container_name: Callable[[type], str | None] = lru_cache(maxsize=1024)(_container_name)
 
 
 def is_container(kind: type) -> bool:
