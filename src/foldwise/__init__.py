@@ -9,15 +9,15 @@ from foldwise._old_pickles import OldModuleFinder
 if TYPE_CHECKING:
     from foldwise.reporting import Report as Report
     from foldwise.search.bayes.search import BayesSearchCV as BayesSearchCV
-    from foldwise.search.grid import GridSearchCV as GridSearchCV
+    from foldwise.search.grid_and_random import GridSearchCV as GridSearchCV
+    from foldwise.search.grid_and_random import RandomizedSearchCV as RandomizedSearchCV
     from foldwise.search.halving import HalvingGridSearchCV as HalvingGridSearchCV
     from foldwise.search.halving import HalvingRandomSearchCV as HalvingRandomSearchCV
+    from foldwise.search.holdout import holdout as holdout
     from foldwise.search.loading import StoredSearch as StoredSearch
     from foldwise.search.loading import load_search as load_search
     from foldwise.search.nested import nested_cv as nested_cv
-    from foldwise.search.randomized import RandomizedSearchCV as RandomizedSearchCV
-    from foldwise.search.results.simplest import simplest_within as simplest_within
-    from foldwise.search.splits.holdout import holdout as holdout
+    from foldwise.search.results.selection import simplest_within as simplest_within
     from foldwise.store import StoreError as StoreError
     from foldwise.versions import show_versions as show_versions
 
@@ -26,18 +26,18 @@ __version__ = "0.1.0"
 # Each name is imported when first used, so that `foldwise --help` need not wait for scikit-learn.
 _HOMES = {
     "BayesSearchCV": "search.bayes.search",
-    "GridSearchCV": "search.grid",
+    "GridSearchCV": "search.grid_and_random",
     "HalvingGridSearchCV": "search.halving",
     "HalvingRandomSearchCV": "search.halving",
-    "RandomizedSearchCV": "search.randomized",
+    "RandomizedSearchCV": "search.grid_and_random",
     "Report": "reporting",
     "StoreError": "store",
     "StoredSearch": "search.loading",
-    "holdout": "search.splits.holdout",
+    "holdout": "search.holdout",
     "load_search": "search.loading",
     "nested_cv": "search.nested",
     "show_versions": "versions",
-    "simplest_within": "search.results.simplest",
+    "simplest_within": "search.results.selection",
 }
 __all__ = list(_HOMES)
 

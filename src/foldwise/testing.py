@@ -15,8 +15,8 @@ from sklearn.metrics import get_scorer, make_scorer
 
 from foldwise.compat.scorers import scorer_spec
 from foldwise.rules.fit_counts import FitCounts
-from foldwise.search.grid import GridSearchCV
-from foldwise.search.splits.drawing import keeping_global_generator
+from foldwise.search.grid_and_random import GridSearchCV
+from foldwise.search.splits import keeping_global_generator
 
 _RESPONSES = (("predict",), ("predict_proba", "predict"), ("decision_function", "predict"))
 

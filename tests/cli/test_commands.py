@@ -20,12 +20,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 from foldwise.analysis.remedies import Remedy
+from foldwise.cli.commands.report import WORDING
 from foldwise.cli.data.dataset import load_dataset
 from foldwise.cli.models.search_spec import SearchSpec, make_search_spec
 from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
 from foldwise.cli.runs.folder import RunFolder, read_rows, replacing
 from foldwise.cli.runs.model_file import TRUSTED
-from foldwise.cli.runs.summary import WORDING
 
 DOCS = Path(__file__).parents[2] / "docs" / "command-line.md"
 TUNE = ("tune", "churn.csv", "--target", "churn", "--cv", "3", "--out", "run")

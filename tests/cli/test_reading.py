@@ -12,8 +12,8 @@ from foldwise.cli.messages import UserError
 from foldwise.cli.options import DateOrder, DecimalMark, FileOptions
 from foldwise.cli.tables import files
 from foldwise.cli.tables.columns import ColumnReader
+from foldwise.cli.tables.files import to_csv
 from foldwise.cli.tables.layout import read_table
-from foldwise.cli.tables.writing import to_csv
 
 CLEAN = pd.DataFrame(
     {

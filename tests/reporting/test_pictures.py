@@ -20,8 +20,8 @@ from sklearn.svm import SVR
 
 from foldwise.analysis.analysis import Analysis
 from foldwise.reporting import Failure, Halving, Metric, Report, ScoreTable
-from foldwise.reporting.curves import make_curves
 from foldwise.reporting.heatmaps import make_heatmaps
+from foldwise.reporting.plots import make_curves
 
 MARKUP = '</td></svg><script>document.title="ran"</script><img src=x> $\\nosuch$ {{ 7 * 7 }} 深さ'
 

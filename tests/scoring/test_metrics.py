@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from foldwise.scoring.encoded_targets import EncodedTargets, UnsupportedInput
-from foldwise.scoring.metrics import quick_version
+from foldwise.scoring.metrics import EncodedTargets, UnsupportedInput, quick_version
 
 RATIOS = [metrics.f1_score, metrics.precision_score, metrics.recall_score]
 CASES = [

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 from foldwise import GridSearchCV, RandomizedSearchCV, load_search, simplest_within
-from foldwise.analysis.racing import checkpoints, find_worse, running_order
+from foldwise.search.evaluation.racing import checkpoints, find_worse, running_order
 
 X, y = (part[:300] for part in load_breast_cancer(return_X_y=True))
 SVMS = SVC(), {"C": [0.01, 1, 100], "gamma": [1e-5, 1e-4, 1]}

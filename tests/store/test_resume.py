@@ -24,7 +24,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from foldwise import GridSearchCV, RandomizedSearchCV, load_search, simplest_within
 from foldwise.execution import FitFailure, FitResult
-from foldwise.search.results.stored import is_reusable
+from foldwise.search.evaluation.checkpoint import is_reusable
 from foldwise.testing import assert_same_results
 
 X, y = load_diabetes(return_X_y=True)

@@ -1,8 +1,13 @@
 """Every analysis of one table of scores."""
 
-from foldwise.analysis.diagnostics import find_odd_fold, find_train_gap
+from foldwise.analysis.diagnostics import (
+    find_odd_fold,
+    find_train_gap,
+    group_convergence_warnings,
+    group_failures,
+    group_other_metric_failures,
+)
 from foldwise.analysis.edges import find_edges, searched_linearly
-from foldwise.analysis.failures import group_convergence_warnings, group_failures, group_other_metric_failures
 from foldwise.analysis.importance import find_effects
 from foldwise.analysis.optimism import correct
 from foldwise.analysis.table import ScoreTable

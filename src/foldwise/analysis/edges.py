@@ -8,8 +8,17 @@ from typing import Any
 import numpy as np
 
 from foldwise.analysis.axes import Axis, Space, is_distribution, is_number, last_part, unboxed
-from foldwise.analysis.ranges import Range, is_ignored, means_no_limit, valid_range
-from foldwise.analysis.scales import Side, is_evenly_spaced, is_logarithmic, is_multiplicative, next_values
+from foldwise.analysis.ranges import (
+    Range,
+    Side,
+    is_evenly_spaced,
+    is_ignored,
+    is_logarithmic,
+    is_multiplicative,
+    means_no_limit,
+    next_values,
+    valid_range,
+)
 from foldwise.analysis.table import ScoreTable
 from foldwise.utils.identity import value_key
 

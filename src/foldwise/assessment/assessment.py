@@ -12,13 +12,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import check_consistent_length, indexable
 
-from foldwise.analysis import bootstrap
 from foldwise.analysis.metrics import Metric
-from foldwise.analysis.overlap import leaked_share
+from foldwise.assessment import bootstrap
+from foldwise.assessment.bootstrap import HeldOut, Rescorer
 from foldwise.assessment.plain_fits import fit_safely
 from foldwise.assessment.refit_metric import RefitMetric
-from foldwise.assessment.rescoring import HeldOut, Rescorer
-from foldwise.assessment.row_hashes import RowHashes
+from foldwise.assessment.row_hashes import RowHashes, leaked_share
 from foldwise.compat.mlflow import unlogged
 from foldwise.reporting import words
 from foldwise.store import Store, fingerprint

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import hypergeom
 
 from foldwise.store import fingerprint
 from foldwise.utils.containers import container_name, has_one_dtype
@@ -25,6 +26,7 @@ _FIRST_TARGET_COLUMN = 2**48
 _MISSING = int(np.float32("nan").view(np.uint32))
 _ROWS_PER_PACKED_HASH, _FEWEST_PACKED_HASHES = 10, 1024
 _SPARE_BITS = 20  # a shortened hash equals another row's once in a million
+_BY_CHANCE = 1e-4  # strict, since twins come in pairs and so vary more than the test assumes
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,3 +175,16 @@ def _token(cell: Any) -> int:
         return int(_tokens(np.array([cell.to_datetime64() if hasattr(cell, "to_datetime64") else float(cell)]))[0])
     is_plain = type(cell).__module__ in ("builtins", "datetime", "decimal")
     return _token(repr(cell) if is_plain else fingerprint(cell))
+
+
+def leaked_share(n_matching: int, n_test: int, n_with_twin: int, n_train: int) -> float:
+    """Estimate the share of test rows that were taken from the training rows. 0.0 unless beyond chance.
+
+    A fresh row equals some training row about as often as a training row equals another (Good, 1953).
+    Only matches beyond that rate count, and only if Fisher's exact test finds them too many. Where
+    every training row has a twin, a leak cannot be seen.
+    """
+    usual, seen = n_with_twin / n_train, n_matching / n_test
+    if seen <= usual or hypergeom.sf(n_matching - 1, n_train + n_test, n_with_twin + n_matching, n_test) > _BY_CHANCE:
+        return 0.0
+    return (seen - usual) / (1 - usual)

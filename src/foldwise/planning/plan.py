@@ -1,18 +1,31 @@
-"""A batch of candidates, each with its route. Nothing is fitted to make one."""
+"""A batch of candidates, each with its route, and the tree of the steps that they share. Nothing is fitted."""
 
 import gc
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sklearn import get_config
 
-from foldwise.planning.job import Job
 from foldwise.planning.routes import Route, Router
-from foldwise.planning.steps import Role, Slot
+from foldwise.planning.steps import Role, Slot, Step
 from foldwise.rules import Blueprint
+from foldwise.scoring import Scoring
 from foldwise.utils.identity import is_estimator
+
+
+@dataclass(frozen=True)
+class Job:
+    estimator: Any
+    X: Any
+    y: Any
+    fit_params: Mapping[str, Any]
+    scoring: Scoring
+    train_scores: bool
+    raise_errors: bool
+    why_unshared: str | None
+    """Why every candidate gets an ordinary fit of its own; None where work is shared."""
 
 
 class Candidate(NamedTuple):
@@ -84,3 +97,39 @@ def _why_pipelines_stay_whole(job: Job) -> str | None:
     if get_config()["enable_metadata_routing"] and scoring.uses_own_score and any(scoring.params.values()):
         return "its own score method routes metadata; name a metric in `scoring` to share its steps"
     return None
+
+
+@dataclass
+class Node:
+    """One distinct step, on the input that the steps above it make."""
+
+    step: Step
+    ends: list[int] = field(default_factory=list)
+    """The candidates whose last step this is. More than one are duplicates."""
+    groups: list["Group"] = field(default_factory=list)
+
+    def candidates(self) -> list[int]:
+        return self.ends + [index for group in self.groups for node in group for index in node.candidates()]
+
+
+Group = list[Node]
+"""Nodes that one call of a rule fits together, or a single node without a rule."""
+
+
+def grow_tree(routes: Iterable[tuple[int, Route]], depth: int = 0) -> list[Group]:
+    """The groups at the root of the tree of these numbered routes, in order of first appearance."""
+    nodes: dict[Step, Node] = {}
+    onward: dict[Step, list[tuple[int, Route]]] = {}
+    groups: dict[Hashable, Group] = {}
+    for index, route in routes:
+        step = route[depth]
+        if step not in nodes:
+            nodes[step] = Node(step)
+            groups.setdefault(step if step.rule is None else step.group, []).append(nodes[step])
+        if len(route) == depth + 1:
+            nodes[step].ends.append(index)
+        else:
+            onward.setdefault(step, []).append((index, route))
+    for step, longer in onward.items():
+        nodes[step].groups = grow_tree(longer, depth + 1)
+    return list(groups.values())

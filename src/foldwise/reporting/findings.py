@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from foldwise.analysis.analysis import Analysis
+from foldwise.analysis.diagnostics import FailureGroup
 from foldwise.analysis.edges import Edge
-from foldwise.analysis.failures import FailureGroup
-from foldwise.analysis.policy import Sentences
+from foldwise.analysis.optimism import Sentences
 from foldwise.analysis.remedies import Remedy, worded
 from foldwise.analysis.ties import Lead
 from foldwise.reporting import words

@@ -12,10 +12,16 @@ from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.axes import Axis
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
-from foldwise.reporting.columns import make_columns, with_content, with_merged_settings
 from foldwise.reporting.findings import Finding
 from foldwise.reporting.heatmaps import make_heatmaps
-from foldwise.reporting.text import SHORT_TABLE, make_headline, short_columns
+from foldwise.reporting.text import (
+    SHORT_TABLE,
+    make_columns,
+    make_headline,
+    short_columns,
+    with_content,
+    with_merged_settings,
+)
 
 _MOST_ROWS = 1000
 _MOST_DETAILS = 16

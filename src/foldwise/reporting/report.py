@@ -14,9 +14,8 @@ from foldwise.analysis.reading import read_search
 from foldwise.analysis.remedies import Remedy, worded
 from foldwise.analysis.table import ScoreTable
 from foldwise.analysis.ties import Shape, near_best
-from foldwise.reporting.columns import make_columns, make_frame
 from foldwise.reporting.findings import write_findings
-from foldwise.reporting.text import write_text
+from foldwise.reporting.text import make_columns, make_frame, write_text
 
 if TYPE_CHECKING:
     import pandas as pd

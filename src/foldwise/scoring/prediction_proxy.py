@@ -1,7 +1,11 @@
-"""A candidate's predictions, in an object that a scorer can call like the estimator."""
+"""A candidate's predictions, in an object that a scorer can call like the estimator, and which scorers it serves."""
 
+import dis
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import pairwise
+from types import CodeType, FunctionType, MethodType
 from typing import Any, NoReturn
 
 from foldwise.compat.scorers import scorer_behind_score
@@ -10,6 +14,7 @@ from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_if_needed
 
 RESPONSE_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+_SERVED = frozenset({*RESPONSE_METHODS, "score", "classes_"})
 
 
 class NeedsRealEstimator(Exception):
@@ -96,3 +101,39 @@ class PredictionProxy:
     def _refuse(self) -> NoReturn:
         self.has_refused = True
         raise AsksForMore
+
+
+def only_predicts(scorer: Any) -> bool:
+    """Whether the code of `scorer(model, ...)` uses `model` only as in `model.predict(...)`.
+
+    Passing the model on, keeping it or asking for its type cannot be noticed as it happens, so this
+    reads the bytecode. In doubt the answer is no.
+    """
+    position = 0
+    while not isinstance(scorer, FunctionType):
+        if isinstance(scorer, partial):
+            scorer, position = scorer.func, position + len(scorer.args)
+        elif isinstance(scorer, MethodType):
+            scorer, position = scorer.__func__, position + 1
+        elif isinstance(call := vars(type(scorer)).get("__call__"), FunctionType):
+            scorer, position = call, position + 1
+        else:
+            return False
+    return _only_reads_served_attributes(scorer.__code__, position)
+
+
+@lru_cache
+def _only_reads_served_attributes(code: CodeType, position: int) -> bool:
+    if position >= code.co_argcount or (name := code.co_varnames[position]) in code.co_cellvars:
+        return False
+    if not {"locals", "vars", "eval"}.isdisjoint(code.co_names):
+        return False
+    for instruction, following in pairwise(dis.get_instructions(code)):
+        if "FAST" not in instruction.opname:
+            continue
+        # Newer Pythons fuse two instructions on local variables into one.
+        *others, last = instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
+        is_served = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in _SERVED
+        if name in others or (name == last and not is_served):
+            return False
+    return True

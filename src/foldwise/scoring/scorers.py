@@ -20,10 +20,14 @@ from foldwise.compat.scorers import (
 from foldwise.rules import Decline, Needs
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.rules.workspace import Workspace
-from foldwise.scoring.callables import only_predicts
-from foldwise.scoring.encoded_targets import EncodedTargets, UnsupportedInput, expect
-from foldwise.scoring.metrics import MetricFunction, quick_version
-from foldwise.scoring.prediction_proxy import AsksForMore, FittedCandidate, NeedsRealEstimator, PredictionProxy
+from foldwise.scoring.metrics import EncodedTargets, MetricFunction, UnsupportedInput, expect, quick_version
+from foldwise.scoring.prediction_proxy import (
+    AsksForMore,
+    FittedCandidate,
+    NeedsRealEstimator,
+    PredictionProxy,
+    only_predicts,
+)
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_if_needed, copy_params_if_needed, is_library_code
 from foldwise.utils.identity import content_digest

@@ -32,7 +32,7 @@ from foldwise.search.evaluation.evaluation import Evaluation
 from foldwise.search.pickling import pack_state, unpack_state
 from foldwise.search.plan import SearchPlan
 from foldwise.search.results.selection import check_refit_rule
-from foldwise.search.splits.packing import Pair, unpack_splits
+from foldwise.search.splits import Pair, unpack_splits
 
 if TYPE_CHECKING:
     from foldwise.assessment.assessment import Assessment

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import stats
 
 from foldwise.reporting import Report
+from foldwise.search.evaluation.checkpoint import from_json
 from foldwise.search.pickling import pack_state, unpack_state
 from foldwise.search.results.results import SearchResults
-from foldwise.search.results.stored import from_json
-from foldwise.search.splits.packing import unpack_splits
+from foldwise.search.splits import unpack_splits
 from foldwise.store import Store, StoreError
 from foldwise.utils.public import public
 

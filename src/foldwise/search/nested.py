@@ -26,7 +26,7 @@ from foldwise.scoring import SINGLE
 from foldwise.search.base import SharedSearch, inner_clone, refit_metric_of
 from foldwise.search.config import SearchConfig, check_scorer_names
 from foldwise.search.evaluation.checkpoint import open_checkpoint
-from foldwise.search.splits.drawing import list_splits
+from foldwise.search.splits import list_splits
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_params_if_needed
 

@@ -5,7 +5,7 @@ from typing import Any
 from foldwise._old_pickles import upgraded_state
 from foldwise.analysis.table import Failure, RepeatedWarning
 from foldwise.assessment.row_hashes import RowHashes
-from foldwise.search.splits.packing import pack_splits
+from foldwise.search.splits import pack_splits
 
 _AS_DICTS = {"failures_": Failure, "warnings_": RepeatedWarning}
 

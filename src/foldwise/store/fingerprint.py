@@ -9,10 +9,8 @@ from pathlib import PurePath
 from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
-from foldwise.store.code_parts import CODE_TYPES, code_parts, is_known_by_name
-from foldwise.store.data_parts import PLAIN, data_parts
-from foldwise.store.dependencies import Dependencies, Note
-from foldwise.store.object_parts import added_state, object_parts
+from foldwise.store.code_parts import CODE_TYPES, Dependencies, Note, code_parts, is_known_by_name
+from foldwise.store.value_parts import PLAIN, added_state, data_parts, object_parts
 
 _MOST_NAMES = 100
 

@@ -12,12 +12,12 @@ from sklearn.pipeline import Pipeline
 
 from foldwise import GridSearchCV
 from foldwise.assessment.assessment import Assessment
+from foldwise.cli.commands.plan import dummy
 from foldwise.cli.data.splits import Folding, LabelledRows
 from foldwise.cli.messages import UserError, explaining, show, warn
 from foldwise.cli.models.search_spec import SearchSpec
 from foldwise.cli.runs.folder import RunFolder, read_rows
 from foldwise.cli.runs.model_file import load_model
-from foldwise.cli.runs.overview import dummy
 from foldwise.reporting import words
 from foldwise.store import Store, fingerprint
 

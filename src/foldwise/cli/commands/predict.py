@@ -16,8 +16,8 @@ from foldwise.cli.options import FileOptions, OutputOptions
 from foldwise.cli.runs.folder import RunFolder, replacing
 from foldwise.cli.runs.model_file import load_model
 from foldwise.cli.tables.columns import ColumnReader, ColumnSpec
+from foldwise.cli.tables.files import to_csv
 from foldwise.cli.tables.layout import TextTable, read_table
-from foldwise.cli.tables.writing import to_csv
 
 _ROWS_PER_BATCH = 50_000
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".tsv", ".gz", ".zip")

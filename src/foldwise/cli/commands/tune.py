@@ -11,6 +11,8 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 import foldwise
+from foldwise.cli.commands.plan import baseline_scores, describe_dataset, show_overview
+from foldwise.cli.commands.report import RunSummary, read_scores
 from foldwise.cli.data.dataset import Dataset, load_dataset
 from foldwise.cli.data.splits import LabelledRows
 from foldwise.cli.messages import UserError, explaining, say
@@ -20,8 +22,6 @@ from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOpt
 from foldwise.cli.runs.cleaning_steps import with_cleaning
 from foldwise.cli.runs.folder import RunFolder, read_rows, write_rows
 from foldwise.cli.runs.model_file import library_versions, save_model
-from foldwise.cli.runs.overview import baseline_scores, describe_dataset, show_overview
-from foldwise.cli.runs.summary import RunSummary, read_scores
 from foldwise.cli.tables.columns import PANDAS_MISSING
 from foldwise.search.base import SharedSearch
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from foldwise.cli.data.dataset import Dataset
 from foldwise.cli.messages import UserError, quoted, say, suggestion
-from foldwise.cli.models.model_spec import ModelSpec, NumericRange, Space
-from foldwise.cli.models.preprocessing import Preparation
+from foldwise.cli.models.model_spec import ModelSpec, NumericRange, Preparation, Space
 from foldwise.cli.options import TaskType
 from foldwise.cli.tables.columns import ColumnKind
 from foldwise.compat.releases import SINCE_1_10

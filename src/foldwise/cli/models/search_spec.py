@@ -16,8 +16,14 @@ from foldwise.cli.data.splits import Folding, make_splitter
 from foldwise.cli.data.target import Target, choose_scoring, needs_positive_class
 from foldwise.cli.messages import UserError, quoted
 from foldwise.cli.models.built_in import DEMO, DataProfile, built_in, suited_to
-from foldwise.cli.models.model_spec import ModelSpec, NumericRange, build_estimator, from_plain, to_plain
-from foldwise.cli.models.preprocessing import make_preprocessor
+from foldwise.cli.models.model_spec import (
+    ModelSpec,
+    NumericRange,
+    build_estimator,
+    from_plain,
+    make_preprocessor,
+    to_plain,
+)
 from foldwise.cli.models.spec_file import read_spec_file
 from foldwise.cli.options import DEFAULT_TRIALS, RunOptions, SearchMethod, SearchOptions, TaskType
 from foldwise.cli.tables.columns import ColumnKind, ColumnSpec

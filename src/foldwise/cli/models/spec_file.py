@@ -10,8 +10,7 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from foldwise.cli.messages import UserError, quoted, suggestion
-from foldwise.cli.models.model_spec import ModelSpec, NumericRange, build_estimator, estimator_class
-from foldwise.cli.models.preprocessing import Preparation
+from foldwise.cli.models.model_spec import ModelSpec, NumericRange, Preparation, build_estimator, estimator_class
 from foldwise.cli.options import TaskType
 
 MAX_COUNT = 10_000

@@ -1,8 +1,9 @@
-"""From a file to its cells, as text. Libraries do the decoding and the sniffing."""
+"""From a file to its cells, as text, and from a table to CSV. Libraries do the decoding and the sniffing."""
 
 import csv
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ import pandas as pd
 
 from foldwise.cli.messages import UserError, listed, quoted, say, suggestion
 from foldwise.cli.options import FileOptions
+from foldwise.cli.tables.notations import plain_number
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 50_000_000
@@ -26,6 +28,10 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _SNIFFED_CHARACTERS = 30_000
 _ROWS_PER_BATCH = 20_000
 _HEADER_CHARACTERS = 2_000_000
+_STARTS_A_FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[-+=@\uff0d\uff0b\uff1d\uff20]|[\t\r]")
+_NUMBER = re.compile(plain_number(".,"))
+# Whatever some reader takes for the end of a cell or of a line. The csv module quotes only its own dialect's.
+_NEEDS_QUOTES = re.compile(r'[",;\x00-\x1f\x85\u2028\u2029]')
 
 
 @dataclass(frozen=True)
@@ -195,3 +201,16 @@ def _as_text(cell: object) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
     return str(getattr(cell, "value", cell))  # An error such as #DIV/0! has its text in `value`.
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """Give a table as UTF-8 CSV, with an apostrophe before any text that a spreadsheet would evaluate."""
+    rows = [frame.columns, *frame.astype(object).mask(frame.isna().to_numpy(), "").to_numpy()]
+    return "".join((",".join(map(_field, row)) or '""') + "\n" for row in rows).encode()
+
+
+def _field(cell: object) -> str:
+    text = str(cell)
+    if not isinstance(cell, float) and _STARTS_A_FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -21,8 +21,7 @@ from foldwise.search.evaluation.setup_warnings import SetupWarning, find_setup_w
 from foldwise.search.results.record import describe_search, plain
 from foldwise.search.results.results import SearchResults
 from foldwise.search.results.selection import Choice, choose
-from foldwise.search.splits.drawing import list_splits, random_state_of
-from foldwise.search.splits.packing import PackedSplits, pack_splits, recipe_for
+from foldwise.search.splits import PackedSplits, list_splits, pack_splits, random_state_of, recipe_for
 
 
 class Evaluation:

@@ -1,1 +1,0 @@
-"""Drawing, checking and pickling splits, and the `holdout` splitter."""
