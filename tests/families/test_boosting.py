@@ -9,13 +9,14 @@ from types import ModuleType, SimpleNamespace
 
 import boosting_checks
 import numpy as np
+import pandas as pd
 import pytest
 from boosting_checks import all_shared, calls, table, with_gaps
 from lightgbm import LGBMRegressor
 from scipy import sparse
 from xgboost import XGBRegressor
 
-from foldwise.families.boosting import FoldCache, training
+from foldwise.families.boosting import reused, training, with_arrays
 from foldwise.families.boosting.kernels import bins
 from foldwise.families.lightgbm import rule as lightgbm_rule
 from foldwise.families.lightgbm import training as lightgbm_training
@@ -37,7 +38,7 @@ def why_skipped(estimator, X, y, **params):
     """The one reason that a search gives for doing without a kernel, though it shares every fit."""
     grid = {"n_estimators": [1, 2]} | {name: [value] for name, value in params.items()}
     work = check_rule(estimator, grid, X, y, cv=2)
-    assert all_shared(work)
+    assert all_shared(work) and not any("kernel" in name for name in work.shortcuts)
     (reason,) = (reason for reason in work.skipped if "kernel" in reason)
     return reason
 
@@ -60,7 +61,7 @@ def test_the_record_says_why_the_kernel_was_not_used(compiled, estimator, kernel
 
 @EACH_LIBRARY
 def test_large_tables_are_left_to_the_library(compiled, monkeypatch, estimator, kernel):
-    monkeypatch.setattr(kernel.kernel.replace(".kernel", ".dataset.MAX_VALUES"), 100)
+    monkeypatch.setattr(kernel.kernel.replace(".kernel", ".rule.MAX_VALUES"), 100)
     assert "on more than 100 values" in why_skipped(estimator, *table())
 
 
@@ -102,16 +103,21 @@ def test_an_error_in_a_rule_is_recorded_as_a_crash(monkeypatch):
 
 
 def test_a_cached_item_holds_its_memory_until_it_is_replaced():
-    class ListCache(FoldCache):
-        pass
-
     fold = fold_of(np.zeros((10, 3)), None)
-    budget, first = fold.workspace.memory, ListCache.get(fold, "a", list, bytes_per_value=8)
-    assert ListCache.get(fold, "a", list, bytes_per_value=8) is first
+    budget, first = fold.workspace.memory, reused(fold, "list", "a", list, bytes_per_value=8)
+    assert reused(fold, "list", "a", list, bytes_per_value=8) is first
     assert fold.workspace.memory == budget - 240
-    too_large = ListCache.get(fold, "b", list, bytes_per_value=budget)
-    assert ListCache.get(fold, "b", list, bytes_per_value=budget) is not too_large
+    too_large = reused(fold, "list", "b", list, bytes_per_value=budget)
+    assert reused(fold, "list", "b", list, bytes_per_value=budget) is not too_large
     assert fold.workspace.memory == budget
+
+
+@pytest.mark.parametrize(("dtype", "n_bytes"), [("float64", 160), ("category", 0)])
+def test_a_data_frame_takes_memory_only_if_it_is_converted(dtype, n_bytes):
+    fold = fold_of(pd.DataFrame(np.zeros((10, 2))).astype(dtype), None)
+    budget = fold.workspace.memory
+    assert (with_arrays(fold).X is fold.X) == (n_bytes == 0)
+    assert fold.workspace.memory == budget - n_bytes
 
 
 def uncompiled_copy(module, change, **helpers):

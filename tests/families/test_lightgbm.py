@@ -8,7 +8,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 
 from foldwise import GridSearchCV
-from foldwise.families.lightgbm.dataset import LightGBMDataset
+from foldwise.families.lightgbm.rule import LightGBMDataset
 from foldwise.testing import check_rule
 
 runs = boosting_checks.runs

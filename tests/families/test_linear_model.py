@@ -35,7 +35,7 @@ from solver_checks import (
 from foldwise import GridSearchCV
 from foldwise.compat.linear_model import Centred
 from foldwise.compat.releases import SINCE_1_10
-from foldwise.families.linear_model import coordinate_descent, log_loss, logistic, ridge
+from foldwise.families.linear_model import coordinate_descent, lbfgs, logistic, ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 has_penalty = pytest.mark.skipif(SINCE_1_10, reason="LogisticRegression no longer has `penalty`")
@@ -263,5 +263,5 @@ def test_self_checks_see_the_intercepts_last_bit(shortcut, estimator, monkeypatc
     ],
 )
 def test_the_self_check_sees_a_last_bit_in_the_objective(old, new, monkeypatch):
-    monkeypatch.setattr(logistic, "LogLoss", changed_module(log_loss, old, new).LogLoss)
+    monkeypatch.setattr(logistic, "LogLoss", changed_module(lbfgs, old, new).LogLoss)
     assert_self_check_fails(logistic.LBFGS, monkeypatch, LogisticRegression(), {"tol": [0.01, 0.1]})

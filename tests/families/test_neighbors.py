@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from foldwise import GridSearchCV
-from foldwise.families.neighbors import ranking, requery, rule
+from foldwise.families.neighbors import ranking, rule
 from foldwise.testing import check_rule
 
 X, y = load_iris(return_X_y=True)  # measured to one decimal, so full of ties
@@ -32,9 +32,8 @@ def assert_all_shared(*arguments, **options):
 def searches(monkeypatch):
     """The k of each search through a whole query, once the self-check has run."""
     GridSearchCV(KNeighborsClassifier(), {"algorithm": ["kd_tree", "brute"]}, cv=2).fit(X, y)
-    depths, search = [], requery.search_whole
-    for module in (ranking, requery):
-        monkeypatch.setattr(module, "search_whole", lambda *call: depths.append(call[-1]) or search(*call))
+    depths, search = [], ranking.search_whole
+    monkeypatch.setattr(ranking, "search_whole", lambda *call: depths.append(call[-1]) or search(*call))
     return depths
 
 

@@ -19,7 +19,7 @@ from solver_checks import (
 )
 
 from foldwise import GridSearchCV
-from foldwise.families.neural_network import network, rule, training
+from foldwise.families.neural_network import rule, training
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -123,7 +123,7 @@ def test_invalid_layers_and_overflowing_weights_still_fail():
     ],
 )
 def test_the_self_check_sees_a_last_bit(cls, old, new, monkeypatch):
-    changed = changed_module(network, old, new)
+    changed = changed_module(training, old, new)
     for name in ("Network", "batch_loss"):
         monkeypatch.setattr(training, name, getattr(changed, name))
     assert_self_check_fails(rule.TRAINING_LOOP, monkeypatch, cls(**QUICK), {"max_iter": [1]})

@@ -8,7 +8,7 @@ from scipy.linalg.blas import ddot
 from uncompiled import inject, run_uncompiled
 
 from foldwise.families.svm.kernels import argmax, gram, solver, sparse
-from foldwise.families.svm.self_check import kernel_matches
+from foldwise.families.svm.rule import kernel_matches
 
 DENSE_CHANGES = {
     "fused gradient, few variables": (

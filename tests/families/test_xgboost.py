@@ -10,7 +10,7 @@ from scipy import sparse
 from xgboost import XGBClassifier, XGBRegressor
 
 from foldwise import GridSearchCV
-from foldwise.families.xgboost.dataset import XGBoostDataset
+from foldwise.families.xgboost.rule import XGBoostDataset
 from foldwise.testing import check_rule
 
 runs = boosting_checks.runs

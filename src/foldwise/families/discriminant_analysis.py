@@ -9,7 +9,7 @@ from scipy import linalg
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.multiclass import unique_labels
 
-from foldwise.families.linear_model.responses import linear_fit
+from foldwise.families.linear_model.rule import linear_fit
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
 from foldwise.families.validation import NumpyRule, ValidatedFold, declining_bad_data, fit_each
 from foldwise.rules import Blueprint, Decline, Fit, Fold

@@ -1,9 +1,8 @@
 """Naive Bayes: fit once, then smooth the counts or variances anew for each candidate."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
@@ -48,35 +47,23 @@ def _fit_group(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fi
     plain = group[0].replace(var_smoothing=0.0) if is_gaussian else group[0].replace(alpha=1.0, class_prior=None)
     fitted = replace(fold, y=sortable_labels(fold.y)).fit(plain)
     model, check = fitted.estimator, detach_query_check(fitted.estimator)
-    smooth = _variance_smoother(model, fold.X) if is_gaussian else _count_smoother(model)
+    if is_gaussian:
+        variances, largest = model.var_, check_array(fold.X).var(axis=0).max()
+        if not np.isfinite(largest):
+            raise Decline("a feature's variance overflows")
     query = cache(lambda index: check(copy_if_needed(fold.queries[index], False)))
 
     def fit(blueprint: Blueprint) -> Fit:
         elapsed = fold.workspace.stopwatch()
-        smooth(blueprint)
+        if is_gaussian:
+            model.var_ = variances.copy()
+            model.var_ += blueprint["var_smoothing"] * largest
+        else:
+            vars(model).update({name: blueprint[name] for name in DiscreteNbRule.free if name in blueprint})
+            smooth_again(model)
         return Fit(lambda method, i: getattr(model, method)(query(i)), fitted.seconds + elapsed(), fitted.classes)
 
     return fit_each(group, fit)
-
-
-def _count_smoother(model: Any) -> Callable[[Blueprint], None]:
-    def smooth(blueprint: Blueprint) -> None:
-        vars(model).update({name: blueprint[name] for name in DiscreteNbRule.free if name in blueprint})
-        smooth_again(model)
-
-    return smooth
-
-
-def _variance_smoother(model: GaussianNB, X: Any) -> Callable[[Blueprint], None]:
-    variances, largest = model.var_, check_array(X).var(axis=0).max()
-    if not np.isfinite(largest):
-        raise Decline("a feature's variance overflows")
-
-    def smooth(blueprint: Blueprint) -> None:
-        model.var_ = variances.copy()
-        model.var_ += blueprint["var_smoothing"] * largest
-
-    return smooth
 
 
 RULES = (DiscreteNbRule(), GaussianNbRule())

@@ -20,16 +20,12 @@ from foldwise.utils.identity import default_params
 _CHECKS_OF_Y = ("multi_output", "y_numeric")
 
 
-def require_numpy() -> None:
-    if get_config()["array_api_dispatch"]:
-        raise Decline("array API dispatch is on")
-
-
 class NumpyRule(Rule):
     """A rule whose arithmetic is NumPy's."""
 
     def check_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> None:
-        require_numpy()
+        if get_config()["array_api_dispatch"]:
+            raise Decline("array API dispatch is on")
 
 
 def warnings_may_raise() -> bool:
@@ -44,6 +40,17 @@ def declining_bad_data() -> Iterator[None]:
         yield
     except (ValueError, TypeError, ArithmeticError, Warning) as error:
         raise Decline("the estimator rejects the data or its settings") from error
+
+
+@contextmanager
+def declining_errors(culprit: str) -> Iterator[None]:
+    """For the user's own code, which may fail on rows or settings that an ordinary fit never gives it."""
+    try:
+        yield
+    except Decline:
+        raise
+    except Exception as error:
+        raise Decline(f"{culprit} raised {type(error).__name__}") from error
 
 
 def fit_each(group: Sequence[Blueprint], fit: Callable[[Blueprint], Fit]) -> Iterator[tuple[int, Fit | Exception]]:

@@ -19,7 +19,7 @@ class FitCounts:
     declined: Counter[str] = field(default_factory=Counter)
     """By reason: ordinary fits that ran in place of shared ones."""
     shortcuts: Counter[str] = field(default_factory=Counter)
-    """By name: how often a shortcut, such as a kernel, was let through."""
+    """By name: how often a shortcut, such as a kernel, was used."""
     skipped: Counter[str] = field(default_factory=Counter)
     """By reason: how often a rule did without a shortcut, and shared what it could."""
     crashes: Counter[str] = field(default_factory=Counter)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -68,16 +69,27 @@ class Workspace:
 
     def allows(self, shortcut: Shortcut, *case: Hashable, seconds_saved: float = 0.0, key: Hashable = None) -> bool:
         """As `require`, for a rule that has another way to go on. A refusal is recorded."""
-        try:
+        with self.trying(shortcut):
             self.require(shortcut, *case, seconds_saved=seconds_saved, key=key)
+            return True
+        return False
+
+    @contextmanager
+    def trying(self, shortcut: Shortcut, *, was_allowed: bool = False) -> Iterator[None]:
+        """A `Decline` ends the block. The shortcut then counts as skipped, even if the gate had let it through."""
+        n_earlier_uses = self.counts.shortcuts[shortcut.name] - was_allowed
+        try:
+            yield
         except Decline as decline:
+            self.counts.shortcuts -= Counter({shortcut.name: self.counts.shortcuts[shortcut.name] - n_earlier_uses})
             self.skip(shortcut, decline)
-            return False
-        return True
 
     def require_match(self, shortcut: Shortcut, key: Hashable, matches: Callable[[], bool]) -> None:
-        """Raise `Decline` unless `matches`, run once for each key, finds the library's result on the user's data."""
-        if (shortcut, key) not in self._data_checks:
+        """Raise `Decline` unless `matches` finds the library's result on the user's data.
+
+        It runs once for each key, and every time for the key None.
+        """
+        if key is None or (shortcut, key) not in self._data_checks:
             start = perf_counter()
             is_match = matches()
             self._gate_seconds += perf_counter() - start

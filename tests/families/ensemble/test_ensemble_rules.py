@@ -21,11 +21,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from foldwise import GridSearchCV
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.compat.tree import Limits
-from foldwise.families.ensemble import adaboost, bagging, common
+from foldwise.families.ensemble import adaboost, bagging, builders
 from foldwise.families.ensemble import gradient_boosting as gradient
-from foldwise.families.ensemble.builders import PresortedBuilder, RoundBuilder
+from foldwise.families.ensemble.builders import PresortedBuilder, RoundBuilder, splits
 from foldwise.families.ensemble.hist_gradient_boosting import rule as histogram
-from foldwise.families.ensemble.self_check import splits
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.testing import check_rule
 
@@ -194,8 +193,8 @@ def test_custom_members_get_ordinary_fits():
     ("shortcut", "estimator", "grid", "still_shares"),
     [
         (gradient.LEAN_FIT, GradientBoostingClassifier(), ROUNDS, False),
-        (common.KERNEL, GradientBoostingClassifier(), ROUNDS, True),
-        (common.KERNEL, AdaBoostClassifier(), ROUNDS, True),
+        (builders.KERNEL, GradientBoostingClassifier(), ROUNDS, True),
+        (builders.KERNEL, AdaBoostClassifier(), ROUNDS, True),
         (adaboost.LEAN_FIT, AdaBoostClassifier(), ROUNDS, True),
         (histogram.SHARED_BINS, HistGradientBoostingClassifier(), ITERATIONS, False),
         (histogram.KERNEL, HistGradientBoostingClassifier(), ITERATIONS, True),
@@ -207,6 +206,11 @@ def test_a_failed_self_check_is_reported(compiled, monkeypatch, shortcut, estima
     work = check(estimator, grid, *table(2))
     assert shortcut.name not in work.shortcuts and shortcut.name in "".join(work.skipped + work.declined)
     assert all_shared(work) is still_shares
+
+
+def test_a_kernel_that_grows_no_tree_does_not_count_as_used(compiled):
+    work = check(GradientBoostingRegressor(max_leaf_nodes=4), ROUNDS, *table(0))
+    assert builders.KERNEL.name not in work.shortcuts and builders.KERNEL.name in "".join(work.skipped)
 
 
 def test_a_crash_in_the_rule_fails_the_contract_test(monkeypatch):

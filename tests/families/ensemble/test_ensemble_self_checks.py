@@ -8,7 +8,7 @@ from uncompiled import inject, run_uncompiled
 
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.families.ensemble import RULES, builders, kernels
-from foldwise.families.ensemble.common import KERNEL
+from foldwise.families.ensemble.builders import KERNEL
 from foldwise.families.ensemble.hist_gradient_boosting import kernel as histograms
 from foldwise.families.ensemble.hist_gradient_boosting.rule import KERNEL as HISTOGRAM_KERNEL
 from foldwise.families.ensemble.kernels import buffers, builder, leaves, replay

@@ -15,7 +15,7 @@ from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
 from foldwise.families.tree.group import tree_groups
 from foldwise.families.tree.growers import HistogramGrower, LibraryGrower, SortGrower
-from foldwise.families.tree.shortcuts import require_histograms, require_sorting
+from foldwise.families.tree.rule import require_histograms, require_sorting
 from foldwise.rules import Decline
 from foldwise.rules.base import Needs
 from foldwise.rules.fold import Fold

@@ -14,7 +14,7 @@ from foldwise import GridSearchCV
 from foldwise.compat.tree import TreeBuilder
 from foldwise.families.tree import forest, growers
 from foldwise.families.tree.kernels import histogram_builder, sort_builder
-from foldwise.families.tree.shortcuts import TREE_SHORTCUTS
+from foldwise.families.tree.rule import TREE_SHORTCUTS
 from foldwise.testing import check_rule
 
 X, y = make_classification(120, 6, n_informative=4, n_classes=3, random_state=0)
@@ -179,7 +179,7 @@ def test_best_first_trees_are_left_to_an_unverified_platforms_own_heap(trees_gro
 
 
 def test_a_fault_that_shows_only_on_the_users_data_is_caught(fresh_self_checks, monkeypatch):
-    monkeypatch.setattr("foldwise.families.tree.samples.forest_class_weights", lambda *_: None)
+    monkeypatch.setattr("foldwise.families.tree.group.forest_class_weights", lambda *_: None)
     work = check_rule(FOREST, {"class_weight": [{0: 9}]}, X, y)
     assert not work.shared
     assert "does not match" in next(iter(work.declined))

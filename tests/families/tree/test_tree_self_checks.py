@@ -18,7 +18,7 @@ from foldwise.families.tree.kernels import (
     sorting,
     splitter,
 )
-from foldwise.families.tree.shortcuts import TREE_SHORTCUTS
+from foldwise.families.tree.rule import TREE_SHORTCUTS
 from foldwise.jit import heap
 
 GINI, ENTROPY, MSE = ("gini", 3, "best"), ("entropy", 3, "best"), ("squared_error", 1, "best")

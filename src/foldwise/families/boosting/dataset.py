@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from foldwise.families.boosting.reuse import FoldCache, with_arrays
+from foldwise.families.boosting.reuse import reused, with_arrays
 from foldwise.families.boosting.rule import StagedFit
+from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.rules import Blueprint, Fold
 from foldwise.rules.refusals import Decline, Refusal
 from foldwise.rules.shortcuts import Shortcut
@@ -24,6 +26,10 @@ KERNEL_CASES = ((0,), (2,), (3,))
 
 _SECONDS_SAVED_PER_TREE = 3e-4
 _ROWS_CHECKED = 1000
+
+_ROUNDS = 4
+_PARAMS = {"n_estimators": _ROUNDS, "max_depth": 4, "max_bin": 16}
+_BOOSTER_PARAMS = {"learning_rate": 0.7123456789012345, "subsample": 0.8, "reg_alpha": 0.01, "reg_lambda": 0.3}
 
 
 class BoosterDataset(ABC):
@@ -68,11 +74,9 @@ class BoosterDataset(ABC):
     @classmethod
     def fit(cls, kernel: Shortcut, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
         key = blueprint.key_without("n_estimators", *cls.booster_params)
-        dataset = _DatasetCache.get(fold, key, lambda: cls(blueprint, fold), bytes_per_value=8)
-        try:
+        dataset = reused(fold, "dataset", key, lambda: cls(blueprint, fold), bytes_per_value=8)
+        with fold.workspace.trying(kernel):
             return dataset._fit_with_kernel(kernel, blueprint, rounds, fold)
-        except Decline as decline:
-            fold.workspace.skip(kernel, decline)
         return dataset.fit_with_library(blueprint, rounds, fold)
 
     def _fit_with_kernel(self, kernel: Shortcut, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
@@ -82,22 +86,24 @@ class BoosterDataset(ABC):
             raise Decline(self._refusal)
         matrices, case = _dense_matrices(fold), 0 if classes is None else 2 if n_trees == rounds else 3
         fold.workspace.require(kernel, case, seconds_saved=_SECONDS_SAVED_PER_TREE * n_trees, key=blueprint.key)
-        try:
+        with self._refusing_for_good(kernel):
             self._trainer = self._trainer or self.new_trainer(matrices, fold)
-        except Decline as decline:
-            self._refusal = Refusal.of(kernel.name, decline)
-            raise
         n_checked, rows = min(rounds, self.rounds_checked), np.ascontiguousarray(matrices[0][:_ROWS_CHECKED])
         booster = self.train(blueprint, n_checked)  # it also rejects invalid values
         model = self._trainer.train(blueprint, rounds, booster)
-        if not model.has_training_scores(self.raw_scores(booster, rows), n_checked):
-            self._refusal = kernel.mismatch("on this data")
-            raise Decline(self._refusal)
+        with self._refusing_for_good(kernel):
+            scores = self.raw_scores(booster, rows)
+            fold.workspace.require_match(kernel, None, lambda: model.has_training_scores(scores, n_checked))
         return model.staged(classes)
 
-
-class _DatasetCache(FoldCache[BoosterDataset]):
-    pass
+    @contextmanager
+    def _refusing_for_good(self, kernel: Shortcut) -> Iterator[None]:
+        """A `Decline` also holds for this dataset's later candidates."""
+        try:
+            yield
+        except Decline as decline:
+            self._refusal = Refusal.of(kernel.name, decline)
+            raise
 
 
 def require_covered(is_covered: Mapping[str, bool]) -> None:
@@ -121,3 +127,38 @@ def _dense_matrices(fold: Fold) -> list[np.ndarray]:
         if largest >= (1e38 if X.dtype.kind == "f" else 2**24):
             raise Decline("X has values that are too large for single precision")
     return matrices
+
+
+def shared_bins_match(cls: type[BoosterDataset], params: dict[str, Any]) -> bool:
+    """Whether a candidate that trains on another's dataset predicts as its ordinary fit does."""
+    fold, first = _fold(n_classes=2), Blueprint.of(cls.estimators[0](**_PARAMS, **params))
+    second = first.replace(colsample_bytree=0.7, **_BOOSTER_PARAMS)
+    ours = cls(first, fold).fit_with_library(second, _ROUNDS, fold)
+    return are_identical(ours.respond(_ROUNDS, "predict_proba", 0), fold.fit(second).respond("predict_proba", 0))
+
+
+def kernel_matches(cls: type[BoosterDataset], params: dict[str, Any], n_classes: int) -> bool:
+    """Whether the kernel has the library's gains, raw scores and predictions."""
+    fold, method = _fold(n_classes), "predict_proba" if n_classes else "predict"
+    blueprint = Blueprint.of(cls.estimators[0 if n_classes else 1](**_PARAMS, **_BOOSTER_PARAMS, **params))
+    dataset = cls(blueprint, fold)
+    booster, theirs = dataset.train(blueprint, _ROUNDS), fold.fit(blueprint)
+    model = dataset.new_trainer([fold.X, *fold.queries], fold).train(blueprint, _ROUNDS, booster)
+    gains, ours = model.trees.nodes["gain"][: model.trees.starts[-1]], model.staged(theirs.classes)
+    return (
+        are_identical(np.sort(gains[gains > 0]), np.sort(np.array(dataset.split_gains(booster), np.float32)))
+        and are_identical(ours.respond(_ROUNDS, "decision_function", 0), dataset.raw_scores(booster, *fold.queries))
+        and are_identical(ours.respond(_ROUNDS, method, 0), theirs.respond(method, 0))
+    )
+
+
+def _fold(n_classes: int) -> Fold:
+    """A column ties with its negative but for rounding, so the last bit of a gain decides which the query meets."""
+    random = np.random.RandomState(0)
+    levels, noise = random.randint(-3, 4, size=(120, 3)), random.normal(size=120)
+    X = np.column_stack([levels, -levels, noise * (noise > 1), np.ones(120)])
+    y = levels.sum(axis=1) + noise
+    labels = y.argsort().argsort() * n_classes // len(y) if n_classes else y
+    # Single-precision gradients add up exactly in double precision, unless their sizes are far apart.
+    weights = random.uniform(1, 3, len(y)) * np.where(np.arange(len(y)) % 3, 1, 1e-11)
+    return fold_of(X, labels, 2 * random.normal(size=X.shape), sample_weight=weights)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from math import prod
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -15,39 +15,37 @@ from foldwise.rules.memory import Reservation
 T = TypeVar("T")
 
 
-class FoldCache(Generic[T]):
-    """Keeps the last item made from a fold. Each kind of item has its own subclass.
+class _KeptItem(NamedTuple):
+    identity: Hashable
+    item: Any
+    reservation: Reservation
+    data: tuple[Any, ...]  # the fold's, whose ids cannot be reused while they are held
 
-    An item must not refer to the fold, as that cycle would keep both alive when the workspace is dropped.
+
+class _KeptItems(dict[str, _KeptItem]):
+    """The last item of each kind."""
+
+
+def reused(fold: Fold, kind: str, key: Hashable, make: Callable[[], T], bytes_per_value: float) -> T:
+    """`make()`, or the last item of this kind if that was for the same key and the same data.
+
+    An item takes about `bytes_per_value` for each stored value of `fold.X`, and None takes nothing. It is kept if
+    memory allows. It must not refer to the fold, as that cycle would keep both alive when the workspace is dropped.
     """
-
-    _identity: Hashable = None
-    _entry: tuple[T, Reservation, tuple[Any, ...]] | None = None
-    """The item, its memory, and the fold's data, whose ids cannot be reused while they are held."""
-
-    @classmethod
-    def get(cls, fold: Fold, key: Hashable, make: Callable[[], T], bytes_per_value: float) -> T:
-        """`make()`, or its last result if that was for the same key and the same data.
-
-        The item takes about `bytes_per_value` for each stored value of `fold.X`. It is kept if memory allows.
-        """
-        cache, data = fold.workspace.cache(cls), (fold.X, fold.y, *fold.queries, *fold.fit_params.values())
-        identity = key, tuple(fold.fit_params), tuple(map(id, data))
-        if cache._entry is not None and cache._identity == identity:
-            return cache._entry[0]
-        cache._entry = None  # free the old item before making the new
-        item, n_bytes = make(), int(bytes_per_value * _n_values(fold.X))
-        if n_bytes <= fold.workspace.memory:
-            cache._identity, cache._entry = identity, (item, fold.workspace.account.reserve(n_bytes), data)
-        return item
+    kept, data = fold.workspace.cache(_KeptItems), (fold.X, fold.y, *fold.queries, *fold.fit_params.values())
+    identity = key, tuple(fold.fit_params), tuple(map(id, data))
+    if kind in kept and kept[kind].identity == identity:
+        return kept[kind].item
+    kept.pop(kind, None)  # free the old item before making the new
+    item = make()
+    n_bytes = 0 if item is None else int(bytes_per_value * _n_values(fold.X))
+    if n_bytes <= fold.workspace.memory:
+        kept[kind] = _KeptItem(identity, item, fold.workspace.account.reserve(n_bytes), data)
+    return item
 
 
 def _n_values(X: Any) -> int:
     return int(X.nnz if issparse(X) else prod(X.shape) if hasattr(X, "shape") else len(X) * np.size(X[0]))
-
-
-class _ArrayCache(FoldCache[tuple[Any, ...]]):
-    pass
 
 
 def with_arrays(fold: Fold) -> Fold:
@@ -59,14 +57,14 @@ def with_arrays(fold: Fold) -> Fold:
         return fold
     frames = (fold.X, *fold.queries)
     bytes_per_value = 8 * sum(map(len, frames)) / max(len(fold.X), 1)
-    X, *queries = _ArrayCache.get(fold, None, lambda: _as_arrays(frames), bytes_per_value)
-    return replace(fold, X=X, queries=tuple(queries))
+    arrays = reused(fold, "arrays", None, lambda: _as_arrays(frames), bytes_per_value)
+    return fold if arrays is None else replace(fold, X=arrays[0], queries=arrays[1:])
 
 
-def _as_arrays(frames: tuple[Any, ...]) -> tuple[Any, ...]:
+def _as_arrays(frames: tuple[Any, ...]) -> tuple[np.ndarray, ...] | None:
     first = frames[0]
     if not all(type(X) is type(first) and X.columns.equals(first.columns) and _is_plain_frame(X) for X in frames):
-        return frames
+        return None
     return tuple(X.to_numpy(np.result_type(np.float32, *X.dtypes)) for X in frames)
 
 

@@ -12,9 +12,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from foldwise.compat.ensemble import checked_indices, fit_with_members
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import StagedFit, with_arrays
-from foldwise.families.ensemble import common
-from foldwise.families.ensemble.builders import RoundBuilder
-from foldwise.families.ensemble.self_check import matches_shorter_fit
+from foldwise.families.ensemble.builders import KERNEL, RoundBuilder, allows_kernel, presorted_if_possible
+from foldwise.families.ensemble.common import (
+    EnsembleRule,
+    first_draw,
+    matches_shorter_fit,
+    require_finite,
+    staged_by_members,
+)
 from foldwise.families.self_checks import small_fold
 from foldwise.rules import Blueprint, Fold
 from foldwise.rules.shortcuts import Shortcut
@@ -34,16 +39,16 @@ def _self_check(cls: type) -> bool:
 LEAN_FIT = Shortcut("AdaBoost without validating each tree", _self_check, tuple((cls,) for cls in _DEFAULT_TREES))
 
 
-class AdaBoostRule(common.EnsembleRule):
+class AdaBoostRule(EnsembleRule):
     estimators = (AdaBoostClassifier, AdaBoostRegressor)
     shares = "one fit, and each member's predictions, for all n_estimators"
-    shortcuts = (LEAN_FIT, common.KERNEL)
+    shortcuts = (LEAN_FIT, KERNEL)
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        common.require_finite(fold)
+        require_finite(fold)
         if not (_has_plain_trees(blueprint) and fold.workspace.allows(LEAN_FIT, blueprint.cls)):
-            return common.staged_by_members(fold.fit(blueprint).estimator, fold)
-        uses_kernel = _tree_of(blueprint).criterion == "gini" and common.allows_kernel(blueprint, fold, "gini")
+            return staged_by_members(fold.fit(blueprint).estimator, fold)
+        uses_kernel = _tree_of(blueprint).criterion == "gini" and allows_kernel(blueprint, fold, "gini")
         return _fit_on_lean_trees(blueprint, with_arrays(fold), uses_kernel)
 
 
@@ -62,8 +67,8 @@ def _has_plain_trees(blueprint: Blueprint) -> bool:
 
 def _fit_on_lean_trees(blueprint: Blueprint, fold: Fold, uses_kernel: bool = False) -> StagedFit:
     model, rounds = blueprint.build(), _Rounds(_tree_of(blueprint), fold, uses_kernel)
-    fit_with_members(model, fold.fit_arguments(), lambda seed: _LeanTree(rounds, common.first_draw(seed)))
-    return common.staged_by_members(model, fold)
+    fit_with_members(model, fold.fit_arguments(), lambda seed: _LeanTree(rounds, first_draw(seed)))
+    return staged_by_members(model, fold)
 
 
 class _Rounds:
@@ -82,7 +87,7 @@ class _Rounds:
                 self.classes, self._y = np.unique(y, return_inverse=True)
                 n_classes = len(self.classes)
             library = RoundBuilder(X, Limits.of(self._params, X.shape), self._tree.criterion, n_classes)
-            self._build = common.presorted_if_possible(library, self._fold) if self._uses_kernel else library.build
+            self._build = presorted_if_possible(library, self._fold) if self._uses_kernel else library.build
         return self._build(self._y, weights, seed)
 
     def checked_rows(self, X: Any) -> Any:

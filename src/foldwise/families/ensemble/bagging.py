@@ -19,14 +19,12 @@ from sklearn.utils import check_random_state
 
 from foldwise.compat.ensemble import SEED_LIMIT, draw_bag, first_members
 from foldwise.compat.tree import Limits
-from foldwise.families.boosting import FoldCache, StagedFit, with_arrays
+from foldwise.families.boosting import StagedFit, reused, with_arrays
 from foldwise.families.ensemble.common import EnsembleRule, first_draw, staged_by_members
 from foldwise.families.tree.data import TreeData
-from foldwise.families.tree.group import TreeCandidate, TreeGroup
+from foldwise.families.tree.group import TreeCandidate, TreeGroup, TreeSample
 from foldwise.families.tree.growers import Grower
-from foldwise.families.tree.rule import TreeRule
-from foldwise.families.tree.samples import TreeSample
-from foldwise.families.tree.shortcuts import TREE_BUILDER, TREE_SHORTCUTS, choose_grower
+from foldwise.families.tree.rule import TREE_BUILDER, TREE_SHORTCUTS, TreeRule, choose_grower
 from foldwise.families.validation import declining_bad_data, warnings_may_raise
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.rules.memory import modest_memory
@@ -48,10 +46,8 @@ class BaggingRule(EnsembleRule):
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         if blueprint["oob_score"] and warnings_may_raise():
             raise Decline("warnings are errors, and fewer members may leave a row without an out-of-bag score")
-        try:
+        with fold.workspace.trying(TREE_BUILDER):
             return _fit_as_forest(blueprint, fold, counts)
-        except Decline as decline:
-            fold.workspace.skip(TREE_BUILDER, decline)
         return staged_by_members(fold.fit(blueprint).estimator, fold)
 
 
@@ -62,10 +58,6 @@ class _BaggedGroup(TreeGroup):
     @property
     def whole_total(self) -> int:
         return self.draws
-
-
-class _DataCache(FoldCache[TreeData]):
-    pass
 
 
 def _fit_as_forest(blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
@@ -111,7 +103,7 @@ def _tree_data(member: Blueprint, n_sums: int, fold: Fold) -> TreeData:
         raise Decline("bagging converts other containers in two steps, which may round twice")
     TreeRule().check_data(fold.X, fold.y, fold.fit_params)
     with declining_bad_data():
-        data = _DataCache.get(fold, member.cls, lambda: TreeData.of(fold, member.cls()), _BYTES_PER_VALUE)
+        data = reused(fold, "tree data", member.cls, lambda: TreeData.of(fold, member.cls()), _BYTES_PER_VALUE)
     room = modest_memory(data.X, fold.workspace.memory)
     if data.y.shape[1] > 1 or 8 * n_sums * math.prod(data.prediction_shape) > room:
         raise Decline("there are several targets, or too many answers to keep")

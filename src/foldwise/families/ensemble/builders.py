@@ -1,17 +1,23 @@
 """Build the trees of round after round on the same rows: with the kernel, or else with scikit-learn's builder."""
 
+import math
 from collections.abc import Hashable
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.ensemble import GradientBoostingClassifier
 
+from foldwise.compat.ensemble import Build, fit_gradient_booster
 from foldwise.compat.tree import NODE_DTYPE, Drawn, Limits, TreeBuilder
-from foldwise.families.boosting import FoldCache
+from foldwise.families.boosting import reused
+from foldwise.families.self_checks import are_identical, fold_of, small_fold
 from foldwise.families.tree.kernels.ranks import Features, rank_features
-from foldwise.rules import Decline, Fold
+from foldwise.rules import Blueprint, Decline, Fold
 from foldwise.rules.memory import modest_memory
+from foldwise.rules.shortcuts import Shortcut
 
 KERNEL_MODULE = "foldwise.families.ensemble.kernels"
 _MAX_DEPTH = 64
@@ -37,10 +43,6 @@ class SortedColumns(NamedTuple):
         values = [column[own] for column, own in zip(features.columns, samples, strict=True)]
         ends = np.cumsum([0, *map(len, samples)])
         return cls(features, np.concatenate(samples), np.concatenate(values), np.column_stack([ends[:-1], ends[1:]]))
-
-
-class _SortedColumnsCache(FoldCache[SortedColumns]):
-    pass
 
 
 class RoundBuilder:
@@ -73,7 +75,7 @@ class PresortedBuilder:
             raise Decline("it would take too much memory for so many classes")
         self._library, self._build_tree = library, kernel.build_tree
         self._reservation = fold.workspace.account.reserve(_BUFFER_BYTES * X.size + class_bytes)
-        self._columns = _SortedColumnsCache.get(fold, key, lambda: SortedColumns.of(X, fold), _SORTED_BYTES)
+        self._columns = reused(fold, "sorted columns", key, lambda: SortedColumns.of(X, fold), _SORTED_BYTES)
         self._params = kernel.PresortedParams(library.n_classes, *limits[:5], exact_leaves)
         self._buffers = kernel.allocate(self._columns.features, len(self._columns.samples), self._params)
         max_nodes = 2 * min(len(X), 2**limits.max_depth)
@@ -88,3 +90,68 @@ class PresortedBuilder:
         partitioner.spans[0, 0], state.criterion.y[:], state.criterion.sample_weight[:] = columns.spans, y, weights
         n_nodes, depth = self._build_tree(*self._buffers, self._params, int(seed), self._nodes, self._values)
         return self._library.tree_builder.assemble(self._nodes[:n_nodes], self._values[:n_nodes], depth)
+
+
+def splits(tree: Any) -> list[np.ndarray]:
+    return [tree.feature, tree.threshold[tree.feature >= 0]]
+
+
+def kernel_matches(criterion: str) -> bool:
+    """Deep trees on tied columns, twin columns and tiny gaps, where rounding decides many a split."""
+    random = np.random.default_rng(0)
+    X = (random.integers(5, size=(120, 5)) * [0.1, 0.3, 0.7, 1, 4e-8]).astype(np.float32)
+    X[:, 3] = -X[:, 0]
+    weights = random.random(120) * (random.random(120) < 0.9)
+    if criterion == "gini":
+        return _trees_match(X, random.integers(3, size=120), weights, criterion, n_classes=3)
+    y = random.normal(size=120)
+    # With each row twice and opposite targets no split gains anything, so rounding decides whether it is made.
+    opposed = np.tile(X[:20], (2, 1)), np.r_[y[:20], -y[:20]] * 1000, np.tile(weights[:20], 2)
+    return _trees_match(X, y, weights, criterion) and _trees_match(*opposed, criterion, n_trees=12) and _leaves_match()
+
+
+def _trees_match(X: Any, y: Any, weights: Any, criterion: str, n_classes: int = 0, n_trees: int = 1) -> bool:
+    library = RoundBuilder(X, Limits(12, 2, 1, 4, 0.0, 0.0, None, 0.0), criterion, n_classes)
+    presorted = PresortedBuilder(library, fold_of(X, y), None, exact_leaves=True)
+    return all(
+        are_identical(*(_numbers(builder.build(y, weights, seed)) for builder in (presorted, library)))
+        for seed in range(1, n_trees + 1)
+    )
+
+
+def _numbers(tree: Any) -> list[np.ndarray]:
+    is_leaf = tree.feature < 0
+    return [*splits(tree), tree.value[is_leaf], tree.impurity[is_leaf], tree.weighted_n_node_samples[is_leaf]]
+
+
+def _leaves_match() -> bool:
+    """Newton steps, in leaves that are large enough for NumPy to sum them in halves."""
+    data = small_fold(3, n_rows=400, n_features=2, sample_weight=np.linspace(0.1, 1, 400)).fit_arguments()
+    ours, theirs = (GradientBoostingClassifier(n_estimators=2, max_depth=2, random_state=0) for _ in range(2))
+    builder = RoundBuilder(data[0].astype(np.float32), Limits.of(ours.get_params(), data[0].shape), "squared_error")
+    fit_gradient_booster(ours, data, lambda _: builder.build, import_module(KERNEL_MODULE).newton_steps)
+    theirs.fit(*data[:2], **data[2])
+    return are_identical(*([tree.tree_.value for tree in model.estimators_.flat] for model in (ours, theirs)))
+
+
+KERNEL = Shortcut("the presorted tree kernel", kernel_matches, (("gini",), ("squared_error",)), kernel=KERNEL_MODULE)
+
+
+def allows_kernel(blueprint: Blueprint, fold: Fold, criterion: str) -> bool:
+    seconds_saved = blueprint["n_estimators"] * (3e-4 + 3e-8 * math.prod(getattr(fold.X, "shape", ())))
+    return fold.workspace.allows(KERNEL, criterion, seconds_saved=seconds_saved, key=blueprint.key)
+
+
+def presorted_if_possible(library: RoundBuilder, fold: Fold, key: Hashable = None, exact_leaves: bool = False) -> Build:
+    """Call it after `allows_kernel`. The kernel's first tree in a search is compared with the library's."""
+
+    def build(presorted: PresortedBuilder, *arguments: Any) -> Any:
+        tree = presorted.build(*arguments)
+        fold.workspace.require_match(
+            KERNEL, library.criterion, lambda: are_identical(splits(tree), splits(library.build(*arguments)))
+        )
+        return tree
+
+    with fold.workspace.trying(KERNEL, was_allowed=True):
+        return partial(build, PresortedBuilder(library, fold, key, exact_leaves))
+    return library.build

@@ -1,6 +1,5 @@
 """What the rules for scikit-learn's ensembles have in common."""
 
-import math
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
 from threading import local
@@ -10,18 +9,13 @@ import numpy as np
 from sklearn import config_context, get_config
 from sklearn.utils import check_array
 
-from foldwise.compat.ensemble import SEED_LIMIT, Build, Stages, first_members, respond_from_scores
+from foldwise.compat.ensemble import SEED_LIMIT, Stages, first_members, respond_from_scores
 from foldwise.families.boosting import RoundsRule, RunningScores, StagedFit
-from foldwise.families.ensemble.builders import KERNEL_MODULE, PresortedBuilder, RoundBuilder
-from foldwise.families.ensemble.self_check import kernel_matches, splits
 from foldwise.families.self_checks import are_identical
 from foldwise.families.validation import declining_bad_data
 from foldwise.rules import Blueprint, Decline, Fold
 from foldwise.rules.memory import Reservation, modest_memory
-from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.copies import holds_user_code
-
-KERNEL = Shortcut("the presorted tree kernel", kernel_matches, (("gini",), ("squared_error",)), kernel=KERNEL_MODULE)
 
 _RESPONSE_METHODS = frozenset({"predict", "predict_proba", "predict_log_proba", "decision_function"})
 _thread = local()
@@ -56,27 +50,14 @@ def require_finite(fold: Fold) -> None:
                 check_array(X, accept_sparse="csr", dtype=np.float32)
 
 
-def allows_kernel(blueprint: Blueprint, fold: Fold, criterion: str) -> bool:
-    seconds_saved = blueprint["n_estimators"] * (3e-4 + 3e-8 * math.prod(getattr(fold.X, "shape", ())))
-    return fold.workspace.allows(KERNEL, criterion, seconds_saved=seconds_saved, key=blueprint.key)
-
-
-def presorted_if_possible(library: RoundBuilder, fold: Fold, key: Hashable = None, exact_leaves: bool = False) -> Build:
-    """Call it after `allows_kernel`. The kernel's first tree in a search is compared with the library's."""
-    try:
-        presorted = PresortedBuilder(library, fold, key, exact_leaves)
-    except Decline as decline:
-        fold.workspace.skip(KERNEL, decline)
-        return library.build
-
-    def build(*arguments: Any) -> Any:
-        tree = presorted.build(*arguments)
-        fold.workspace.require_match(
-            KERNEL, library.criterion, lambda: are_identical(splits(tree), splits(library.build(*arguments)))
-        )
-        return tree
-
-    return build
+def matches_shorter_fit(
+    fit_staged: Callable[[Blueprint, Fold], StagedFit], estimator: Any, fold: Fold, rounds: str = "n_estimators"
+) -> bool:
+    """Whether a staged fit with one more round answers as an ordinary fit of the estimator does."""
+    blueprint = Blueprint.of(estimator.set_params(random_state=0))
+    ours, theirs = fit_staged(blueprint.replace(**{rounds: blueprint[rounds] + 1}), fold), fold.fit(blueprint)
+    methods = [name for name in ("predict", "predict_proba", "decision_function") if hasattr(estimator, name)]
+    return all(are_identical(ours.respond(blueprint[rounds], name, 0), theirs.respond(name, 0)) for name in methods)
 
 
 def staged_by_scores(

@@ -10,9 +10,19 @@ from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegress
 from foldwise.compat.ensemble import Build, fit_gradient_booster, gradient_stages
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import StagedFit, with_arrays
-from foldwise.families.ensemble import common
-from foldwise.families.ensemble.builders import KERNEL_MODULE, RoundBuilder
-from foldwise.families.ensemble.self_check import matches_shorter_fit
+from foldwise.families.ensemble.builders import (
+    KERNEL,
+    KERNEL_MODULE,
+    RoundBuilder,
+    allows_kernel,
+    presorted_if_possible,
+)
+from foldwise.families.ensemble.common import (
+    EnsembleRule,
+    matches_shorter_fit,
+    require_finite,
+    staged_by_scores,
+)
 from foldwise.families.self_checks import small_fold
 from foldwise.families.validation import at_defaults
 from foldwise.rules import Blueprint, Fold, Needs
@@ -28,11 +38,11 @@ def _self_check() -> bool:
 LEAN_FIT = Shortcut("gradient boosting without validating each tree", _self_check)
 
 
-class GradientBoostingRule(common.EnsembleRule):
+class GradientBoostingRule(EnsembleRule):
     estimators = (GradientBoostingClassifier, GradientBoostingRegressor)
     shares = "one fit for all n_estimators and for depths never reached; sorted columns across candidates"
     limits = ("max_depth",)
-    shortcuts = (LEAN_FIT, common.KERNEL)
+    shortcuts = (LEAN_FIT, KERNEL)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         unused = ["warm_start"]
@@ -43,11 +53,11 @@ class GradientBoostingRule(common.EnsembleRule):
         return at_defaults(blueprint, unused)
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        common.require_finite(fold)
+        require_finite(fold)
         fold.workspace.require(LEAN_FIT)
         if blueprint["init"] is None:
             fold = with_arrays(fold)
-        return _fit_staged(blueprint, fold, common.allows_kernel(blueprint, fold, "squared_error"))
+        return _fit_staged(blueprint, fold, allows_kernel(blueprint, fold, "squared_error"))
 
 
 def _fit_staged(blueprint: Blueprint, fold: Fold, uses_kernel: bool = False) -> StagedFit:
@@ -57,13 +67,13 @@ def _fit_staged(blueprint: Blueprint, fold: Fold, uses_kernel: bool = False) -> 
             return library.build
         held_out = [blueprint["random_state"], blueprint["validation_fraction"]]  # decide which rows stop it early
         key = blueprint.cls, blueprint["n_iter_no_change"] and value_key(held_out)
-        return common.presorted_if_possible(library, fold, key, exact_leaves=blueprint["loss"] == "squared_error")
+        return presorted_if_possible(library, fold, key, exact_leaves=blueprint["loss"] == "squared_error")
 
     model, newton_steps = blueprint.build(), import_module(KERNEL_MODULE).newton_steps if uses_kernel else None
     fit_gradient_booster(model, fold.fit_arguments(), new_builder, newton_steps)
     # A pruned tree no longer shows how deep it grew.
     tree_sizes = None if blueprint["ccp_alpha"] else partial(_tree_sizes, model)
-    return common.staged_by_scores(model, fold, gradient_stages, tree_sizes)
+    return staged_by_scores(model, fold, gradient_stages, tree_sizes)
 
 
 def _tree_sizes(model: Any, rounds: int) -> dict[str, float]:

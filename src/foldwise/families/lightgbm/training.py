@@ -11,7 +11,7 @@ import numpy as np
 from foldwise.compat.lightgbm import read_bins
 from foldwise.families.boosting.training import KernelModel, KernelTrainer
 from foldwise.families.lightgbm import kernel
-from foldwise.families.lightgbm.dataset import LightGBMDataset
+from foldwise.families.lightgbm.rule import LightGBMDataset
 from foldwise.rules import Blueprint, Decline, Fold
 
 _MIN_CLASS_SHARE = 1e-12  # the library grows no trees for a class of almost no weight

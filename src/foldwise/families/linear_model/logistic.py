@@ -11,10 +11,8 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from foldwise.compat.linear_model import logistic_objective, warn_unconverged
 from foldwise.compat.releases import SINCE_1_10
-from foldwise.families.linear_model.lbfgs import StoppingRule, minimize
-from foldwise.families.linear_model.log_loss import LogLoss
-from foldwise.families.linear_model.responses import linear_fit
-from foldwise.families.linear_model.rule import LinearRule, validate_for_solver
+from foldwise.families.linear_model.lbfgs import LogLoss, StoppingRule, minimize
+from foldwise.families.linear_model.rule import LinearRule, linear_fit, validate_for_solver
 from foldwise.families.max_iter import partition
 from foldwise.families.self_checks import are_identical, matches_ordinary_fit, small_fold
 from foldwise.families.validation import ValidatedFold, checked_weights, warnings_may_raise

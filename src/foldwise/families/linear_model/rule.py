@@ -1,19 +1,45 @@
 """What the linear rules have in common, and the two that need nothing more."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn import config_context
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.svm import LinearSVC, LinearSVR
+from sklearn.utils.extmath import softmax
 
 from foldwise.families.max_iter import fit_until_converged, require_silence
 from foldwise.families.validation import NumpyRule, ValidatedFold, at_defaults
 from foldwise.rules import Blueprint, Fit, Fold, Needs
 
 FLOATS = (np.float64, np.float32)
+
+
+def linear_fit(coef: np.ndarray, intercept: Any, query: Callable[[int], Any], seconds: float, classes: Any) -> Fit:
+    """A linear model's responses to queries that are validated already. `classes` is None for a regressor."""
+
+    def respond(method: str, index: int) -> np.ndarray:
+        scores = query(index) @ coef.T + intercept
+        if classes is not None and len(classes) == 2:
+            scores = scores.ravel()
+        if classes is None or method == "decision_function":
+            return scores
+        if method == "predict":
+            return classes.take((scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1))
+        probabilities = _probabilities(scores)
+        return np.log(probabilities) if method == "predict_log_proba" else probabilities
+
+    return Fit(respond, seconds, classes)
+
+
+def _probabilities(scores: np.ndarray) -> np.ndarray:
+    if scores.ndim == 2:
+        return softmax(scores, copy=False)
+    positive = expit(scores)
+    return np.stack([1 - positive, positive], axis=1)
 
 
 def validate_for_solver(blueprint: Blueprint, fold: Fold, dtype: Any = FLOATS) -> ValidatedFold:

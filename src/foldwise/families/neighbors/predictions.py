@@ -8,8 +8,7 @@ from sklearn.utils.extmath import weighted_mode
 
 from foldwise.compat.neighbors import training_targets
 from foldwise.compat.releases import SINCE_1_10
-from foldwise.families.neighbors.ranking import NeighborRanking
-from foldwise.families.neighbors.requery import Neighbours
+from foldwise.families.neighbors.ranking import NeighborRanking, Neighbours
 from foldwise.rules import Decline
 
 _NO_ROWS = np.empty(0, np.intp)

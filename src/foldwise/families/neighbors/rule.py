@@ -1,6 +1,5 @@
 """Which candidates can read their neighbours from one search."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -13,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from foldwise.compat.neighbors import search_tree, votes_while_searching
 from foldwise.compat.search import count_rows
+from foldwise.families.max_iter import Member, partition
 from foldwise.families.neighbors.predictions import NeighborsPredictor
 from foldwise.families.neighbors.ranking import NeighborRanking
 from foldwise.families.self_checks import are_identical, fold_of
@@ -29,8 +29,6 @@ _TRUE_METRICS = frozenset(
 
 _ESTIMATORS = (KNeighborsClassifier, KNeighborsRegressor)
 _BYTES_PER_NEIGHBOUR = 24  # its distance, its row and the marks of its ties
-
-_Members = list[tuple[int, Blueprint]]
 
 
 def _self_check(cls: type, algorithm: str) -> bool:
@@ -123,15 +121,15 @@ def _respond(rankings: list[NeighborRanking], model: Any, blueprint: Blueprint, 
     return predictor.predict(method)
 
 
-def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[_Members]:
+def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[list[Member]]:
     """The candidates that build the same tree, or none, by rising k. A k beyond the fold is left to fail."""
-    members = defaultdict(list)
-    for position, blueprint in sorted(enumerate(group), key=lambda item: item[1]["n_neighbors"]):
-        algorithm, k = blueprint["algorithm"], blueprint["n_neighbors"]
-        if k <= n_rows:
-            gives_up_on_trees = algorithm == "auto" and k >= n_rows // 2
-            members[algorithm, blueprint["leaf_size"], gives_up_on_trees].append((position, blueprint))
-    return list(members.values())
+
+    def index(blueprint: Blueprint) -> Hashable:
+        gives_up_on_trees = blueprint["algorithm"] == "auto" and blueprint["n_neighbors"] >= n_rows // 2
+        return blueprint["algorithm"], blueprint["leaf_size"], gives_up_on_trees
+
+    members = sorted(enumerate(group), key=lambda member: member[1]["n_neighbors"])
+    return partition((member for member in members if member[1]["n_neighbors"] <= n_rows), index)
 
 
 def _check_model(model: Any, fold: Fold) -> None:
@@ -143,7 +141,7 @@ def _check_model(model: Any, fold: Fold) -> None:
         raise Decline("under this metric, what a tree finds may depend on k")
 
 
-def _depth(model: Any, by_index: list[_Members], fold: Fold) -> int:
+def _depth(model: Any, by_index: list[list[Member]], fold: Fold) -> int:
     """The largest k; and one more, to see ties at the cutoff, unless that is the model's own search."""
     largest = int(max(members[-1][1]["n_neighbors"] for members in by_index))
     is_own_search = len(by_index) == 1 and not votes_while_searching(model, fold.queries[0])

@@ -14,7 +14,7 @@ from foldwise.families.max_iter import fit_until_converged, require_silence
 from foldwise.families.neural_network.training import Training
 from foldwise.families.self_checks import are_identical, small_fold
 from foldwise.families.validation import NumpyRule, at_defaults
-from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
+from foldwise.rules import Blueprint, Fit, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
 
 _ADAM_ONLY = ("beta_1", "beta_2", "epsilon")
@@ -70,13 +70,10 @@ class MlpRule(NumpyRule):
             fitted = fold.fit(blueprint)
             return replace(fitted, estimator=None), fitted.estimator.n_iter_
 
-        if group[0]["solver"] != "lbfgs" and fold.workspace.allows(TRAINING_LOOP, group[0].cls):
-            try:
-                training = Training(group[0].build(), fold)
-            except Decline as decline:
-                fold.workspace.skip(TRAINING_LOOP, decline)
-            else:
-                return _fit_by_epochs(group, fold, training)
+        if group[0]["solver"] != "lbfgs":
+            with fold.workspace.trying(TRAINING_LOOP):
+                fold.workspace.require(TRAINING_LOOP, group[0].cls)
+                return _fit_by_epochs(group, fold, Training(group[0].build(), fold))
         return fit_until_converged(group, fit_ordinarily)
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from foldwise.families.svm.kernels import gram, solver
 from foldwise.families.svm.matrices import KernelMatrices
-from foldwise.families.svm.model import SVMModel
-from foldwise.families.svm.problem import KernelParameters, SolverParameters, SVMParameters, SVMProblem
+from foldwise.families.svm.problem import KernelParameters, SolverParameters, SVMModel, SVMParameters, SVMProblem
 from foldwise.rules import Decline
 
 # Within these no sum overflows, and no square underflows. Beyond them, only libsvm knows what it does.

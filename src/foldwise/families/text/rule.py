@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from foldwise.families.max_iter import partition
-from foldwise.families.text.corpus import CorpusCache, CountedDocuments, terms_key
-from foldwise.families.text.matrices import WEIGHT_SETTINGS, FoldCounts
-from foldwise.families.text.tokens import Document
+from foldwise.families.text.corpus import WEIGHT_SETTINGS, CorpusCache, CountedDocuments, FoldCounts, terms_key
+from foldwise.families.text.terms import Document
+from foldwise.families.validation import declining_errors
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.shortcuts import Shortcut
@@ -101,12 +101,8 @@ def _documents(part: Any) -> list[Document]:
 
 
 def _count(blueprint: Blueprint, parts: list[list[Document]], workspace: Workspace) -> CountedDocuments:
-    try:
+    with declining_errors("the analyser"):  # a pattern, an encoding or the user's code, perhaps on a test document
         # A vectorizer warns of unused or inconsistent settings before it finds that it has no documents.
         with suppress(ValueError):
             blueprint.build().fit_transform([])
         return workspace.cache(CorpusCache).count(blueprint, parts, workspace.account)
-    except Decline:
-        raise
-    except Exception as error:  # from a pattern, an encoding or the user's code, perhaps only on a test document
-        raise Decline(f"the analyser raised {type(error).__name__}") from error

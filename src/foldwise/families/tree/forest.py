@@ -13,10 +13,8 @@ from joblib import effective_n_jobs
 
 from foldwise.compat.threads import within_thread_share
 from foldwise.compat.tree import Limits
-from foldwise.families.tree.group import TreeCandidate, TreeGroup
-from foldwise.families.tree.growers import Grower, TreePredictions
-from foldwise.families.tree.reuse import sharing_order
-from foldwise.families.tree.samples import TreeSample
+from foldwise.families.tree.group import TreeCandidate, TreeGroup, TreeSample
+from foldwise.families.tree.growers import Grower, TreePredictions, sharing_order
 from foldwise.rules import Fit
 from foldwise.rules.memory import modest_memory
 

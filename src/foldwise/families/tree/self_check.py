@@ -14,9 +14,8 @@ from foldwise.compat.tree import Limits
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
-from foldwise.families.tree.group import TreeCandidate, TreeGroup, tree_groups
+from foldwise.families.tree.group import TreeCandidate, TreeGroup, TreeSample, tree_groups
 from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower
-from foldwise.families.tree.samples import TreeSample
 from foldwise.rules import Blueprint, Fold
 from foldwise.rules.memory import SMALL_BYTES
 

@@ -1,23 +1,63 @@
-"""Fit the branches of many composite transformers, one branch at a time."""
+"""ColumnTransformer and FeatureUnion: each distinct branch is fitted once, and then combined many times.
+
+Nothing here repeats how columns are picked or outputs are stacked. The real classes do both, around
+placeholders for their branches.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from foldwise.compat.transformers import asks_for_data_frames
-from foldwise.families.compose.placeholders import StoredOutputs, output_selector
+from foldwise.families.validation import declining_errors
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
-from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.memory import MemoryAccount, Reservation
 from foldwise.utils.containers import has_container_cells, private_copy
-from foldwise.utils.copies import is_untidy, may_write_to_input
+from foldwise.utils.copies import copy_if_needed, holds_user_code, is_untidy, may_write_to_input
 from foldwise.utils.identity import content_digest, is_estimator, value_key, walk
+
+
+class _Placeholder:
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+
+@dataclass(eq=False)
+class InputRecorder(_Placeholder):
+    inputs: list[Any] = field(default_factory=list)
+
+    def transform(self, X: Any) -> Any:
+        self.inputs.append(X)
+        return np.empty((0, 0))
+
+
+@dataclass(eq=False)
+class StoredOutputs(_Placeholder):
+    """A fitted branch's outputs: for the training rows, then for each query. Its `X` is an `output_selector`."""
+
+    outputs: list[Any]
+    seconds: float
+    reservation: Reservation | None = None
+
+    def transform(self, X: Any) -> Any:
+        return copy_if_needed(self.outputs[X[0, 0]], may_write=False)
+
+
+def output_selector(output: int) -> np.ndarray:
+    """The data that makes `StoredOutputs` return this one."""
+    return np.array([[output]])
 
 
 @dataclass(frozen=True)
@@ -56,12 +96,8 @@ class CompositeRule(Rule):
             raise Decline("no other candidate has the same branches")
         members = {position: member for position, member in enumerate(group) if self._is_plain(member)}
         if members:
-            try:
+            with declining_errors("a branch"):  # one member's, or its test rows, may fail where other fits do not
                 yield from self._fit_members(members, fold)
-            except Decline:
-                raise
-            except Exception as error:  # one member's branch, or its test rows, may fail where other fits do not
-                raise Decline(f"a branch raised {type(error).__name__}") from error
         if len(members) < len(group):
             raise Decline("it returns a data frame, is verbose or has an invalid setting")
 
@@ -173,3 +209,74 @@ def _nbytes(output: Any) -> int:
 
 def _as_fit(stacker: Any, seconds: float, transformed: Any) -> Fit:
     return Fit(lambda _, query: stacker.transform(output_selector(1 + query)), seconds, transformed=transformed)
+
+
+class ColumnTransformerRule(CompositeRule):
+    estimators = (ColumnTransformer,)
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        entries = _entries(blueprint["transformers"], width=3)
+        return value_key([(name, columns) for name, _, columns in entries])
+
+    def branches(self, blueprint: Blueprint) -> dict[str, Any]:
+        named = {name: branch for name, branch, _ in blueprint["transformers"]}
+        return named | {"remainder": blueprint["remainder"]}
+
+    def passthrough(self) -> Any:
+        return FunctionTransformer(accept_sparse=True, check_inverse=False, feature_names_out="one-to-one")
+
+    def inputs(self, blueprint: Blueprint, names: Sequence[str], fold: Fold) -> dict[str, Fold]:
+        recorders = {name: InputRecorder() for name in names}
+        entries = [(name, recorders.get(name, "drop"), columns) for name, _, columns in blueprint["transformers"]]
+        splitter = ColumnTransformer(entries, remainder=recorders.get("remainder", "drop"), n_jobs=1)
+        splitter.fit(copy_if_needed(fold.X, holds_user_code([columns for *_, columns in entries])))
+        for query in fold.queries:
+            splitter.transform(copy_if_needed(query, may_write=False))
+        return {
+            name: replace(fold, X=recorder.inputs[0], queries=tuple(recorder.inputs[1:]), origin=None)
+            for name, recorder in recorders.items()
+            if recorder.inputs
+        }
+
+    def stacker(self, blueprint: Blueprint, outputs: Mapping[str, StoredOutputs]) -> Any:
+        # Numbers name the branches, because "remainder" is reserved.
+        names = dict(enumerate(name for name in self.branches(blueprint) if name in outputs))
+        weights = blueprint["transformer_weights"] or {}
+        return ColumnTransformer(
+            [(str(number), outputs[name], slice(1)) for number, name in names.items()],
+            sparse_threshold=blueprint["sparse_threshold"],
+            transformer_weights={str(number): weights.get(name) for number, name in names.items()},
+            n_jobs=1,
+        )
+
+
+class FeatureUnionRule(CompositeRule):
+    estimators = (FeatureUnion,)
+
+    def group(self, blueprint: Blueprint) -> Hashable:
+        return tuple(name for name, _ in _entries(blueprint["transformer_list"], width=2))
+
+    def branches(self, blueprint: Blueprint) -> dict[str, Any]:
+        return dict(blueprint["transformer_list"])
+
+    def passthrough(self) -> Any:
+        return FunctionTransformer(feature_names_out="one-to-one")
+
+    def inputs(self, blueprint: Blueprint, names: Sequence[str], fold: Fold) -> dict[str, Fold]:
+        return dict.fromkeys(names, fold)
+
+    def stacker(self, blueprint: Blueprint, outputs: Mapping[str, StoredOutputs]) -> Any:
+        entries = [(name, outputs.get(name, "drop")) for name in self.branches(blueprint)]
+        return FeatureUnion(entries, transformer_weights=blueprint["transformer_weights"], n_jobs=1)
+
+
+def _entries(entries: Any, width: int) -> Sequence[Any]:
+    """A composite's list of branches, if it is well formed."""
+    if isinstance(entries, list | tuple):
+        shaped = [entry for entry in entries if isinstance(entry, list | tuple) and len(entry) == width]
+        if len({entry[0] for entry in shaped if isinstance(entry[0], str)}) == len(entries):
+            return entries
+    raise Decline("its branches are malformed or their names repeat")
+
+
+RULES = (ColumnTransformerRule(), FeatureUnionRule())
