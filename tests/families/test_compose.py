@@ -166,3 +166,11 @@ def test_search():
     assert (work.ordinary + work.shared)["OneHotEncoder"] == 2
     grid["columntransformer__num__fill__strategy"].insert(0, "invalid")
     check_rule(model, grid, TABLE, y, cv=2, scoring="neg_log_loss")
+
+
+def test_each_branchs_input_is_inspected_once(monkeypatch):
+    inspected = []
+    monkeypatch.setattr("foldwise.families.compose.has_container_cells", inspected.append)
+    branches = [(f"column{i}", FunctionTransformer(lambda X: X + 1), [i]) for i in range(4)]
+    check_transformers(variations(ColumnTransformer(branches), {"sparse_threshold": [0.1, 0.2]}), NUMBERS)
+    assert inspected and len(inspected) % 4 == 0 and len({id(array) for array in inspected}) == len(inspected)

@@ -23,6 +23,12 @@ def check(estimator, grid, *data, **options):
     return check_rule(estimator.set_params(n_jobs=1), grid, *data, cv=2, **options)
 
 
+def test_sampling_from_many_columns_is_left_to_the_library(compiled):
+    X = np.random.default_rng(0).normal(size=(12, 201))
+    work = check(XGBRegressor(colsample_bytree=0.1), {"n_estimators": [1, 2]}, X, X[:, 0])
+    assert all_shared(work) and "more than 200 columns" in "".join(work.skipped)
+
+
 @pytest.mark.parametrize(
     ("estimator", "n_classes", "fit_params"),
     [

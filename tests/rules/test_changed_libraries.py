@@ -1,6 +1,7 @@
 """A library that has changed costs speed, never the search or its answer, and the record says why."""
 
 import sys
+from functools import wraps
 
 import pytest
 import sklearn
@@ -155,3 +156,47 @@ def test_a_scorer_whose_parts_have_moved_is_called_as_it_is(monkeypatch):
     monkeypatch.setattr(type(scorer), "_score", lambda _, __, model, X, y: accuracy_score(y, model.predict(X)))
     assert scorer_spec(scorer) is None
     check_rule(svm.SVC(), {"C": [1, 2]}, X, BINARY, scoring=scorer, error_score="raise")
+
+
+@pytest.mark.parametrize(
+    ("broken", "estimator", "grid", "data"),
+    [
+        ("neighbors.ranking.Requery", neighbors.KNeighborsClassifier(), {"n_neighbors": [1, 2]}, X),
+        ("tree.rule.tree_groups", tree.DecisionTreeClassifier(random_state=0), {"max_depth": [1, 2]}, X),
+        ("text.corpus.TermTable", make_pipeline(TfidfVectorizer(), svm.SVC()), {"svc__C": [1]}, DOCUMENTS),
+        (
+            "compose._check_independence",
+            make_pipeline(make_column_transformer((StandardScaler(), [0])), svm.SVC()),
+            {"columntransformer__standardscaler__with_std": [True, False]},
+            X,
+        ),
+    ],
+)
+def test_an_error_of_our_own_is_not_blamed_on_the_data(monkeypatch, broken, estimator, grid, data):
+    check_rule(estimator, grid, data, BINARY, cv=2)  # the self-checks run first
+    monkeypatch.setattr(f"foldwise.families.{broken}", None)
+    with pytest.raises(AssertionError, match=r"crashed.*TypeError"):
+        check_rule(estimator, grid, data, BINARY, cv=2)
+
+
+@pytest.mark.parametrize(
+    ("patched", "estimator", "grid"),
+    [
+        (linear_model.Ridge, linear_model.Ridge(), ALPHAS),
+        (tree.DecisionTreeRegressor, tree.DecisionTreeRegressor(random_state=0), {"max_depth": [1, 2]}),
+        (tree.DecisionTreeRegressor, ensemble.RandomForestRegressor(random_state=0), TREES),
+    ],
+)
+def test_a_class_that_the_user_has_patched_gets_ordinary_fits(monkeypatch, patched, estimator, grid):
+    monkeypatch.undo()  # the suite's own exemption
+    assert check_rule(estimator, grid, X, TARGET, cv=2).shared
+    predict = patched.predict
+    monkeypatch.setattr(patched, "predict", wraps(predict)(lambda *call, **options: predict(*call, **options) + 1))
+    work = check_rule(estimator, grid, X, TARGET, cv=2)
+    assert not work.shared and f"{patched.__name__}.predict has been patched" in "".join(work.declined)
+
+
+def test_no_class_with_a_rule_looks_patched_as_installed(monkeypatch):
+    monkeypatch.undo()
+    rules = [rule for _, family in registry.FAMILIES for rule in registry.family_rules(family)[0]]
+    assert {registry.patched_member(cls) for rule in rules for cls in rule.estimators} == {None}

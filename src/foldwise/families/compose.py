@@ -96,8 +96,7 @@ class CompositeRule(Rule):
             raise Decline("no other candidate has the same branches")
         members = {position: member for position, member in enumerate(group) if self._is_plain(member)}
         if members:
-            with declining_errors("a branch"):  # one member's, or its test rows, may fail where other fits do not
-                yield from self._fit_members(members, fold)
+            yield from self._fit_members(members, fold)
         if len(members) < len(group):
             raise Decline("it returns a data frame, is verbose or has an invalid setting")
 
@@ -112,13 +111,15 @@ class CompositeRule(Rule):
 
     def _fit_members(self, members: Mapping[int, Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
         variants = self._variants(members)
-        inputs = self.inputs(next(iter(members.values())), list(variants), fold)
+        with declining_errors("picking the columns"):
+            inputs = self.inputs(next(iter(members.values())), list(variants), fold)
         variants = {name: variants[name] for name in inputs}
         _check_independence(variants, inputs)
         for position, outputs in _branch_outputs(variants, inputs, fold.workspace.account):
             elapsed = fold.workspace.stopwatch()
             stacker = self.stacker(members[position], outputs)
-            transformed = stacker.fit_transform(output_selector(0))
+            with declining_errors("stacking the outputs"):
+                transformed = stacker.fit_transform(output_selector(0))
             seconds = elapsed() + sum(stored.seconds for stored in outputs.values())
             yield position, _as_fit(stacker, seconds, transformed)
 
@@ -150,8 +151,16 @@ def _is_branch(branch: Any) -> bool:
 def _check_independence(variants: Mapping[str, list[BranchVariant]], inputs: Mapping[str, Fold]) -> None:
     """Within a composite, what one branch does to its input in place reaches any other that has it too."""
     writers = {name for name in inputs if _may_write(variants[name], inputs[name].X)}
+    if not writers or len(inputs) == 1:
+        return
+    arrays = {name: np.asarray(() if sparse.issparse(fold.X) else fold.X) for name, fold in inputs.items()}
+    with_shared_cells = {name for name in inputs if has_container_cells(arrays[name])}
     for one, other in combinations(inputs, 2):
-        if {one, other} & writers and _overlap(inputs[one].X, inputs[other].X):
+        if {one, other} & writers and (
+            inputs[one].X is inputs[other].X
+            or {one, other} <= with_shared_cells
+            or np.shares_memory(arrays[one], arrays[other])
+        ):
             raise Decline("a branch may change data that another reads")
 
 
@@ -165,13 +174,6 @@ def _may_write(variants: list[BranchVariant], X: Any) -> bool:
 def _starts_with_vectorizer(branch: Any) -> bool:
     """Then the user's code meets only single documents, and what is made from them."""
     return _is_vectorizer(branch.steps[0][1] if type(branch) is Pipeline else branch)
-
-
-def _overlap(one: Any, other: Any) -> bool:
-    if one is other or sparse.issparse(one):
-        return one is other
-    arrays = np.asarray(one), np.asarray(other)
-    return np.shares_memory(*arrays) or all(map(has_container_cells, arrays))
 
 
 def _branch_outputs(
@@ -194,11 +196,12 @@ def _branch_outputs(
 
 
 def _fit_variants(variants: list[BranchVariant], fold: Fold) -> Iterator[tuple[BranchVariant, StoredOutputs]]:
-    for position, fit in fold.workspace.transform_each([each.transformer for each in variants], fold):
-        if fit.targets is not fold.y and content_digest(fit.targets) != content_digest(private_copy(fold.y)):
-            raise Decline("a branch changes the targets")
-        outputs = [fit.transformed, *(fit.respond("transform", query) for query in range(len(fold.queries)))]
-        yield variants[position], StoredOutputs([private_copy(output) for output in outputs], fit.seconds)
+    with declining_errors("a branch"):  # one member's, or its test rows, may fail where other fits do not
+        for position, fit in fold.workspace.transform_each([each.transformer for each in variants], fold):
+            if fit.targets is not fold.y and content_digest(fit.targets) != content_digest(private_copy(fold.y)):
+                raise Decline("a branch changes the targets")
+            outputs = [fit.transformed, *(fit.respond("transform", query) for query in range(len(fold.queries)))]
+            yield variants[position], StoredOutputs([private_copy(output) for output in outputs], fit.seconds)
 
 
 def _nbytes(output: Any) -> int:

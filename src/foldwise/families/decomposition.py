@@ -23,6 +23,7 @@ _SMALL_SIDE = 500
 def _self_check(solver: str) -> bool:
     fold, blueprint = small_fold(), Blueprint.of(PCA(0.6, svd_solver=solver, whiten=True))
     (_, ours), theirs = next(_truncations({0: blueprint}, fold, solver)), fold.fit_transform(blueprint)
+    assert isinstance(ours, Fit)
     pairs = (ours.transformed, theirs.transformed), (ours.respond("transform", 0), theirs.respond("transform", 0))
     # The cases nearest to those for which "auto" means "randomized" must still get the full SVD.
     borders = ((_SMALL_SIDE, 1), (_SMALL_SIDE + 1, 4)) if solver == "full" else ()
@@ -47,7 +48,7 @@ class PcaRule(NumpyRule):
         if sparse.issparse(X) or len(getattr(X, "shape", ())) != 2:
             raise Decline("the data is not a dense table")
 
-    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit]]:
+    def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         solvers = [_solver(blueprint, fold.X.shape) for blueprint in group]
         members = {position: group[position] for position, name in enumerate(solvers) if name in _EXACT_SOLVERS}
         if len(members) > 1:
@@ -70,7 +71,7 @@ def _solver(blueprint: Blueprint, shape: tuple[int, int]) -> str:
     return "randomized" if wants_few and max(shape) > _SMALL_SIDE else "full"
 
 
-def _truncations(members: Mapping[int, Blueprint], fold: Fold, solver: str) -> Iterator[tuple[int, Fit]]:
+def _truncations(members: Mapping[int, Blueprint], fold: Fold, solver: str) -> Iterator[tuple[int, Fit | Exception]]:
     first, (n_rows, n_features) = next(iter(members.values())), fold.X.shape
     n_values = min(n_rows, n_features) * (n_features + (n_rows if solver == "full" else 0))
     with fold.workspace.account.reserve(8 * n_values):
@@ -86,6 +87,8 @@ def _truncations(members: Mapping[int, Blueprint], fold: Fold, solver: str) -> I
                 pca = _truncated(whole, size)
                 kept = take_rows(features, slice(size), axis=1) if solver == "full" else pca.transform(X)
                 yield position, fold.wrap(pca, seconds, transformed=kept)
+            else:
+                yield position, Decline("n_components is 'mle', zero or too large")
 
 
 def _n_kept(wanted: Any, whole: PCA) -> int:

@@ -1,23 +1,12 @@
 """What iterative solvers have in common: `max_iter` only says when to stop."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from foldwise.families.validation import group_by
 from foldwise.rules import Blueprint, Decline, Fit
-
-Member = tuple[int, Blueprint]
-"""A candidate's position in its group, and the candidate."""
-
-
-def partition(members: Iterable[Member], key: Callable[[Blueprint], Hashable]) -> list[list[Member]]:
-    """The members, split into lists of equal `key`."""
-    parts = defaultdict(list)
-    for member in members:
-        parts[key(member[1])].append(member)
-    return list(parts.values())
 
 
 def require_silence(blueprint: Blueprint) -> None:
@@ -29,7 +18,7 @@ def fit_until_converged(
     group: Sequence[Blueprint], fit: Callable[[Blueprint], tuple[Fit, Any]]
 ) -> Iterator[tuple[int, Fit | Exception]]:
     """Fit by rising `max_iter`. `fit` also returns `n_iter_`: if it stopped by itself, it serves all larger limits."""
-    for members in partition(enumerate(group), lambda blueprint: blueprint.key_without("max_iter")):
+    for members in group_by(enumerate(group), lambda blueprint: blueprint.key_without("max_iter")):
         has_converged = False
         for position, blueprint in sorted(members, key=lambda member: member[1]["max_iter"]):
             if not has_converged:

@@ -1,7 +1,8 @@
-"""What each candidate's `fit` would do first, done once: validate the data and read the parameters."""
+"""What each candidate's `fit` would do first, done once: validate the data and sort out the parameters."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -18,6 +19,17 @@ from foldwise.utils.copies import copy_if_needed
 from foldwise.utils.identity import default_params
 
 _CHECKS_OF_Y = ("multi_output", "y_numeric")
+
+Member = tuple[int, Blueprint]
+"""A candidate's position in its group, and the candidate."""
+
+
+def group_by(members: Iterable[Member], key: Callable[[Blueprint], Hashable]) -> list[list[Member]]:
+    """The members, split into lists of equal `key`."""
+    parts = defaultdict(list)
+    for member in members:
+        parts[key(member[1])].append(member)
+    return list(parts.values())
 
 
 class NumpyRule(Rule):

@@ -3,11 +3,12 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from foldwise.rules import Blueprint, Decline, Needs, Rule, rule_for
 from foldwise.rules.refusals import Refusal
+from foldwise.rules.registry import patched_member
 from foldwise.utils.copies import is_library_code
 
 
@@ -67,6 +68,7 @@ class StepTable:
         self._groups: dict[Hashable, int] = {}
         self.merges: dict[tuple[str, str], None] = {}
         """The parameters, with the class that ignores them, in which merged steps differed."""
+        self._patched_member = cache(patched_member)
         self._first_seen: dict[Step, Blueprint] = {}
 
     def step(self, slot: Slot, blueprint: Blueprint, needs: Needs) -> Step:
@@ -86,6 +88,8 @@ class StepTable:
     def _ruled_step(self, slot: Slot, blueprint: Blueprint, seeded: bool, rule: Rule, needs: Needs) -> Step:
         if unknown := [name for name, _ in slot.fit_params if name not in rule.fit_params]:
             raise Decline(f"fit is given {', '.join(unknown)}")
+        if patched := self._patched_member(blueprint.cls):
+            raise Decline(f"{patched} has been patched")
         if odd_number := blueprint.odd_number:
             raise Decline(f"{odd_number}, with which the estimator may compute differently")
         changes = rule.canonical(blueprint, needs)

@@ -9,6 +9,7 @@ from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.rules.base import Rule
 from foldwise.rules.refusals import Cause, Decline, Refusal
 from foldwise.utils.blueprint import Blueprint
+from foldwise.utils.libraries import is_patch
 
 # A library's package, and the module whose RULES serve it. The module is imported when an estimator
 # from that package turns up, so nobody pays for, or needs, a library that they do not use.
@@ -58,6 +59,18 @@ def rule_for(cls: type) -> Rule | None:
         if cls in rule.estimators:
             return rule
     return _built_in_rule(cls)
+
+
+def patched_member(cls: type) -> str | None:
+    """Names something that the user has put in a library's class, which its built-in rule would pass over."""
+    if rule_for(cls) in _registered:
+        return None
+    classes = list(cls.__mro__)
+    if cls.__module__.startswith("sklearn.ensemble."):  # these make trees of their own accord
+        trees = import_module("sklearn.tree")
+        classes += [*trees.ExtraTreeClassifier.__mro__, *trees.ExtraTreeRegressor.__mro__]
+    members = ((owner, name, member) for owner in dict.fromkeys(classes) for name, member in vars(owner).items())
+    return next((f"{owner.__name__}.{name}" for owner, name, member in members if is_patch(member)), None)
 
 
 @cache

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial, partialmethod
+from functools import cache
 from importlib import import_module
 from importlib.util import resolve_name
 from itertools import takewhile
@@ -20,7 +20,7 @@ from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, Literal
 
-from foldwise.utils.libraries import is_users
+from foldwise.utils.libraries import IMMUTABLE_TYPE, is_patch, is_users
 
 CODE_TYPES = (type, FunctionType, ModuleType, CodeType, BuiltinFunctionType)
 _BOOKKEEPING = frozenset(
@@ -28,7 +28,6 @@ _BOOKKEEPING = frozenset(
     | {"_abc_impl", "__abstractmethods__", "__dataclass_fields__", "__dataclass_params__", "__signature__"}
     | {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__warningregistry__"}
 )
-_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _SETTINGS = (bool, int, float, str, list, tuple, dict)
 _LOOKUPS_BY_NAME = frozenset({"eval", "exec", "globals", "__import__"})
 _FILE_READERS = ("read", "load", "genfromtxt", "fromfile")
@@ -67,7 +66,7 @@ def members_of(owner: Any) -> dict[str, Any]:
 
 def is_known_by_name(definition: Any) -> bool:
     """Whether a class or function is compiled, or a library's. Its name alone may be borrowed, as by `wraps`."""
-    if isinstance(definition, type) and definition.__flags__ & _IMMUTABLE_TYPE:
+    if isinstance(definition, type) and definition.__flags__ & IMMUTABLE_TYPE:
         return True
     found: Any = sys.modules.get(definition.__module__)
     if found is None or is_users(found) or (isinstance(definition, FunctionType) and _is_users_function(definition)):
@@ -88,26 +87,7 @@ def _patches_of(definition: Any) -> list[Any]:
     modules = dict.fromkeys(sys.modules.get(each.__module__) for each in (definition, *classes))
     # A notebook puts its own things among the builtins.
     owners = (*classes, *(module for module in modules if module not in (None, sys.modules["builtins"])))
-    return [(name, member) for owner in owners for name, member in list(vars(owner).items()) if _is_patch(member)]
-
-
-def _is_patch(member: Any) -> bool:
-    kind = type(member)
-    if kind is FunctionType:
-        # Libraries make functions with `exec` too, but in scopes that are no module's.
-        module = sys.modules.get(member.__globals__.get("__name__", ""))
-        is_decorated = "__wrapped__" in vars(member) and _is_patch(member.__wrapped__)
-        return is_decorated or (module is not None and is_users(module))
-    if kind in (staticmethod, classmethod):
-        return _is_patch(member.__func__)
-    if kind is property:
-        return _is_patch(member.fget)
-    if kind in (partial, partialmethod):
-        return True
-    cls = member if issubclass(kind, type) else kind
-    return (
-        not cls.__flags__ & _IMMUTABLE_TYPE and cls.__module__ in sys.modules and is_users(sys.modules[cls.__module__])
-    )
+    return [(name, member) for owner in owners for name, member in list(vars(owner).items()) if is_patch(member)]
 
 
 def _function_parts(function: FunctionType) -> Iterator[Any]:
@@ -164,7 +144,7 @@ def _reached(value: Any, attributes: Iterable[str]) -> Iterator[Any]:
         else:
             break
     # A library's other objects are its own business: streams, caches, global random generators.
-    if not is_in_library or type(value) in _SETTINGS or isinstance(value, (type, FunctionType)) or _is_patch(value):
+    if not is_in_library or type(value) in _SETTINGS or isinstance(value, (type, FunctionType)) or is_patch(value):
         yield value
 
 

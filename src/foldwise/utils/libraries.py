@@ -4,9 +4,12 @@ import os
 import site
 import sys
 import sysconfig
-from functools import cache
+from functools import cache, partial, partialmethod
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
+from typing import Any
+
+IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
 def is_users(module: ModuleType) -> bool:
@@ -28,6 +31,26 @@ def is_users(module: ModuleType) -> bool:
     # It was made at run time: by its package, as compiled ones do, or else by the user.
     package = sys.modules.get(name.rpartition(".")[0])
     return not isinstance(package, ModuleType) or package is module or is_users(package)
+
+
+def is_patch(member: Any) -> bool:
+    """Whether a member of a library's class or module is the user's. A `partial` does not show who made it."""
+    kind = type(member)
+    if kind is FunctionType:
+        # Libraries make functions with `exec` too, but in scopes that are no module's.
+        module = sys.modules.get(member.__globals__.get("__name__", ""))
+        is_decorated = "__wrapped__" in vars(member) and is_patch(member.__wrapped__)
+        return is_decorated or (module is not None and is_users(module))
+    if kind in (staticmethod, classmethod):
+        return is_patch(member.__func__)
+    if kind is property:
+        return is_patch(member.fget)
+    if kind in (partial, partialmethod):
+        return True
+    cls = member if issubclass(kind, type) else kind
+    return (
+        not cls.__flags__ & IMMUTABLE_TYPE and cls.__module__ in sys.modules and is_users(sys.modules[cls.__module__])
+    )
 
 
 @cache

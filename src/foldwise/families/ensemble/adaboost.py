@@ -21,7 +21,7 @@ from foldwise.families.ensemble.common import (
     staged_by_members,
 )
 from foldwise.families.self_checks import small_fold
-from foldwise.rules import Blueprint, Fold
+from foldwise.rules import Blueprint, Decline, Fold
 from foldwise.rules.shortcuts import Shortcut
 
 _DEFAULT_TREES = {
@@ -46,7 +46,9 @@ class AdaBoostRule(EnsembleRule):
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
         require_finite(fold)
-        if not (_has_plain_trees(blueprint) and fold.workspace.allows(LEAN_FIT, blueprint.cls)):
+        if not (is_plain := _has_plain_trees(blueprint)):
+            fold.workspace.skip(LEAN_FIT, Decline("the members are not plain trees"))
+        if not (is_plain and fold.workspace.allows(LEAN_FIT, blueprint.cls)):
             return staged_by_members(fold.fit(blueprint).estimator, fold)
         uses_kernel = _tree_of(blueprint).criterion == "gini" and allows_kernel(blueprint, fold, "gini")
         return _fit_on_lean_trees(blueprint, with_arrays(fold), uses_kernel)

@@ -13,9 +13,8 @@ from foldwise.compat.linear_model import logistic_objective, warn_unconverged
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.families.linear_model.lbfgs import LogLoss, StoppingRule, minimize
 from foldwise.families.linear_model.rule import LinearRule, linear_fit, validate_for_solver
-from foldwise.families.max_iter import partition
 from foldwise.families.self_checks import are_identical, matches_ordinary_fit, small_fold
-from foldwise.families.validation import ValidatedFold, checked_weights, warnings_may_raise
+from foldwise.families.validation import ValidatedFold, checked_weights, group_by, warnings_may_raise
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.identity import value_key
@@ -124,9 +123,9 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
             raise Decline("the weights add up to zero")
         return LogLoss(data.X, codes, len(classes), weights, bool(blueprint["fit_intercept"]))
 
-    for alike in partition(enumerate(group), lambda each: (value_key(each["class_weight"]), each["fit_intercept"])):
+    for alike in group_by(enumerate(group), lambda each: (value_key(each["class_weight"]), each["fit_intercept"])):
         loss = None
-        for run in partition(alike, lambda blueprint: blueprint.key_without("max_iter", "tol")):
+        for run in group_by(alike, lambda blueprint: blueprint.key_without("max_iter", "tol")):
             stops = {position: StoppingRule(each["max_iter"], float(each["tol"])) for position, each in run}
             try:
                 loss = loss or build_loss(run[0][1])

@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 from foldwise.compat import neighbors as private
 from foldwise.compat.neighbors import search_tree, training_targets, votes_while_searching
 from foldwise.compat.search import take_rows
+from foldwise.families.validation import declining_bad_data
 from foldwise.rules import Decline
 from foldwise.utils.copies import copy_if_needed
 
@@ -113,7 +114,8 @@ class NeighborRanking:
 
     def __init__(self, model: Any, query: Any, depth: int) -> None:
         self.model, self.depth = model, depth
-        self.distances, self.indices = search_whole(model, query, depth)
+        with declining_bad_data():
+            self.distances, self.indices = search_whole(model, query, depth)
         if not np.isfinite(self.distances).all():
             raise Decline("some distances are not finite")
         self.requery = Requery(model, query, (self.distances, self.indices))

@@ -12,11 +12,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from foldwise.compat.neighbors import search_tree, votes_while_searching
 from foldwise.compat.search import count_rows
-from foldwise.families.max_iter import Member, partition
 from foldwise.families.neighbors.predictions import NeighborsPredictor
 from foldwise.families.neighbors.ranking import NeighborRanking
 from foldwise.families.self_checks import are_identical, fold_of
-from foldwise.families.validation import declining_bad_data
+from foldwise.families.validation import Member, declining_bad_data, group_by
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.shortcuts import Shortcut
 
@@ -88,7 +87,9 @@ class KNeighborsRule(Rule):
 def _fit_together(
     group: Sequence[Blueprint], fold: Fold, require: Callable[[type, str], None]
 ) -> Iterator[tuple[int, Fit | Exception]]:
-    by_index = _by_index(group, count_rows(fold.X))
+    by_index = _by_index(group, n_rows := count_rows(fold.X))
+    too_many = Decline("n_neighbors exceeds the fold's rows")
+    yield from ((position, too_many) for position, member in enumerate(group) if member["n_neighbors"] > n_rows)
     # Trees all compute the same distances; a comparison with every row rounds them otherwise.
     rankings: dict[bool, list[NeighborRanking]] = {}
     query_seconds: dict[bool, float] = {}
@@ -97,15 +98,15 @@ def _fit_together(
             try:
                 with declining_bad_data():
                     fitted = fold.fit(members[-1][1])
-                    model, has_tree = fitted.estimator, search_tree(fitted.estimator) is not None
-                    require(type(model), "kd_tree" if has_tree else "brute")
-                    _check_model(model, fold)
-                    if has_tree not in rankings:
-                        depth, elapsed = _depth(model, by_index, fold), fold.workspace.stopwatch()
-                        n_bytes = _BYTES_PER_NEIGHBOUR * depth * sum(map(count_rows, fold.queries))
-                        reservations.enter_context(fold.workspace.account.reserve(n_bytes))
-                        rankings[has_tree] = [NeighborRanking(model, query, depth) for query in fold.queries]
-                        query_seconds[has_tree] = elapsed()
+                model, has_tree = fitted.estimator, search_tree(fitted.estimator) is not None
+                require(type(model), "kd_tree" if has_tree else "brute")
+                _check_model(model, fold)
+                if has_tree not in rankings:
+                    depth, elapsed = _depth(model, by_index, fold), fold.workspace.stopwatch()
+                    n_bytes = _BYTES_PER_NEIGHBOUR * depth * sum(map(count_rows, fold.queries))
+                    reservations.enter_context(fold.workspace.account.reserve(n_bytes))
+                    rankings[has_tree] = [NeighborRanking(model, query, depth) for query in fold.queries]
+                    query_seconds[has_tree] = elapsed()
             except Decline as decline:  # the group's other algorithms may still be served
                 yield from ((position, decline) for position, _ in members)
                 continue
@@ -129,7 +130,7 @@ def _by_index(group: Sequence[Blueprint], n_rows: int) -> list[list[Member]]:
         return blueprint["algorithm"], blueprint["leaf_size"], gives_up_on_trees
 
     members = sorted(enumerate(group), key=lambda member: member[1]["n_neighbors"])
-    return partition((member for member in members if member[1]["n_neighbors"] <= n_rows), index)
+    return group_by((member for member in members if member[1]["n_neighbors"] <= n_rows), index)
 
 
 def _check_model(model: Any, fold: Fold) -> None:

@@ -1,6 +1,7 @@
 """A fold's kernel matrices, and how much of them is kept. Dot products serve every kernel, and a kernel every C."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -46,7 +47,7 @@ class KernelMatrices:
 
     def __init__(self, problem: SVMProblem, kernels: Sequence[KernelParameters]) -> None:
         """`kernels` has each candidate's."""
-        self._problem, self._kernels, self._n_kernels = problem, kernels, len(set(kernels))
+        self._problem, self._kernels, self._n_kernels = problem, Counter(kernels), len(set(kernels))
         self.reservation = problem.fold.workspace.account.reserve(problem.solver_bytes)
         n_rows = len(problem.y)
         blocks = problem.y.astype(np.intp) if problem.n_classes else np.zeros(n_rows, np.intp)
@@ -71,7 +72,7 @@ class KernelMatrices:
             Q=_empty_cache(self._Q),
             is_filled=np.zeros((n_rows, len(self.block_starts) - 1), bool),
             n_kept_at_once=_CACHE_BYTES // (4 * n_rows),
-            patience=0 if self._kernels.count(kernel) > patience else patience,
+            patience=0 if self._kernels[kernel] > patience else patience,
             scratch=np.empty(n_rows),
         )
 
@@ -105,7 +106,7 @@ class KernelMatrices:
             return is_kept
 
         # The kernel's values cost an `exp` too, so they repay as soon as those of the training rows do.
-        batch = n_rows if reserve(len(self._kernels) / self._n_kernels, itemsize=4) else _LEAST_BATCH
+        batch = n_rows if reserve(self._kernels.total() / self._n_kernels, itemsize=4) else _LEAST_BATCH
         arguments = LazyRows(n_rows, n_queried, n_rows) if reserve(self._n_kernels, itemsize=8) else None
         values = LazyRows(n_rows, n_queried, batch)
         return QueryMatrix(self._dots.points, self._point_of, _as_points(query), values, arguments)

@@ -35,7 +35,6 @@ _IGNORED_BY: dict[str, Mapping[str, Any]] = {
 _CLASSIFIER_METHODS = ("predict", "decision_function")
 _PROBABILITY_METHODS = ("predict_proba", "predict_log_proba")
 _NO_PROBABILITY = getattr(SVC(), "probability", None)
-_LARGEST_C_INT = 2**31 - 1
 _SHARE_SAVED = 0.7  # of libsvm's time, by the compiled solver
 _SECONDS_PER_PAIR = 6e-5  # that Python takes to ask the compiled solver about two classes
 
@@ -90,7 +89,7 @@ class SVMRule(Rule):
     shortcuts = (KERNEL, LIBSVM_CALL)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
-        if callable(blueprint["kernel"]) or _overflows(blueprint):
+        if callable(blueprint["kernel"]):
             return {}
         changes = dict(_IGNORED_BY.get(blueprint["kernel"], {}))
         if blueprint.cls in (SVR, NuSVR):
@@ -113,8 +112,6 @@ class SVMRule(Rule):
             raise Decline("a scorer may read the calibrated probabilities")
         if blueprint["verbose"]:
             raise Decline("verbose asks for libsvm's own output")
-        if _overflows(blueprint):
-            raise Decline("degree or max_iter is too large for libsvm")
         if blueprint.get("break_ties") and blueprint["decision_function_shape"] == "ovo":
             raise Decline("break_ties needs decision_function_shape='ovr'")
         return blueprint.cls, blueprint["kernel"] == "precomputed"
@@ -141,10 +138,9 @@ class _SolverChoice(ExitStack):
         super().__init__()
         self._problem, self._kernels, self._workspace = problem, kernels, problem.fold.workspace
         self._shared: SharedSolver | None = None
-        self._may_share = problem.cls in (SVC, SVR) and all(each.kernel != "precomputed" for each in kernels)
-        if self._may_share and (reason := _why_libsvm_is_better(problem)):
+        if reason := _why_libsvm_is_better(problem, kernels):
             self._workspace.skip(KERNEL, Decline(reason))
-            self._may_share = False
+        self._may_share = reason is None
         self._ask_for_kernel(seconds_saved=0.0, key=None)
 
     def fit(self, blueprint: Blueprint, parameters: SVMParameters) -> Fit:
@@ -172,7 +168,9 @@ class _SolverChoice(ExitStack):
             self.enter_context(self._shared.matrices.reservation)
 
 
-def _why_libsvm_is_better(problem: SVMProblem) -> str | None:
+def _why_libsvm_is_better(problem: SVMProblem, kernels: Sequence[KernelParameters]) -> str | None:
+    if problem.cls not in (SVC, SVR) or any(each.kernel == "precomputed" for each in kernels):
+        return "it does not cover NuSVC, NuSVR or a precomputed kernel"
     if problem.solver_bytes > problem.fold.workspace.memory:
         return "the kernel matrix would take more memory than the budget allows (see FOLDWISE_MEMORY)"
     rows_per_pair = 2 * len(problem.y) / max(problem.n_classes, 2)
@@ -184,7 +182,3 @@ def _why_libsvm_is_better(problem: SVMProblem) -> str | None:
 def _calibrates(blueprint: Blueprint) -> bool:
     probability = blueprint.get("probability")
     return bool(probability) and not isinstance(probability, str)
-
-
-def _overflows(blueprint: Blueprint) -> bool:
-    return max(blueprint["degree"], blueprint["max_iter"]) > _LARGEST_C_INT

@@ -14,6 +14,7 @@ from sklearn import get_config
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from foldwise.families.text.terms import Document, TermTable, TokenCache, Tokenise, Tokens, joins_in_order, tokeniser_of
+from foldwise.families.validation import declining_errors
 from foldwise.rules import Blueprint, Decline
 from foldwise.rules.memory import MemoryAccount, Reservation
 from foldwise.utils.identity import value_key
@@ -58,7 +59,8 @@ class CorpusCache:
         counted = self._tables.get(key)
         if counted is None or not all(map(counted.row_of.__contains__, chain(*parts))):
             documents = list(dict.fromkeys(chain(*parts)))
-            _check_on_sample(blueprint.build().build_analyzer(), documents, memory)
+            with declining_errors("the analyser"):
+                _check_on_sample(blueprint.build().build_analyzer(), documents, memory)
             counted = self._tables[key] = self._count(blueprint, documents)
             # The newest go first: each fold asks in the same order, so dropping the oldest would never hit.
             while self._nbytes() > memory:
@@ -89,7 +91,8 @@ class CorpusCache:
         key = terms_key(blueprint)
         if key not in self._token_caches:
             self._token_caches[key] = TokenCache(tokeniser_of(blueprint.build()))
-        return self._token_caches[key].tokens(documents)
+        with declining_errors("the analyser"):  # a pattern, an encoding or the user's code, perhaps on a test document
+            return self._token_caches[key].tokens(documents)
 
     def _nbytes(self) -> int:
         return sum(kept.nbytes for store in (self._token_caches, self._tables) for kept in store.values())

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from foldwise.families.max_iter import partition
 from foldwise.families.text.corpus import WEIGHT_SETTINGS, CorpusCache, CountedDocuments, FoldCounts, terms_key
 from foldwise.families.text.terms import Document
-from foldwise.families.validation import declining_errors
+from foldwise.families.validation import declining_errors, group_by
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.shortcuts import Shortcut
@@ -77,7 +76,7 @@ class VectorizerRule(Rule):
         workspace = fold.workspace
         workspace.require(TERM_COUNTS)
         train, *queries = (_documents(part) for part in (fold.X, *fold.queries))
-        for members in partition(enumerate(group), terms_key):
+        for members in group_by(enumerate(group), terms_key):
             counted = _count(members[0][1], [train, *queries], workspace)
             elapsed = workspace.stopwatch()
             counts = FoldCounts(counted, train, queries)
@@ -101,8 +100,7 @@ def _documents(part: Any) -> list[Document]:
 
 
 def _count(blueprint: Blueprint, parts: list[list[Document]], workspace: Workspace) -> CountedDocuments:
-    with declining_errors("the analyser"):  # a pattern, an encoding or the user's code, perhaps on a test document
-        # A vectorizer warns of unused or inconsistent settings before it finds that it has no documents.
-        with suppress(ValueError):
-            blueprint.build().fit_transform([])
-        return workspace.cache(CorpusCache).count(blueprint, parts, workspace.account)
+    # A vectorizer warns of unused or inconsistent settings before it finds that it has no documents.
+    with declining_errors("the analyser"), suppress(ValueError):
+        blueprint.build().fit_transform([])
+    return workspace.cache(CorpusCache).count(blueprint, parts, workspace.account)

@@ -159,7 +159,7 @@ def tree_groups(blueprints: Sequence[Blueprint], data: TreeData) -> list[TreeGro
     """The valid candidates, in as few groups as may be."""
     members: defaultdict[Hashable, list[TreeCandidate]] = defaultdict(list)
     for position, blueprint in enumerate(blueprints):
-        if _is_consistent(blueprint, data):
+        if is_consistent(blueprint, data):
             limits = Limits.of(blueprint.params, data.X.shape)
             key = blueprint.key_without(*_VARYING), needs_whole_tree(limits)
             members[key].append(TreeCandidate(position, blueprint, limits, int(blueprint.get("n_estimators", 1))))
@@ -171,7 +171,7 @@ def needs_whole_tree(limits: Limits) -> bool:
     return limits.ccp_alpha > 0 or limits.max_leaf_nodes is not None
 
 
-def _is_consistent(blueprint: Blueprint, data: TreeData) -> bool:
+def is_consistent(blueprint: Blueprint, data: TreeData) -> bool:
     oob_score = blueprint.get("oob_score")
     if (oob_score or blueprint.get("warm_start")) and warnings_may_raise():
         return False  # neither changes a tree, but both can make a forest warn

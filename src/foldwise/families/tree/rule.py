@@ -15,7 +15,7 @@ from foldwise.compat.releases import SINCE_1_10
 from foldwise.families.tree import self_check
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
-from foldwise.families.tree.group import TreeGroup, needs_whole_tree, tree_groups
+from foldwise.families.tree.group import TreeGroup, is_consistent, needs_whole_tree, tree_groups
 from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower
 from foldwise.families.tree.self_check import check_on_data
 from foldwise.families.validation import NumpyRule, declining_bad_data
@@ -183,8 +183,11 @@ class TreeRule(NumpyRule):
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         with declining_bad_data():
-            groups = tree_groups(group, TreeData.of(fold, group[0].cls()))
-        for trees in groups:
+            data = TreeData.of(fold, group[0].cls())
+        for position, blueprint in enumerate(group):
+            if not is_consistent(blueprint, data):
+                yield position, Decline("oob_score, warm_start or max_samples may make the forest fail")
+        for trees in tree_groups(group, data):
             sampling = tuple(repr(trees.blueprint.get(name)) for name in ("bootstrap", "class_weight"))
             try:
                 trees.check()

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from foldwise.families.xgboost.training import XGBoostTrainer
 
 _MAX_VALUES_AGAINST_THREADS = 100_000
+_MAX_SAMPLED_COLUMNS = 200  # every tree shuffles all columns in Python, and sums the histograms of all
 # With less, rounding residue in an empty bin could pass for a leaf's weight.
 _MIN_CHILD_WEIGHT = 1e-3
 _OBJECTIVES: dict[type, tuple[str, ...]] = {
@@ -87,6 +88,8 @@ class XGBoostDataset(BoosterDataset):
                 "min_child_weight": isinstance(weight, Real) and float(weight) >= _MIN_CHILD_WEIGHT,
             }
         )
+        if given.get("colsample_bytree", 1) != 1 and self.matrix.num_col() > _MAX_SAMPLED_COLUMNS:
+            raise Decline(f"XGBoost is faster at sampling from more than {_MAX_SAMPLED_COLUMNS} columns")
         n_threads = given["n_jobs"] if is_count(given.get("n_jobs")) else openmp_threads()
         limit, threads = (MAX_VALUES, "one thread") if n_threads == 1 else (_MAX_VALUES_AGAINST_THREADS, "its threads")
         if self.matrix.num_row() * self.matrix.num_col() > limit:

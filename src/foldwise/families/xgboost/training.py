@@ -36,8 +36,9 @@ class XGBoostTrainer(KernelTrainer):
         if "reg_loss_param" in objective:
             weights[self._labels == 1] *= np.float32(objective["reg_loss_param"]["scale_pos_weight"])
         seed, n_trees = int(config["generic_param"]["seed"]) % 2**32, rounds * len(base_scores)
-        draws = _draws(seed, n_trees, self.n_features, np.float32(tree["colsample_bytree"]))
-        boost = partial(kernel.boost, param, np.column_stack([self._labels, weights]), *draws)
+        row_seeds, features = _draws(seed, n_trees, self.n_features, np.float32(tree["colsample_bytree"]))
+        features = np.resize(features, (n_trees, features.shape[1]))
+        boost = partial(kernel.boost, param, np.column_stack([self._labels, weights]), row_seeds, features)
         return self._run(boost, base_scores, rounds, 2**param.max_depth, param.max_depth + 2)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
@@ -49,7 +50,7 @@ def _draws(seed: int, n_trees: int, n_features: int, colsample: np.float32) -> t
     """Each tree's seed for its rows, and its features. The first number seeds the features' own generator."""
     numbers = np.random.RandomState(seed).randint(2**32, size=n_trees + 1, dtype=np.int64)
     if colsample == 1:
-        return numbers[1:], np.tile(np.arange(n_features, dtype=np.int64), (n_trees, 1))
+        return numbers[1:], np.arange(n_features, dtype=np.int64)[np.newaxis]  # one row for all trees
     generator, n_kept = np.random.RandomState(numbers[0]), max(1, int(colsample * np.float32(n_features)))
     stream = chain.from_iterable(generator.randint(2**32, size=1024, dtype=np.int64).tolist() for _ in count())
     _shuffled(n_features, stream)  # the library draws once while it sets up
