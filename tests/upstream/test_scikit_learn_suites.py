@@ -18,7 +18,9 @@ NO_WINNER = "No candidate has a score on every fold"
 def run_suite(module, folder):
     """The names of the tests that passed, and the message of each that failed."""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "swap_in", "--junitxml=out.xml", "--pyargs", module]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    environment = os.environ | {
+        "PYTHONPATH": f"{Path(__file__).parent}{os.pathsep}{Path(foldwise.__file__).parents[1]}"
+    }
     subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
     cases = list(ElementTree.parse(folder / "out.xml").iter("testcase"))
     failed = {case.get("name"): part.get("message") for case in cases for part in case if part.tag != "skipped"}

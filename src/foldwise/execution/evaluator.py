@@ -3,6 +3,8 @@
 1. With one job, in the calling process.
 2. With several jobs or `fit_timeout`, in worker processes: ours, or those of the active joblib or Dask backend.
 3. A small search does not wait for our workers to start. It runs in the calling process until they are ready.
+
+Work that workers cannot do correctly stays in the calling process. A large SVM under `time_budget` leaves it.
 """
 
 import math

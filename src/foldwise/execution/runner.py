@@ -20,10 +20,9 @@ from foldwise.execution.walk import PathCost, RouteFitted, StepFailed, Walk, tra
 from foldwise.planning import Group, Job, Plan, grow_tree
 from foldwise.rules.fit_counts import FitCounts
 from foldwise.rules.memory import MemoryAccount
-from foldwise.rules.refusals import Refusal
+from foldwise.rules.refusals import Decline, Refusal
 from foldwise.rules.workspace import Workspace
 from foldwise.scoring import AsksForMore, FittedCandidate, NeedsRealEstimator, as_numbers
-from foldwise.scoring.prediction_proxy import PredictionProxy
 
 _SCORER_ASKS_FOR_MORE = Refusal(
     "every candidate", "a scorer asks for more than predictions on the rows that it is given"
@@ -95,26 +94,14 @@ class _ScorerError(NamedTuple):
     error: type
     message: str
 
-    def is_repeated_by(self, failure: FitFailure) -> bool:
-        """A message that names the proxy's class can only be compared by the type of its error."""
-        message = "" if PredictionProxy.__name__ in self.message else self.message
-        return failure.message.startswith(f"{self.error.__name__}: {message}")
-
 
 @dataclass
 class _ScorerHistory:
     """What this worker has learned about the search's scorers."""
 
-    ask_for_more: bool = False
+    need_real_estimator: bool = False
     confirmed: dict[_ScorerError, FitFailure] = field(default_factory=dict)
     """Errors that a real estimator repeated, in its words. Further candidates need no ordinary fit for them."""
-
-
-class _UnconfirmedError(Exception):
-    """A scorer failed on shared predictions. Only a real estimator can show whether sharing was to blame."""
-
-    def __init__(self, scorer_error: _ScorerError) -> None:
-        self.scorer_error = scorer_error
 
 
 @dataclass
@@ -133,10 +120,12 @@ class _TaskRun:
         self._history = self.data.fold.workspace.cache(_ScorerHistory)
         self._counts = self.data.fold.workspace.counts
         self._refusals: dict[int, Refusal] = {}
+        self._unconfirmed: list[_ScorerError] = []
+        """Of the candidate in hand. Only its real estimator can show whether sharing was to blame."""
 
     def run(self, candidates: Sequence[int]) -> None:
         waiting = dict.fromkeys(candidates)
-        if self.job.why_unshared is None and not self.task.alone and not self._history.ask_for_more:
+        if self.job.why_unshared is None and not self.task.alone and not self._history.need_real_estimator:
             for index, result in self._share(candidates):
                 del waiting[index]
                 self.listener.finished(self.task.fold, index, result)
@@ -150,7 +139,7 @@ class _TaskRun:
     def _why_whole(self, index: int) -> Refusal | None:
         if self.job.why_unshared is not None:
             return Refusal("every candidate", self.job.why_unshared)
-        return _SCORER_ASKS_FOR_MORE if self._history.ask_for_more else self._refusals.get(index)
+        return _SCORER_ASKS_FOR_MORE if self._history.need_real_estimator else self._refusals.get(index)
 
     def _share(self, candidates: Sequence[int]) -> Iterator[tuple[int, FitResult]]:
         """The results that shared work is sure of. The other candidates need ordinary fits."""
@@ -160,7 +149,8 @@ class _TaskRun:
             try:
                 yield from self._score_route(event) if isinstance(event, RouteFitted) else self._fail_routes(event)
             except AsksForMore:
-                self._history.ask_for_more = True
+                self._history.need_real_estimator = True
+                self._unconfirmed.clear()
                 return
 
     def _announce(self, group: Group) -> None:
@@ -174,24 +164,17 @@ class _TaskRun:
         result = None
         for index in end.node.ends:
             if result is None or self.job.scoring.needs.preferences is None:  # a callable may count its calls
-                try:
-                    result = self._score(model, end.cost)
-                except _UnconfirmedError as unconfirmed:
-                    result = self._confirm(unconfirmed.scorer_error, model, index)
+                result = self._score(model, end.cost)
+                if self._unconfirmed:
+                    result = self._fit_whole_after_scorer_error(model, index)
             yield index, result
 
-    def _confirm(self, error: _ScorerError, model: FittedCandidate, index: int) -> FitResult:
-        """Fit the candidate whole, and see whether the scorer fails on the real estimator too."""
-        self.take_warnings()
-        result, name = self._fit_whole(index), error.estimator.__name__
-        if error.metric not in (result.test, result.train)[error.query] and result.failures:
-            for failure in result.failures:
-                if failure.stage == "score" and error.is_repeated_by(failure):
-                    self._history.confirmed.setdefault(error, failure)
-        elif model.error is not None:
-            self._counts.count_declined(Refusal.of(name, model.error))
-        else:
-            self._counts.count_declined(Refusal(name, "a scorer needs the fitted estimator itself"))
+    def _fit_whole_after_scorer_error(self, model: FittedCandidate, index: int) -> FitResult:
+        result, name = self._fit_whole(index), model.blueprint.cls.__name__
+        if self._unconfirmed and all(failure.stage == "score" for failure in result.failures):
+            reason = model.error or Decline("a scorer needs the fitted estimator itself")
+            self._counts.count_declined(Refusal.of(name, reason))
+        self._unconfirmed.clear()
         return result
 
     def _fail_routes(self, failed: StepFailed) -> Iterator[tuple[int, FitResult]]:
@@ -260,15 +243,19 @@ class _TaskRun:
             except AsksForMore:
                 raise
             except NeedsRealEstimator as need:
-                cause = need.__cause__
-                scorer_error = _ScorerError(name, query, model.blueprint.cls, type(cause), str(cause))
-                if scorer_error not in self._history.confirmed:
-                    raise _UnconfirmedError(scorer_error) from None
-                failures.append(self._history.confirmed[scorer_error])
-            except Exception as error:
+                error = _ScorerError(name, query, model.blueprint.cls, type(need.__cause__), str(need.__cause__))
+                if error in self._history.confirmed:
+                    failures.append(self._history.confirmed[error])
+                else:
+                    self._unconfirmed.append(error)
+            except Exception as real_error:
                 if self.job.raise_errors:
                     raise
-                failures.append(FitFailure.of("score", error))
+                failures.append(FitFailure.of("score", real_error))
+                for error in [each for each in self._unconfirmed if (each.metric, each.query) == (name, query)]:
+                    self._unconfirmed.remove(error)
+                    if error.error is type(real_error):
+                        self._history.confirmed[error] = failures[-1]
             else:
                 scores |= as_numbers(name, score)
         return scores

@@ -22,7 +22,7 @@ from foldwise.compat.threads import fork_safe_lock
 from foldwise.execution.workers.main import TaskOrder, serve
 from foldwise.execution.workers.messages import Message
 
-_KEEP_WARM_SECONDS = 30.0
+_KEEP_WARM_SECONDS = 300.0  # as long as joblib keeps scikit-learn's
 _SECONDS_TO_EXIT = 1.0
 
 _lock = fork_safe_lock()  # for the idle workers, and for multiprocessing's own list of children
