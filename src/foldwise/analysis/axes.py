@@ -50,7 +50,9 @@ class Axis:
         objects = {id(params[name]): unboxed(params[name]) for params in candidates if name in params}
         keys = {address: value_key(value) for address, value in objects.items()}
         distinct = {keys[address]: value for address, value in objects.items()}
-        order = sorted(distinct, key=lambda key: _place(distinct[key]))
+        # A count of 1 comes before a fraction of 1.0.
+        places = {key: (value, isinstance(value, float)) for key, value in distinct.items() if is_number(value)}
+        order = sorted(distinct, key=lambda key: places.get(key, (math.inf, False)))
         position = {key: code for code, key in enumerate(order)}
         code_of = {address: position[key] for address, key in keys.items()}
         codes = [code_of[id(params[name])] if name in params else ABSENT for params in candidates]
@@ -88,11 +90,6 @@ class Axis:
             starts = np.unique(ordered[np.arange(most) * len(ordered) // most])
             codes[numeric] = starts[np.searchsorted(starts, codes[numeric], side="right") - 1]
         return codes
-
-
-def _place(value: Any) -> tuple[float, bool]:
-    """A count of 1 comes before a fraction of 1.0."""
-    return (value, isinstance(value, float)) if is_number(value) else (math.inf, False)
 
 
 def combine(columns: Sequence[np.ndarray], length: int) -> np.ndarray:

@@ -73,51 +73,38 @@ class FailureGroup:
     candidates: list[int]
     settings: dict[str, Any]
     """The values that all these candidates have, and that set them apart from the rest."""
-    stage: str = "fit"
-    step: str | None = None
+    stage: str
+    step: str
 
 
 def group_failures(table: ScoreTable) -> list[FailureGroup]:
-    """The commonest first. Messages that differ only in their numbers have one cause."""
     explained = {failure.candidate for failure in table.failures}
     failed = np.flatnonzero(table.status == "failed").tolist()
-    silent = [Failure(row, "") for row in failed if row not in explained]
-    groups: dict[Hashable, list[Failure]] = defaultdict(list)
-    for failure in (*table.failures, *silent):
-        groups[failure.stage, failure.step, _NUMBER.sub("", failure.message)].append(failure)
-    return _commonest_first(
-        _group(table, group[0].message, (each.candidate for each in group), group[0].stage, group[0].step)
-        for group in groups.values()
-    )
+    return _by_cause(table, [*table.failures, *(Failure(row, "") for row in failed if row not in explained)])
+
+
+def group_convergence_warnings(table: ScoreTable) -> list[FailureGroup]:
+    warnings = (warning for warning in table.warnings if warning.category == "ConvergenceWarning")
+    return _by_cause(table, (Failure(row, warning.message) for warning in warnings for row in warning.candidates))
 
 
 def group_other_metric_failures(table: ScoreTable) -> FailureGroup | None:
     """All that went wrong with the further metrics alone."""
     failures = [failure for each in table.other_failures.values() for failure in each]
-    message = next((failure.message for failure in failures if failure.message), "")
-    return _group(table, message, (each.candidate for each in failures), "score") if failures else None
+    return _group(table, next((each for each in failures if each.message), failures[0]), failures) if failures else None
 
 
-def group_convergence_warnings(table: ScoreTable) -> list[FailureGroup]:
-    """Convergence warnings, the commonest first."""
-    groups = defaultdict(list)
-    for warning in table.warnings:
-        if warning.category == "ConvergenceWarning":
-            groups[_NUMBER.sub("", warning.message)].append(warning)
-    return _commonest_first(
-        _group(table, group[0].message, (row for each in group for row in each.candidates)) for group in groups.values()
-    )
+def _by_cause(table: ScoreTable, failures: Iterable[Failure]) -> list[FailureGroup]:
+    """The commonest first. Messages that differ only in their numbers have one cause."""
+    causes: dict[Hashable, list[Failure]] = defaultdict(list)
+    for failure in failures:
+        causes[failure.stage, failure.step, _NUMBER.sub("", failure.message)].append(failure)
+    return sorted((_group(table, same[0], same) for same in causes.values()), key=lambda group: -len(group.candidates))
 
 
-def _commonest_first(groups: Iterable[FailureGroup]) -> list[FailureGroup]:
-    return sorted(groups, key=lambda group: -len(group.candidates))
-
-
-def _group(
-    table: ScoreTable, message: str, candidates: Iterable[int], stage: str = "fit", step: str | None = None
-) -> FailureGroup:
-    rows = sorted({int(row) for row in candidates})
-    return FailureGroup(message, rows, _common_settings(table, rows), stage, step)
+def _group(table: ScoreTable, example: Failure, failures: list[Failure]) -> FailureGroup:
+    rows = sorted({int(failure.candidate) for failure in failures})
+    return FailureGroup(example.message, rows, _common_settings(table, rows), example.stage, example.step)
 
 
 def _common_settings(table: ScoreTable, rows: list[int]) -> dict[str, Any]:

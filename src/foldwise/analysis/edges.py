@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from foldwise.analysis.axes import Axis, Space, is_distribution, is_number, last_part, unboxed
 from foldwise.analysis.ranges import (
@@ -46,7 +47,8 @@ class Edge:
 class _Line:
     """What the winner's family offers along one numeric parameter."""
 
-    name: str
+    axis: Axis
+    winner: int
     value: float
     """The winner's."""
     values: list[float]
@@ -64,29 +66,26 @@ def find_edges(table: ScoreTable) -> list[Edge]:
     where a value further in scores the same. A sample from a distribution is at its end if it is
     among the outer 5% of the samples and 15% of the distribution, and the scores rise towards that side.
     """
-    if table.winner is None:
-        return []
-    edges = (_edge(table, table.winner, axis, line) for axis, line in _lines(table, table.winner))
-    return [edge for edge in edges if edge is not None]
+    return [edge for line in _lines(table) if (edge := _edge(table, line))]
 
 
 def searched_linearly(table: ScoreTable) -> list[str]:
     """The winner's multiplicative parameters, such as C, that were spaced by difference, not by ratio."""
-    if table.winner is None:
-        return []
-    return [line.name for _, line in _lines(table, table.winner) if _is_linear_by_mistake(line)]
+    return [line.axis.name for line in _lines(table) if _is_linear_by_mistake(line)]
 
 
 def _is_linear_by_mistake(line: _Line) -> bool:
-    is_proportion = line.valid.high <= 1 and last_part(line.name) == "alpha"
-    if not is_multiplicative(line.name) or is_proportion:
+    is_proportion = line.valid.high <= 1 and last_part(line.axis.name) == "alpha"
+    if not is_multiplicative(line.axis.name) or is_proportion:
         return False
     if line.distribution is None:
         return is_evenly_spaced(line.values)
     return getattr(getattr(line.distribution, "dist", None), "name", "") in ("uniform", "randint")
 
 
-def _lines(table: ScoreTable, winner: int) -> Iterator[tuple[Axis, _Line]]:
+def _lines(table: ScoreTable) -> Iterator[_Line]:
+    if (winner := table.winner) is None:
+        return
     family = table.relatives(winner, np.arange(len(table)))
     spaces = [space for space in table.spaces if _holds_family(space, table, winner)]
     for axis in table.axes:
@@ -102,7 +101,7 @@ def _lines(table: ScoreTable, winner: int) -> Iterator[tuple[Axis, _Line]]:
         if len(values) > 1 and value in values:
             distribution = next(filter(is_distribution, declared), None)
             unlimited = any(means_no_limit(axis.name, each) for each in offered)
-            yield axis, _Line(axis.name, value, values, distribution, unlimited, valid)
+            yield _Line(axis, winner, value, values, distribution, unlimited, valid)
 
 
 def _holds_family(space: Space, table: ScoreTable, winner: int) -> bool:
@@ -126,43 +125,29 @@ def _listed(values: Any) -> Any:
     return values
 
 
-def _edge(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Edge | None:
-    side = _listed_side(line) if line.distribution is None else _sampled_side(table, winner, axis, line)
-    if side is None or (side == "high" and line.unlimited) or _is_choice_of_norm(line):
+def _edge(table: ScoreTable, line: _Line) -> Edge | None:
+    name = line.axis.name
+    ends: dict[float, Side] = {line.values[0]: "low", line.values[-1]: "high"}
+    side = ends.get(line.value) if line.distribution is None else _sampled_side(table, line)
+    is_choice_of_norm = last_part(name) == "p" and line.values == [1, 2]  # Manhattan or Euclidean: not a range
+    if side is None or (side == "high" and line.unlimited) or is_choice_of_norm:
         return None
-    if _no_other_value_scored(table, winner, axis):
+    judged = table.relatives(line.winner, np.flatnonzero(table.status != "unfinished"))
+    if len(table.unfinished) and not line.axis.varies(judged):  # the search stopped before any other value
         return None
-    grid = line.values if line.distribution is None else _as_grid(line)
-    suggestion = next_values(line.name, grid, side, line.valid)
-    if not suggestion or _levels_off(table, winner, axis, line, side):
+    suggestion = next_values(name, line.values if line.distribution is None else _as_grid(line), side, line.valid)
+    if not suggestion or _levels_off(table, line, side) or is_ignored(table, line.winner, name, suggestion[0]):
         return None
-    if is_ignored(table, winner, line.name, suggestion[0]):
+    return Edge(name, line.value, side, suggestion)
+
+
+def _sampled_side(table: ScoreTable, line: _Line) -> Side | None:
+    rows = table.relatives(line.winner, table.survey)
+    rows = rows[np.isfinite(line.axis.numbers[rows])]
+    numbers, means = line.axis.numbers[rows], table.means[rows]
+    if len(rows) < 3 or np.ptp(numbers) == 0 or np.ptp(means) == 0:
         return None
-    return Edge(line.name, line.value, side, suggestion)
-
-
-def _no_other_value_scored(table: ScoreTable, winner: int, axis: Axis) -> bool:
-    """Whether the search stopped before it had judged any other value."""
-    judged = table.relatives(winner, np.flatnonzero(table.status != "unfinished"))
-    return len(table.unfinished) > 0 and not axis.varies(judged)
-
-
-def _is_choice_of_norm(line: _Line) -> bool:
-    """Manhattan or Euclidean distance: two options, not the ends of a range."""
-    return last_part(line.name) == "p" and line.values == [1, 2]
-
-
-def _listed_side(line: _Line) -> Side | None:
-    if line.value == line.values[0]:
-        return "low"
-    return "high" if line.value == line.values[-1] else None
-
-
-def _sampled_side(table: ScoreTable, winner: int, axis: Axis, line: _Line) -> Side | None:
-    rows = table.relatives(winner, table.survey)
-    rows = rows[np.isfinite(axis.numbers[rows])]
-    numbers = axis.numbers[rows]
-    trend = _rank_correlation(numbers, table.means[rows]) * math.sqrt(max(len(rows) - 1, 0))
+    trend = spearmanr(numbers, means).statistic * math.sqrt(len(rows) - 1)
     if abs(trend) <= _TREND_Z:
         return None
     side: Side = "high" if trend > 0 else "low"
@@ -178,14 +163,6 @@ def _probability_beyond(line: _Line, side: Side) -> float:
     return at_most if side == "low" else 1 - at_most
 
 
-def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    from scipy.stats import spearmanr
-
-    if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
-        return 0.0
-    return float(spearmanr(first, second).statistic)
-
-
 def _as_grid(line: _Line) -> list[float]:
     """A distribution as a coarse grid from end to end. Its samples stand in for an infinite end."""
     low, high = line.distribution.support() if hasattr(line.distribution, "support") else (math.nan,) * 2
@@ -199,8 +176,9 @@ def _as_grid(line: _Line) -> list[float]:
     return [low, low + step, high - step, high]
 
 
-def _levels_off(table: ScoreTable, winner: int, axis: Axis, line: _Line, side: Side) -> bool:
+def _levels_off(table: ScoreTable, line: _Line, side: Side) -> bool:
     """Whether a value further in scores as well, or the gains have dwindled to nothing."""
+    winner, axis = line.winner, line.axis
     rows = table.relatives(winner, table.finalists)
     inward = (axis.numbers[rows] - axis.numbers[winner]) * (1 if side == "low" else -1)
     rows, inward = rows[inward > 0], inward[inward > 0]

@@ -59,7 +59,11 @@ def find_effects(table: ScoreTable) -> list[Effect]:
         parts[axis.name].append(replace(between, squares=between.squares / len(branches)))
     total = _squares(means[rows]) if np.ptp(means[rows]) > table.rounding else math.inf
     noticeable = max(_FLAT * table.standard_error, table.rounding)
-    effects = [_effect(name, found, total, noticeable) for name, found in parts.items()]
+    effects = []
+    for name, found in parts.items():
+        share = min(sum(part.squares for part in found) / total, 1.0)
+        is_flat = all(part.reach <= noticeable for part in found)
+        effects.append(Effect(name, share, max(part.span for part in found), is_flat))
     return sorted(effects, key=lambda effect: -effect.share)
 
 
@@ -109,12 +113,3 @@ def _typical_change(axis: Axis, axes: list[Axis], rows: np.ndarray, means: np.nd
 
 def _squares(values: np.ndarray) -> float:
     return float(values.var() * len(values))
-
-
-def _effect(name: str, parts: list[_Part], total: float, noticeable: float) -> Effect:
-    return Effect(
-        parameter=name,
-        share=min(sum(part.squares for part in parts) / total, 1.0),
-        span=max(part.span for part in parts),
-        is_flat=all(part.reach <= noticeable for part in parts),
-    )

@@ -32,11 +32,12 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
     is_halving, has_rule = "iter" in results, record.get("refit_is_callable", callable(search.refit))
     scores, failures = _scores_and_failures(search, results, key, metrics[key])
     others = {each: _scores_and_failures(search, results, name, each) for name, each in metrics.items() if name != key}
+    fitted, splits = getattr(search, "best_estimator_", None), getattr(search, "splits_", None)
     return ScoreTable(
         params=results["params"],
         scores=scores,
         metric=metrics[key],
-        folds=_folds_of(search, n_samples),
+        folds=Folds.from_splits(splits) if splits else Folds.from_splitter(search.cv, search.n_splits_, n_samples),
         estimator=search.estimator,
         spaces=getattr(search, "param_grid", None) or getattr(search, "param_distributions", ()),
         method=record.get("method", "grid"),
@@ -53,7 +54,7 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
         fit_seconds=results.get("mean_fit_time"),
         other_metrics={each: results[_MEAN + name] for name, each in metrics.items() if name != key},
         other_failures={each: lost for each, found in others.items() if (lost := _lost_beside(scores, *found))},
-        n_features=_feature_counts(search),
+        n_features=feature_counts(fitted, search.best_params_) if is_estimator(fitted) else {},
         record=record,
     )
 
@@ -84,17 +85,11 @@ def _results_of(search: BaseSearchCV) -> tuple[Mapping[str, Any], int | None]:
 def _metrics_of(search: BaseSearchCV) -> dict[str, Metric]:
     """Each metric by its name in `cv_results_`."""
     keys, scoring, model = metric_keys(search.cv_results_), search.scoring, _typical_model(search)
-    if isinstance(scoring, Mapping):
-        return _told_apart({key: Metric.of(scoring[key], model) for key in keys})
-    if keys == ["score"]:
-        return {"score": Metric.of(scoring, model)}
-    return {key: Metric.named(key) for key in keys}
-
-
-def _told_apart(metrics: dict[str, Metric]) -> dict[str, Metric]:
-    """Fall back on the user's own name for a metric that has none, or shares it with another."""
+    if not isinstance(scoring, Mapping):
+        return {key: Metric.of(scoring if keys == ["score"] else key, model) for key in keys}
+    metrics = {key: Metric.of(scoring[key], model) for key in keys}
     names = [metric.name for metric in metrics.values()]
-    return {
+    return {  # the user's own name serves for a metric that has none, or shares it with another
         key: Metric(key, metric.is_loss) if metric.name == "score" or names.count(metric.name) > 1 else metric
         for key, metric in metrics.items()
     }
@@ -137,17 +132,6 @@ def _lost_beside(main_scores: np.ndarray, scores: np.ndarray, failures: list[Fai
     known = {(each.candidate, each.fold): each for each in failures}
     cells = np.argwhere(np.isfinite(main_scores) & np.isnan(scores)).tolist()
     return [known.get((row, fold), Failure(row, "", fold=fold, stage="score")) for row, fold in cells]
-
-
-def _folds_of(search: BaseSearchCV, n_samples: int | None) -> Folds:
-    if hasattr(search, "splits_"):
-        return Folds.from_splits(search.splits_)
-    return Folds.from_splitter(search.cv, search.n_splits_, n_samples)
-
-
-def _feature_counts(search: BaseSearchCV) -> dict[str, int]:
-    fitted = getattr(search, "best_estimator_", None)
-    return feature_counts(fitted, search.best_params_) if is_estimator(fitted) else {}
 
 
 def feature_counts(fitted: Any, parameters: Iterable[str]) -> dict[str, int]:

@@ -88,7 +88,7 @@ def find_shape(table: ScoreTable, ties: list[int]) -> Shape:
     if lines:
         # A parameter that changes nothing says nothing about the shape, unless all are like that.
         lines = [line for line in lines if np.ptp(table.scores[line], axis=0).any()] or lines
-        sides = [_beside(best, line) for line in lines]
+        sides = [line[np.abs(np.arange(len(line)) - np.argmax(line == best)) == 1] for line in lines]
         neighbours, surrounded = np.concatenate(sides), any(len(pair) == 2 for pair in sides)
     else:
         neighbours, surrounded = _nearest(best, axes, rows)
@@ -116,10 +116,6 @@ def _line_through(best: int, axis: Axis, axes: list[Axis], rows: np.ndarray) -> 
     positions = _positions(axis, rows)
     line = rows[np.argsort(positions)][: np.count_nonzero(~np.isnan(positions))]
     return line if axis.is_ordered and best in line and len(line) > 1 else line[:0]
-
-
-def _beside(best: int, line: np.ndarray) -> np.ndarray:
-    return line[np.abs(np.arange(len(line)) - np.argmax(line == best)) == 1]
 
 
 def _nearest(best: int, axes: list[Axis], rows: np.ndarray) -> tuple[np.ndarray, bool]:

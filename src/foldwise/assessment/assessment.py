@@ -1,7 +1,7 @@
 """The one look at the test set."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from os import PathLike
@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils import check_consistent_length, indexable
 
 from foldwise.analysis.metrics import Metric
 from foldwise.assessment import bootstrap
-from foldwise.assessment.bootstrap import HeldOut, Rescorer
 from foldwise.assessment.plain_fits import fit_safely
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes, leaked_share
@@ -128,15 +127,20 @@ def assess(
     """See `GridSearchCV.assess`."""
     _check_options(train, n_resamples)
     X, y, sample_weight, groups = indexable(X, y, sample_weight, groups)
-    test = HeldOut(X, y, {} if sample_weight is None else {"sample_weight": sample_weight})
+    test = bootstrap.HeldOut(X, y, {} if sample_weight is None else {"sample_weight": sample_weight})
     rows = RowHashes.of(X, y)
     cautions = list(_check_for_leak(winner.training_rows, rows))
     models = [winner.model, *([] if train is None else [_untuned(winner.untuned, *train)])]
-    scorers = [Rescorer(model, winner.refit_metric, test) for model in models]
+    scorers = [bootstrap.Rescorer(model, winner.refit_metric, test) for model in models]
     metric = winner.refit_metric.metric_of(winner.model)
-    resampled = _resample(scorers, _draws(winner.model, test, groups), n_resamples or _affordable(scorers, test), seed)
+    draws = bootstrap.ways_to_draw(winner.model, test, groups)
+    affordable = _RESAMPLED_ROWS // len(test) if all(scorer.predicts_once for scorer in scorers) else 0
+    n_resamples = n_resamples or int(np.clip(affordable, _FEWEST_RESAMPLES, _RESAMPLES))
+    resampled = bootstrap.resampled_scores(scorers, draws, n_resamples, seed)
     n_units = len(test) if groups is None else len(np.unique(groups))
-    interval = _interval(scorers[0].score, resampled[0], metric, n_units)
+    interval = bootstrap.percentile_interval(resampled[0]) if n_units > 1 else None
+    if metric.name == "accuracy" and metric.is_share and scorers[0].score in (0, 1):
+        interval = bootstrap.unanimous_interval(scorers[0].score, n_units)
     looks, n_searches = winner.count_look(rows.content if rows else fingerprint(X, y))
     final = Assessment(
         score=scorers[0].score,
@@ -196,37 +200,6 @@ def _untuned(estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | Non
         error.add_note("This happened in fitting the untuned estimator on `train`. Leave that out to do without.")
         raise
     return model
-
-
-def _affordable(scorers: Sequence[Rescorer], test: HeldOut) -> int:
-    if not all(scorer.predicts_once for scorer in scorers):
-        return _FEWEST_RESAMPLES
-    return int(np.clip(_RESAMPLED_ROWS // len(test), _FEWEST_RESAMPLES, _RESAMPLES))
-
-
-def _draws(model: Any, test: HeldOut, groups: Any) -> Iterator[bootstrap.Draw]:
-    """The ways to resample, best first."""
-    if groups is not None:
-        yield bootstrap.draw_groups(np.asarray(groups))
-        return
-    yield bootstrap.draw_rows(len(test))
-    if is_classifier(model) and np.ndim(test.y) == 1:
-        yield bootstrap.draw_within_classes(np.asarray(test.y))
-
-
-def _resample(scorers: Sequence[Rescorer], draws: Iterator[bootstrap.Draw], count: int, seed: int) -> list[np.ndarray]:
-    """Each model's scores on the same resamples, drawn in the first way that leaves the metric defined."""
-    for draw in draws:
-        scores = [scorer.on_each(bootstrap.resamples(draw, count, seed)) for scorer in scorers]
-        if bootstrap.percentile_interval(scores[0]):
-            break
-    return scores
-
-
-def _interval(score: float, resampled: np.ndarray, metric: Metric, n_units: int) -> Ends | None:
-    if metric.name == "accuracy" and metric.is_share and score in (0, 1):
-        return bootstrap.unanimous_interval(score, n_units)
-    return bootstrap.percentile_interval(resampled) if n_units > 1 else None
 
 
 def _doubts(interval: Ends | None, n_groups: int | None) -> Iterator[str]:

@@ -2,12 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
 from typing import Any, cast
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from foldwise.assessment.plain_fits import may_write
@@ -20,8 +22,7 @@ from foldwise.rules.workspace import Workspace
 from foldwise.scoring import FittedCandidate, FoldScorer, NeedsRealEstimator
 from foldwise.utils.copies import copy_if_needed, is_library_code
 
-CONFIDENCE = 0.95
-_TAIL = (1 - CONFIDENCE) / 2
+_TAIL = (1 - 0.95) / 2
 
 Draw = Callable[[np.random.Generator], np.ndarray]
 
@@ -78,9 +79,8 @@ class Rescorer:
         # Without an estimator in the fit, nothing asks for the fold.
         model = FittedCandidate(self._blueprint, Fit(respond, 0.0, self._classes), cast(Fold, None), is_whole=False)
         X = take_rows(self._test.X, rows) if self._reads_rows else rows
-        return self._refit_metric.pick(
-            FoldScorer(self._refit_metric.scorer, X, *self._answers(rows), 0, self._workspace).score(model)
-        )
+        scorer = FoldScorer(self._refit_metric.scorer, X, *self._answers(rows), 0, self._workspace)
+        return self._refit_metric.pick(scorer.score(model))
 
     def _answers(self, rows: np.ndarray) -> tuple[Any, Mapping[str, Any]]:
         test = self._test
@@ -98,11 +98,29 @@ def _last_step(model: Any) -> Any:
     return model
 
 
-def draw_rows(n_rows: int) -> Draw:
-    return lambda generator: generator.integers(n_rows, size=n_rows)
+def resampled_scores(scorers: Sequence[Rescorer], draws: Iterable[Draw], count: int, seed: int) -> list[np.ndarray]:
+    """Each model's scores on the same resamples, drawn in the first way that leaves the metric defined."""
+    for draw in draws:
+        scores = [scorer.on_each(map(draw, repeat(np.random.default_rng(seed), count))) for scorer in scorers]
+        if percentile_interval(scores[0]):
+            break
+    return scores
 
 
-def draw_groups(groups: np.ndarray) -> Draw:
+def ways_to_draw(model: Any, test: HeldOut, groups: Any) -> Iterator[Draw]:
+    """The best first."""
+    if groups is not None:
+        yield _draw_groups(np.asarray(groups))
+        return
+    n_rows = len(test)
+    yield lambda generator: generator.integers(n_rows, size=n_rows)
+    if is_classifier(model) and np.ndim(test.y) == 1:  # every class keeps its count, for metrics that need them all
+        order, starts, sizes = _runs(np.asarray(test.y))
+        low, high = np.repeat(starts, sizes), np.repeat(starts + sizes, sizes)
+        yield lambda generator: order[generator.integers(low, high)]
+
+
+def _draw_groups(groups: np.ndarray) -> Draw:
     """Whole groups, since their rows are not separate evidence."""
     order, starts, sizes = _runs(groups)
 
@@ -115,22 +133,10 @@ def draw_groups(groups: np.ndarray) -> Draw:
     return draw
 
 
-def draw_within_classes(labels: np.ndarray) -> Draw:
-    """Every class keeps its count, for metrics that need them all."""
-    order, starts, sizes = _runs(labels)
-    low, high = np.repeat(starts, sizes), np.repeat(starts + sizes, sizes)
-    return lambda generator: order[generator.integers(low, high)]
-
-
 def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows sorted by label, and where each label's run starts and how long it is."""
     _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     return np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes, sizes
-
-
-def resamples(draw: Draw, count: int, seed: int) -> Iterator[np.ndarray]:
-    generator = np.random.default_rng(seed)
-    return (draw(generator) for _ in range(count))
 
 
 def percentile_interval(scores: np.ndarray) -> tuple[float, float] | None:

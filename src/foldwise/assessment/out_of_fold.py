@@ -62,9 +62,8 @@ def check_same_rows(job: Job, n_searched: int, searched: RowHashes | None) -> No
 def _predict_fold(winner: Mapping[str, Any], method: str, job: Job, split: Split) -> _FoldPredictions:
     model = fit_on_rows(job, winner, split.train)
     queries, _ = rows_of(job, split.test, split.train, pairwise_part(model))
-    return _FoldPredictions(
-        getattr(model, method)(copy_if_needed(queries, may_write(model))), getattr(model, "classes_", None)
-    )
+    values = getattr(model, method)(copy_if_needed(queries, may_write(model)))
+    return _FoldPredictions(values, getattr(model, "classes_", None))
 
 
 def _joined(folds: Sequence[_FoldPredictions], method: str) -> Any:
@@ -79,17 +78,14 @@ def _joined(folds: Sequence[_FoldPredictions], method: str) -> Any:
             "Use method='predict_proba', or search with stratified folds."
         )
     classes = np.unique(np.concatenate([fold.classes for fold in folds]))
-    return np.concatenate([_for_all_classes(fold, classes, _FOR_AN_UNSEEN_CLASS[method]) for fold in folds])
+    widened = [np.full((len(part), len(classes)), _FOR_AN_UNSEEN_CLASS[method], part.dtype) for part in parts]
+    for fold, values in zip(folds, widened, strict=True):
+        values[:, np.searchsorted(classes, fold.classes)] = fold.values
+    return np.concatenate(widened)
 
 
 def _are_same(first: Any, second: Any) -> bool:
     return all(map(np.array_equal, first, second)) if isinstance(first, list) else np.array_equal(first, second)
-
-
-def _for_all_classes(fold: _FoldPredictions, classes: np.ndarray, filler: float) -> np.ndarray:
-    values = np.full((len(fold.values), len(classes)), filler, dtype=fold.values.dtype)
-    values[:, np.searchsorted(classes, fold.classes)] = fold.values
-    return values
 
 
 def _in_row_order(values: Any, tested: np.ndarray, n_rows: int) -> Any:

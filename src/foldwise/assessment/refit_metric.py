@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldwise.analysis.metrics import Metric
-from foldwise.analysis.reading import metric_named_by
+from foldwise.analysis.reading import metric_keys, metric_named_by
+from foldwise.compat.search import BaseSearchCV
 from foldwise.scoring import SINGLE, as_numbers
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_params_if_needed
@@ -34,12 +35,12 @@ class RefitMetric:
     """As the user gave it: a name says more than the scorer made from it."""
 
     @classmethod
-    def among(cls, names: list[str], scorers: Any, scoring: Any, refit: Any, caller: str) -> "RefitMetric":
-        """In a search with several metrics. `scorers` is a dict, or one callable that answers for all."""
-        name = deciding_metric(refit, names, caller)
-        if not isinstance(scorers, dict):
-            return cls(name, scorers, scoring)
-        return cls(name, scorers[name], scoring[name] if isinstance(scoring, dict) else name)
+    def of(cls, search: BaseSearchCV, caller: str) -> "RefitMetric":
+        """The metric that decided a fitted search."""
+        name = deciding_metric(search.refit, metric_keys(search.cv_results_), caller) if search.multimetric_ else SINGLE
+        if not isinstance(search.scorer_, dict):  # one callable may answer for several metrics
+            return cls(name, search.scorer_, search.scoring)
+        return cls(name, search.scorer_[name], search.scoring[name] if isinstance(search.scoring, dict) else name)
 
     @property
     def key(self) -> str:

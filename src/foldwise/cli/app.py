@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import fields, is_dataclass
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import Annotated, Any, Protocol, get_args
 
 import typer
@@ -15,18 +16,12 @@ from typer.core import TyperCommand
 
 from foldwise import __version__
 from foldwise.cli.messages import UserError, say, show_library_warning
-from foldwise.cli.options import (
-    RUN,
-    AsJson,
-    DataOptions,
-    FileOptions,
-    Folder,
-    NewRows,
-    OutputOptions,
-    RunOptions,
-    SearchOptions,
-    Trust,
-)
+from foldwise.cli.options import RUN, DataOptions, FileOptions, OutputOptions, RunOptions, SearchOptions, flag, option
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
+NewRows = Annotated[Path, typer.Argument(metavar="FILE", help="The rows to predict; - for standard input.")]
+AsJson = Annotated[bool, flag(RUN, "Print one JSON object.", "--json")]
+Trust = Annotated[list[str] | None, option(RUN, "A type of your own that the model may hold.", "TYPE")]
 
 # Help is plain text: importing what Typer's boxes need takes a third of the time of --help.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -14,18 +14,12 @@ DEFAULT_TRIALS = 40
 _DATA, _SEARCH, RUN, _FILE = "The data", "The search", "The run", "Ambiguous files"
 
 
-def _option(panel: str, help: str, metavar: str, **settings: Any) -> Any:
+def option(panel: str, help: str, metavar: str, **settings: Any) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, **settings)
 
 
-def _flag(panel: str, help: str, name: str) -> Any:
+def flag(panel: str, help: str, name: str) -> Any:
     return typer.Option(name, help=help, metavar=" ", rich_help_panel=panel)
-
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
-NewRows = Annotated[Path, typer.Argument(metavar="FILE", help="The rows to predict; - for standard input.")]
-AsJson = Annotated[bool, _flag(RUN, "Print one JSON object.", "--json")]
-Trust = Annotated[list[str] | None, _option(RUN, "A type of your own that the model may hold.", "TYPE")]
 
 
 class TaskType(StrEnum):
@@ -54,14 +48,14 @@ class DateOrder(StrEnum):
 class FileOptions:
     """The options that settle how an ambiguous file is read."""
 
-    header: Annotated[int | None, _option(_FILE, "The line of column names; 0 for none.", "LINE", min=0)] = None
-    sheet: Annotated[str | None, _option(_FILE, "The workbook's sheet. Default: the longest.", "NAME")] = None
-    delimiter: Annotated[str | None, _option(_FILE, "What separates cells, or 'tab'.", "CHAR")] = None
-    encoding: Annotated[str | None, _option(_FILE, "The text's encoding, such as cp1251.", "NAME")] = None
-    decimal: Annotated[DecimalMark | None, _option(_FILE, "The decimal mark: point or comma.", "MARK")] = None
-    dates: Annotated[DateOrder | None, _option(_FILE, "day-first or month-first.", "ORDER")] = None
-    missing: Annotated[Sequence[str], _option(_FILE, "A further text that means no value.", "TEXT")] = ()
-    not_missing: Annotated[Sequence[str], _option(_FILE, "A text, such as NA, that is a value.", "TEXT")] = ()
+    header: Annotated[int | None, option(_FILE, "The line of column names; 0 for none.", "LINE", min=0)] = None
+    sheet: Annotated[str | None, option(_FILE, "The workbook's sheet. Default: the longest.", "NAME")] = None
+    delimiter: Annotated[str | None, option(_FILE, "What separates cells, or 'tab'.", "CHAR")] = None
+    encoding: Annotated[str | None, option(_FILE, "The text's encoding, such as cp1251.", "NAME")] = None
+    decimal: Annotated[DecimalMark | None, option(_FILE, "The decimal mark: point or comma.", "MARK")] = None
+    dates: Annotated[DateOrder | None, option(_FILE, "day-first or month-first.", "ORDER")] = None
+    missing: Annotated[Sequence[str], option(_FILE, "A further text that means no value.", "TEXT")] = ()
+    not_missing: Annotated[Sequence[str], option(_FILE, "A text, such as NA, that is a value.", "TEXT")] = ()
 
 
 @dataclass(frozen=True)
@@ -71,17 +65,17 @@ class DataOptions:
     file: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="CSV, TSV, gzip, Parquet or xlsx; - for standard input.")
     ] = None
-    target: Annotated[str | None, _option(_DATA, "The column to predict.", "COLUMN")] = None
-    demo: Annotated[bool, _flag(_DATA, "Tune an SVM on the bundled breast cancer data.", "--demo")] = False
-    task: Annotated[TaskType | None, _option(_DATA, "classification or regression. Default: inferred.", "KIND")] = None
-    groups: Annotated[str | None, _option(_DATA, "Keep rows with one value of it together.", "COLUMN")] = None
-    time: Annotated[str | None, _option(_DATA, "Train on earlier rows, test on later ones.", "COLUMN")] = None
-    drop: Annotated[Sequence[str], _option(_DATA, "Leave a column out. Repeatable.", "COLUMN")] = ()
-    keep: Annotated[Sequence[str], _option(_DATA, "Use a column that looks like an ID.", "COLUMN")] = ()
-    category: Annotated[Sequence[str], _option(_DATA, "Read a column as categories.", "COLUMN")] = ()
-    test_size: Annotated[float, _option(_DATA, "The share of rows to seal.", "SHARE", min=0, max=0.9)] = 0.2
-    cv: Annotated[int, _option(_SEARCH, "The number of folds.", "N", min=2, max=100)] = 5
-    seed: Annotated[int, _option(_SEARCH, "Seeds every random step.", "N", min=0, max=2**32 - 1)] = 0
+    target: Annotated[str | None, option(_DATA, "The column to predict.", "COLUMN")] = None
+    demo: Annotated[bool, flag(_DATA, "Tune an SVM on the bundled breast cancer data.", "--demo")] = False
+    task: Annotated[TaskType | None, option(_DATA, "classification or regression. Default: inferred.", "KIND")] = None
+    groups: Annotated[str | None, option(_DATA, "Keep rows with one value of it together.", "COLUMN")] = None
+    time: Annotated[str | None, option(_DATA, "Train on earlier rows, test on later ones.", "COLUMN")] = None
+    drop: Annotated[Sequence[str], option(_DATA, "Leave a column out. Repeatable.", "COLUMN")] = ()
+    keep: Annotated[Sequence[str], option(_DATA, "Use a column that looks like an ID.", "COLUMN")] = ()
+    category: Annotated[Sequence[str], option(_DATA, "Read a column as categories.", "COLUMN")] = ()
+    test_size: Annotated[float, option(_DATA, "The share of rows to seal.", "SHARE", min=0, max=0.9)] = 0.2
+    cv: Annotated[int, option(_SEARCH, "The number of folds.", "N", min=2, max=100)] = 5
+    seed: Annotated[int, option(_SEARCH, "Seeds every random step.", "N", min=0, max=2**32 - 1)] = 0
 
 
 @dataclass(frozen=True)
@@ -90,36 +84,36 @@ class SearchOptions:
 
     model: Annotated[
         Sequence[str],
-        _option(
+        option(
             _SEARCH,
             "linear, knn, svm, tree, forest or boosting. Repeatable. Default: those that suit the table.",
             "NAME",
         ),
     ] = ()
-    search: Annotated[Path | None, _option(_SEARCH, "Your own estimators and spaces.", "SPEC.toml")] = None
+    search: Annotated[Path | None, option(_SEARCH, "Your own estimators and spaces.", "SPEC.toml")] = None
     scoring: Annotated[
-        str | None, _option(_SEARCH, "Such as accuracy, f1 or mae. Default: AUC, balanced accuracy or RMSE.", "METRIC")
+        str | None, option(_SEARCH, "Such as accuracy, f1 or mae. Default: AUC, balanced accuracy or RMSE.", "METRIC")
     ] = None
     method: Annotated[
         SearchMethod | None,
-        _option(_SEARCH, "grid, random, halving or bayes. Default: grid, or random for distributions.", "NAME"),
+        option(_SEARCH, "grid, random, halving or bayes. Default: grid, or random for distributions.", "NAME"),
     ] = None
     trials: Annotated[
-        int | None, _option(_SEARCH, f"How many candidates to draw. Default: {DEFAULT_TRIALS}.", "N", min=1, max=100000)
+        int | None, option(_SEARCH, f"How many candidates to draw. Default: {DEFAULT_TRIALS}.", "N", min=1, max=100000)
     ] = None
-    race: Annotated[bool, _flag(_SEARCH, "Drop hopeless candidates between folds.", "--race")] = False
-    widen: Annotated[int, _option(_SEARCH, "Rounds of extending a grid past a winner on its edge.", "N", min=0)] = 0
-    nested: Annotated[bool, _flag(_SEARCH, "Also measure optimism by nested cross-validation.", "--nested")] = False
+    race: Annotated[bool, flag(_SEARCH, "Drop hopeless candidates between folds.", "--race")] = False
+    widen: Annotated[int, option(_SEARCH, "Rounds of extending a grid past a winner on its edge.", "N", min=0)] = 0
+    nested: Annotated[bool, flag(_SEARCH, "Also measure optimism by nested cross-validation.", "--nested")] = False
 
 
 @dataclass(frozen=True)
 class RunOptions:
     """Where and for how long the search runs."""
 
-    jobs: Annotated[int, _option(RUN, "How many cores to use.", "N", show_default="all")] = -1
-    scheduler: Annotated[str | None, _option(RUN, "Run on this Dask cluster.", "ADDRESS")] = None
-    budget: Annotated[float | None, _option(RUN, "Stop searching after this long.", "SECONDS")] = None
-    out: Annotated[Path | None, _option(RUN, "The run's folder. Default: FILE-TARGET-run.", "DIR")] = None
+    jobs: Annotated[int, option(RUN, "How many cores to use.", "N", show_default="all")] = -1
+    scheduler: Annotated[str | None, option(RUN, "Run on this Dask cluster.", "ADDRESS")] = None
+    budget: Annotated[float | None, option(RUN, "Stop searching after this long.", "SECONDS")] = None
+    out: Annotated[Path | None, option(RUN, "The run's folder. Default: FILE-TARGET-run.", "DIR")] = None
 
     def __post_init__(self) -> None:
         if self.jobs == 0:
@@ -132,6 +126,6 @@ class RunOptions:
 class OutputOptions:
     """What `predict` writes, and where."""
 
-    out: Annotated[Path | None, _option(RUN, "The CSV file to write. Default: standard output.", "FILE")] = None
-    keep: Annotated[Sequence[str], _option(RUN, "Copy a column, such as an ID, to the output.", "COLUMN")] = ()
-    probabilities: Annotated[bool, _flag(RUN, "Add each class's probability.", "--probabilities")] = False
+    out: Annotated[Path | None, option(RUN, "The CSV file to write. Default: standard output.", "FILE")] = None
+    keep: Annotated[Sequence[str], option(RUN, "Copy a column, such as an ID, to the output.", "COLUMN")] = ()
+    probabilities: Annotated[bool, flag(RUN, "Add each class's probability.", "--probabilities")] = False

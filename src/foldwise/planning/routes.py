@@ -57,11 +57,8 @@ class Router:
                     return steps
                 raise FitWhole("it has no step to fit")
             except FitWhole as reason:
-                return (
-                    Step(
-                        slot, whole.replace(**changes), seeded=False, declined=Refusal(whole.cls.__name__, str(reason))
-                    ),
-                )
+                refusal = Refusal(whole.cls.__name__, str(reason))
+                return (Step(slot, whole.replace(**changes), seeded=False, declined=refusal),)
 
         return route
 

@@ -74,16 +74,15 @@ class StepTable:
     def step(self, slot: Slot, blueprint: Blueprint, needs: Needs) -> Step:
         rule = rule_for(blueprint.cls)
         if rule is None or slot.role is not (Role.TRANSFORM if rule.transforms else Role.PREDICT):
-            return self._unique_step(slot, blueprint, _is_random_leading_step(slot, blueprint))
+            return self._unique(Step(slot, blueprint, _is_random_leading_step(slot, blueprint)))
         if not blueprint.is_valid:
-            return self._unique_step(
-                slot, blueprint, False, declined=Refusal(blueprint.cls.__name__, "a parameter's value is invalid")
-            )
+            refusal = Refusal(blueprint.cls.__name__, "a parameter's value is invalid")
+            return self._unique(Step(slot, blueprint, seeded=False, declined=refusal))
         seeded = _is_random_leading_step(slot, blueprint) or (_is_unseeded(blueprint) and rule.needs_seed(blueprint))
         try:
             return self._ruled_step(slot, blueprint, seeded, rule, needs)
         except Exception as error:
-            return self._unique_step(slot, blueprint, seeded, declined=Refusal.of(blueprint.cls.__name__, error))
+            return self._unique(Step(slot, blueprint, seeded, declined=Refusal.of(blueprint.cls.__name__, error)))
 
     def _ruled_step(self, slot: Slot, blueprint: Blueprint, seeded: bool, rule: Rule, needs: Needs) -> Step:
         if unknown := [name for name, _ in slot.fit_params if name not in rule.fit_params]:
@@ -96,26 +95,15 @@ class StepTable:
         canonical = blueprint.replace(**changes) if changes else blueprint
         try:
             key = (slot, rule, seeded, rule.group(canonical))
-            step = self._unique_step(slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups)))
+            step = self._unique(Step(slot, canonical, seeded, rule, self._groups.setdefault(key, len(self._groups))))
         except Decline as reason:
-            step = self._unique_step(slot, canonical, seeded, declined=Refusal.of(blueprint.cls.__name__, reason))
+            step = self._unique(Step(slot, canonical, seeded, declined=Refusal.of(blueprint.cls.__name__, reason)))
         if (first := self._first_seen.setdefault(step, blueprint)) is not blueprint:
             self.merges.update(dict.fromkeys((slot.path + name, step.name) for name in blueprint.differences(first)))
         return step
 
-    def _unique_step(
-        self,
-        slot: Slot,
-        blueprint: Blueprint,
-        seeded: bool,
-        rule: Rule | None = None,
-        group: int | None = None,
-        declined: Refusal | None = None,
-    ) -> Step:
-        key = (slot, seeded, blueprint.key)
-        if (step := self._steps.get(key)) is None:
-            step = self._steps[key] = Step(slot, blueprint, seeded, rule, group, declined)
-        return step
+    def _unique(self, step: Step) -> Step:
+        return self._steps.setdefault((step.slot, step.seeded, step.blueprint.key), step)
 
 
 def _is_unseeded(blueprint: Blueprint) -> bool:

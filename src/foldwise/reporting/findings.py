@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from foldwise.analysis.analysis import Analysis
 from foldwise.analysis.diagnostics import FailureGroup
-from foldwise.analysis.edges import Edge
 from foldwise.analysis.optimism import Sentences
 from foldwise.analysis.remedies import Remedy, worded
 from foldwise.analysis.ties import Lead
@@ -35,9 +35,9 @@ class Finding:
 
 def write_findings(analysis: Analysis, wording: Mapping[Remedy, str]) -> list[Finding]:
     """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
-    alarms = (_no_winner, _setup_alarms, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
+    alarms = (_no_winner, _setup, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
     context = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
-    tips = (_linear_scale, _flat, _unconverged_others, _setup_notes)
+    tips = (_linear_scale, _flat, _unconverged_others, partial(_setup, harmless=True))
     return [
         Finding(statement, worded(advice, wording), is_alarm=write in alarms)
         for write in (*alarms, *context, *tips)
@@ -56,17 +56,11 @@ def _no_winner(analysis: Analysis) -> Iterator[Sentences]:
         )
 
 
-def _setup_alarms(analysis: Analysis) -> Iterator[Sentences]:
-    return (_as_finding(text) for kind, text in analysis.table.cautions.items() if kind != _HARMLESS_SETUP)
-
-
-def _setup_notes(analysis: Analysis) -> Iterator[Sentences]:
-    return (_as_finding(text) for kind, text in analysis.table.cautions.items() if kind == _HARMLESS_SETUP)
-
-
-def _as_finding(message: str) -> Sentences:
-    """A whole paragraph, which is too long to stand out as a statement does."""
-    return "", words.one_line(message, 4 * _LONGEST_MESSAGE)
+def _setup(analysis: Analysis, harmless: bool = False) -> Iterator[Sentences]:
+    """Each is a whole paragraph, too long to stand out as a statement does."""
+    for kind, message in analysis.table.cautions.items():
+        if (kind == _HARMLESS_SETUP) == harmless:
+            yield "", words.one_line(message, 4 * _LONGEST_MESSAGE)
 
 
 def _unfinished(analysis: Analysis) -> Iterator[Sentences]:
@@ -137,15 +131,13 @@ def _unconverged_others(analysis: Analysis) -> Iterator[Sentences]:
 
 def _edges(analysis: Analysis) -> Iterator[Sentences]:
     if edges := analysis.edges:
-        places = words.listing(f"the {edge.side} edge of {_setting(edge)}" for edge in edges)
+        places = words.listing(
+            f"the {e.side} edge of {words.value(e.parameter)} ({words.value(e.value)})" for e in edges
+        )
         further = "; ".join(
             f"{words.value(edge.parameter)} {words.listing(map(words.value, edge.suggestion))}" for edge in edges
         )
         yield f"The winner is on {places}.", f"A better value may lie beyond. Search again with {further}."
-
-
-def _setting(edge: Edge) -> str:
-    return f"{words.value(edge.parameter)} ({words.value(edge.value)})"
 
 
 def _odd_fold(analysis: Analysis) -> Iterator[Sentences]:

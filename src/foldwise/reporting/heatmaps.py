@@ -1,11 +1,11 @@
-"""What the heatmaps show, apart from how they are drawn."""
+"""The heatmaps' cells, which the page writes as a table and matplotlib draws."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from foldwise.analysis.analysis import Analysis
-from foldwise.analysis.axes import Axis, combine
+from foldwise.analysis.axes import ABSENT, Axis, combine
 from foldwise.analysis.table import ScoreTable
 from foldwise.reporting import words
 
@@ -70,8 +70,7 @@ def make_heatmaps(analysis: Analysis) -> list[Heatmap]:
     families = list(dict.fromkeys(table.families[table.ranking].tolist()))
     groups = [first_round[table.families[first_round] == family] for family in families]
     mappable = [rows for rows in groups if any(axis.varies(rows) for axis in table.axes)] or [first_round]
-    maps = (_heatmap(analysis, rows) for rows in mappable[:_MOST_MAPS])
-    return [each for each in maps if each is not None]
+    return [_heatmap(analysis, rows, axes) for rows in mappable[:_MOST_MAPS] if (axes := by_importance(analysis, rows))]
 
 
 def by_importance(analysis: Analysis, rows: np.ndarray) -> list[Axis]:
@@ -81,7 +80,7 @@ def by_importance(analysis: Analysis, rows: np.ndarray) -> list[Axis]:
     return sorted(axes, key=lambda axis: -shares.get(axis.name, 0.0))
 
 
-def label(axis: Axis, codes: np.ndarray) -> str:
+def _label(axis: Axis, codes: np.ndarray) -> str:
     """The name of a value, or of a bin of numbers."""
     if codes.min() == codes.max():
         return words.value(axis.values[codes[0]]) if codes[0] >= 0 else "not set"
@@ -89,10 +88,8 @@ def label(axis: Axis, codes: np.ndarray) -> str:
     return " to ".join(words.value(float(f"{end:.3g}") if isinstance(end, float) else end) for end in ends)
 
 
-def _heatmap(analysis: Analysis, rows: np.ndarray) -> Heatmap | None:
+def _heatmap(analysis: Analysis, rows: np.ndarray, axes: list[Axis]) -> Heatmap:
     table = analysis.table
-    if not (axes := by_importance(analysis, rows)):
-        return None
     # The side with fewer values goes across, to fit a narrow screen.
     down, *across = sorted(axes[:2], key=lambda axis: -len(np.unique(axis.codes[rows])))
     is_sampled = bool(across) and len(np.unique(down.codes[rows])) > max(len(rows) // 2, _BINS_FOR_SAMPLES)
@@ -100,18 +97,15 @@ def _heatmap(analysis: Analysis, rows: np.ndarray) -> Heatmap | None:
     top = MapAxis("", [table.metric.label], np.zeros(len(rows), dtype=int))
     if across:
         top = _side(across[0], rows, _BINS_FOR_SAMPLES if is_sampled else _MOST_COLUMNS)
-    shared = {axis.name: axis.values[axis.codes[rows[0]]] for axis in table.branches if _is_fixed(axis, rows)}
+    fixed = (axis for axis in table.branches if axis.codes[rows[0]] != ABSENT and not axis.varies(rows))
+    shared = {axis.name: axis.values[axis.codes[rows[0]]] for axis in fixed}
     title = words.settings(shared) if shared else ""
     return Heatmap(title, _caption(table, axes[2:]), side, top, _cells(analysis, rows, side, top))
 
 
-def _is_fixed(axis: Axis, rows: np.ndarray) -> bool:
-    return bool(axis.codes[rows[0]] >= 0) and not axis.varies(rows)
-
-
 def _side(axis: Axis, rows: np.ndarray, most: int) -> MapAxis:
     bins, places = np.unique(axis.bins(rows, most), return_inverse=True)
-    labels = [label(axis, axis.codes[rows][places == place]) for place in range(len(bins))]
+    labels = [_label(axis, axis.codes[rows][places == place]) for place in range(len(bins))]
     return MapAxis(words.value(axis.name), labels, places)
 
 

@@ -55,19 +55,8 @@ def write_fragment(analysis: Analysis, findings: list[Finding]) -> str:
 
 
 def _render(template: str, analysis: Analysis, findings: list[Finding], **context: Any) -> str:
-    return (
-        _environment()
-        .get_template(template)
-        .render(
-            headline=make_headline(analysis),
-            findings=findings,
-            table=analysis.table,
-            effects=analysis.effects,
-            shape=analysis.shape,
-            n_ties=len(analysis.ties),
-            **context,
-        )
-    )
+    context |= {"analysis": analysis, "table": analysis.table, "headline": make_headline(analysis)}
+    return _environment().get_template(template).render(context, findings=findings)
 
 
 @cache

@@ -70,11 +70,13 @@ def make_curves(analysis: Analysis) -> list[Curve]:
 
 def _curve(table: ScoreTable, winner: int, axis: Axis, rows: np.ndarray) -> Curve:
     codes = np.unique(axis.codes[rows])
-    has_many = len(codes) > (_FEW_SAMPLES if _is_drawn(table, axis) else _MOST_LABELS)
+    values = [axis.values[code] for code in codes]
+    is_drawn = any(is_distribution(space.get(axis.name)) for space in table.spaces)
+    has_many = len(codes) > (_FEW_SAMPLES if is_drawn else _MOST_LABELS)
     is_numeric = has_many and codes[-1] < axis.n_numbers
     is_sampled = has_many and (len(codes) > len(rows) // 2 or not is_numeric)
     bins = axis.bins(rows, min(_POINTS_FOR_SAMPLES, len(codes) // 2) if is_sampled else 5 * _MOST_LABELS)
-    best = np.array([_best(table, rows[bins == each]) for each in np.unique(bins)])
+    best = np.array([rows[bins == each][table.means[rows[bins == each]].argmax()] for each in np.unique(bins)])
     best_codes = axis.codes[best]
     same_value = np.flatnonzero(axis.codes[rows] == axis.codes[winner])
     return Curve(
@@ -83,23 +85,10 @@ def _curve(table: ScoreTable, winner: int, axis: Axis, rows: np.ndarray) -> Curv
         scores=table.metric.shown(table.scores[best]),
         joined=int((best_codes < axis.n_numbers).sum()) if axis.is_ordered else 0,
         labels=None if is_numeric else [words.value(axis.values[code]) for code in best_codes],
-        is_logarithmic=is_numeric and _suits_log_axis(axis, codes),
+        is_logarithmic=is_numeric and 0 < 20 * values[0] < values[-1] and is_logarithmic(axis.name, values),
         winner=int(np.searchsorted(np.unique(bins), bins[same_value[0]])) if len(same_value) else None,
         others=(axis.numbers[rows], table.metric.shown(table.means[rows])) if is_numeric else None,
     )
-
-
-def _is_drawn(table: ScoreTable, axis: Axis) -> bool:
-    return any(is_distribution(space[axis.name]) for space in table.spaces if axis.name in space)
-
-
-def _best(table: ScoreTable, rows: np.ndarray) -> int:
-    return int(rows[table.means[rows].argmax()])
-
-
-def _suits_log_axis(axis: Axis, codes: np.ndarray) -> bool:
-    values = [axis.values[code] for code in codes]
-    return values[0] > 0 and values[-1] > 20 * values[0] and is_logarithmic(axis.name, values)
 
 
 def make_figures(analysis: Analysis) -> list[Figure]:

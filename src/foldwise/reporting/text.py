@@ -54,18 +54,22 @@ class TableColumn:
 def make_columns(analysis: Analysis) -> list[TableColumn]:
     table = analysis.table
     tied = np.isin(np.arange(len(table)), analysis.ties)
-    leading = [
-        TableColumn("rank", "rank", _ranks(table)),
-        _scores(table.metric, table.means),
-        *_rounds(table),
-    ]
+    columns = [TableColumn("rank", "rank", _ranks(table)), _scores(table.metric, table.means)]
+    if table.halving:
+        resource, amounts = table.halving.resource, np.asarray(table.halving.amounts)
+        columns += [TableColumn("round", "round", table.rounds), TableColumn(resource, resource, amounts)]
     trailing = [
         TableColumn("tied", "tied", tied, lambda is_tied: "yes" if is_tied else ""),
         TableColumn("status", "status", table.status, lambda status: "" if status == "complete" else status),
         *_details(table),
     ]
-    taken = {column.name for column in (*leading, *trailing)}
-    return [*leading, *(_parameter(axis, taken) for axis in table.axes), *trailing]
+    taken = {column.name for column in (*columns, *trailing)}
+    return [*columns, *(_parameter(axis, taken) for axis in table.axes), *trailing]
+
+
+def _parameter(axis: Axis, taken: set[str]) -> TableColumn:
+    name = f"param_{axis.name}" if axis.name in taken else axis.name
+    return TableColumn(name, axis.name, axis.codes, cache(lambda code: words.value(axis.values[code])), axis)
 
 
 def with_content(columns: list[TableColumn], rows: np.ndarray) -> list[TableColumn]:
@@ -101,18 +105,6 @@ def _ranks(table: ScoreTable) -> np.ndarray:
 def _scores(metric: Metric, stored: np.ndarray) -> TableColumn:
     shown = metric.shown(np.asarray(stored, dtype=float))
     return TableColumn(metric.name, metric.label, shown, lambda value: words.score(metric.shown(value), metric))
-
-
-def _rounds(table: ScoreTable) -> list[TableColumn]:
-    if table.halving is None:
-        return []
-    resource, amounts = table.halving.resource, np.asarray(table.halving.amounts)
-    return [TableColumn("round", "round", table.rounds), TableColumn(resource, resource, amounts)]
-
-
-def _parameter(axis: Axis, taken: set[str]) -> TableColumn:
-    name = f"param_{axis.name}" if axis.name in taken else axis.name
-    return TableColumn(name, axis.name, axis.codes, cache(lambda code: words.value(axis.values[code])), axis)
 
 
 def _details(table: ScoreTable) -> list[TableColumn]:
@@ -174,7 +166,7 @@ def make_headline(analysis: Analysis) -> Headline:
         best="" if table.winner is None else words.score(table.means[table.winner], metric),
         corrected="" if correction.score is None else words.score(correction.score, metric),
         interval="" if correction.interval is None else words.interval(correction.interval, metric),
-        comparisons=_comparisons(table),
+        comparisons=list(_comparisons(table)),
     )
 
 
@@ -183,17 +175,12 @@ def qualified_score(table: ScoreTable, candidate: int) -> str:
     return ("" if candidate in table.finalists else "(partial) ") + words.score(table.means[candidate], table.metric)
 
 
-def _comparisons(table: ScoreTable) -> list[tuple[str, str]]:
-    leaders = table.best_of_each(table.families)[:_MOST_COMPARISONS]
-    comparisons = [(_branch_name(table, row), qualified_score(table, row)) for row in leaders if table.branches]
-    return (
-        comparisons if table.baseline is None else [*comparisons, ("dummy", words.score(table.baseline, table.metric))]
-    )
-
-
-def _branch_name(table: ScoreTable, candidate: int) -> str:
-    params = table.params[candidate]
-    return ", ".join(words.value(params[axis.name]) for axis in table.branches if axis.name in params) or "the rest"
+def _comparisons(table: ScoreTable) -> Iterator[tuple[str, str]]:
+    for row in table.best_of_each(table.families)[:_MOST_COMPARISONS] if table.branches else ():
+        choices = (table.params[row][axis.name] for axis in table.branches if axis.name in table.params[row])
+        yield ", ".join(map(words.value, choices)) or "the rest", qualified_score(table, row)
+    if table.baseline is not None:
+        yield "dummy", words.score(table.baseline, table.metric)
 
 
 def _scope(table: ScoreTable) -> str:
@@ -210,7 +197,7 @@ def write_text(analysis: Analysis, findings: list[Finding]) -> str:
     columns = short_columns(analysis)
     more = [f"... and {len(ranking) - SHORT_TABLE:,} more"] if len(ranking) > SHORT_TABLE else []
     blocks = (
-        [make_headline(analysis).scope],
+        [_scope(analysis.table)],
         [_hanging(f"{label:<12}", text) for label, text in _facts(analysis)],
         [_hanging("! " if finding.is_alarm else "- ", str(finding)) for finding in findings],
         [*_aligned(columns, ranking[:SHORT_TABLE]), *more],

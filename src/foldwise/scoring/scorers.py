@@ -142,11 +142,8 @@ class FoldScorer:
         metric = quick_version(spec.metric, spec.options) if spec else None
         if spec is None or metric is None or self._params.keys() - {"sample_weight"}:
             return None
-        return (
-            _QuickScorer(spec, metric, is_classifier(model.estimator))
-            if self._workspace.allows(QUICK_METRICS)
-            else None
-        )
+        is_allowed = self._workspace.allows(QUICK_METRICS)
+        return _QuickScorer(spec, metric, is_classifier(model.estimator)) if is_allowed else None
 
     def _plain_response(self, model: FittedCandidate, spec: ScorerSpec) -> np.ndarray:
         expect(spec.methods == ("predict",))
@@ -196,16 +193,14 @@ def _is_known(scorer: Any) -> bool:
 def as_numbers(name: str, score: Any) -> dict[str, float]:
     """A scorer's answer as numbers by name. A lone callable may answer with a dict of them."""
     scores = score if name == SINGLE and isinstance(score, dict) else {name: score}
-    return {metric: _as_number(value, metric) for metric, value in scores.items()}
-
-
-def _as_number(score: Any, metric: str) -> float:
-    if hasattr(score, "item") and np.size(score) == 1:
-        score = score.item()
-    if not isinstance(score, Number):
-        which = f"The scorer {metric!r}" if metric else "The scorer"
-        raise ValueError(
-            f"scoring must return a number, got {score!r} ({type(score)}). "
-            f"{which} should reduce its result to one value, for example with an average."
-        )
-    return float(score)  # type: ignore[arg-type]
+    numbers = {}
+    for metric, answer in scores.items():
+        value = answer.item() if hasattr(answer, "item") and np.size(answer) == 1 else answer
+        if not isinstance(value, Number):
+            which = f"The scorer {metric!r}" if metric else "The scorer"
+            raise ValueError(
+                f"scoring must return a number, got {value!r} ({type(value)}). "
+                f"{which} should reduce its result to one value, for example with an average."
+            )
+        numbers[metric] = float(value)  # type: ignore[arg-type]
+    return numbers

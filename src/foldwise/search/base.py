@@ -4,18 +4,16 @@ import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from inspect import signature
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
 from sklearn import get_config
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.analysis.reading import metric_keys
 from foldwise.assessment.plain_fits import fit_safely
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
@@ -25,7 +23,6 @@ from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, callback_
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.slicing import pairwise_part
 from foldwise.rules import Blueprint
-from foldwise.scoring import SINGLE
 from foldwise.search.config import SearchConfig, check_scorer_names
 from foldwise.search.evaluation.checkpoint import open_checkpoint
 from foldwise.search.evaluation.evaluation import Evaluation
@@ -46,8 +43,6 @@ OPTION_CONSTRAINTS = {
     "fit_timeout": _SECONDS,
     "time_budget": _SECONDS,
 }
-RACE_CONSTRAINTS = {"race": ["boolean"]}
-WIDEN_CONSTRAINTS = {"widen": [Interval(Integral, 0, None, closed="left")]}
 
 # What a new fit makes untrue, and may not get as far as replacing.
 _STALE: tuple[str, ...] = ("best_index_", "best_score_", "best_params_", "best_estimator_", "refit_time_")
@@ -60,7 +55,7 @@ class SharedSearch(BaseSearchCV):
     _method: str
     """The kind of search, for the record."""
     _is_inner = False
-    """Whether this is one of the searches that `nested_cv` runs."""
+    """Whether `nested_cv` runs it. Its store then does not list it, and it keeps no hashes of its rows."""
     _row_hashes: RowHashes | None = None
     cv_results_: dict[str, Any]
 
@@ -169,7 +164,7 @@ class SharedSearch(BaseSearchCV):
 
         if not hasattr(self, "best_estimator_"):
             raise NotFittedError("There is no fitted winner to assess. Call `fit` with `refit` on, or `refit_best`.")
-        metric, looks = refit_metric_of(self, "assess"), self.__dict__.setdefault("_looks", {})
+        metric, looks = RefitMetric.of(self, "assess"), self.__dict__.setdefault("_looks", {})
         winner = Winner(self.best_estimator_, self.estimator, metric, self._row_hashes, self.record_, looks, self.store)
         return assess(winner, X, y, train, sample_weight, groups, n_resamples, random_state)
 
@@ -219,7 +214,7 @@ class SharedSearch(BaseSearchCV):
         """
         if not (callable(self.refit) and getattr(self, "multimetric_", False)):
             return super().score(X, y, **params)
-        metric = refit_metric_of(self, "score")
+        metric = RefitMetric.of(self, "score")
         check_is_fitted(self)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer["score"]
@@ -318,18 +313,3 @@ class SharedSearch(BaseSearchCV):
         """What scikit-learn's callbacks are told of a task on all rows."""
         metadata = callback_metadata(config.params.get("sample_weight"))
         return {"estimator": self, "X": config.job.X, "y": config.job.y, "metadata": metadata}
-
-
-def inner_clone(search: BaseSearchCV) -> BaseSearchCV:
-    """A clone for one outer fold. Its store does not list it, and it keeps no hashes of its rows."""
-    inner = clone(search)
-    if isinstance(inner, SharedSearch):
-        inner._is_inner = True
-    return inner
-
-
-def refit_metric_of(search: BaseSearchCV, caller: str) -> RefitMetric:
-    """The metric that decided a fitted search, ours or scikit-learn's."""
-    if not search.multimetric_:
-        return RefitMetric(SINGLE, search.scorer_, search.scoring)
-    return RefitMetric.among(metric_keys(search.cv_results_), search.scorer_, search.scoring, search.refit, caller)

@@ -120,11 +120,8 @@ def _why_unshared(search: BaseSearchCV, scoring: Scoring, X: Any) -> str | None:
 
 def check_scorer_names(scoring: Any, owner: str) -> None:
     """Answer a misspelt name with the nearest ones, not with the list of all."""
-    asked = (
-        scoring.values() if isinstance(scoring, dict) else scoring if isinstance(scoring, (list, tuple)) else [scoring]
-    )
-    known = get_scorer_names()
-    for name in asked:
+    asked, known = list(scoring.values()) if isinstance(scoring, dict) else scoring, get_scorer_names()
+    for name in asked if isinstance(asked, (list, tuple)) else [asked]:
         if isinstance(name, str) and name not in known:
             typed = name.lower().strip()
             spelt_out = _ABBREVIATIONS.get(typed.removeprefix("neg_"), typed)

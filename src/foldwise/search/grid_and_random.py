@@ -4,6 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
-from foldwise.search.base import OPTION_CONSTRAINTS, RACE_CONSTRAINTS, WIDEN_CONSTRAINTS, SharedSearch
+from foldwise.compat.search import Interval
+from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
 from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.docstrings import documented
 from foldwise.search.evaluation.evaluation import Evaluation
@@ -45,8 +47,8 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
     _parameter_constraints = {
         **model_selection.GridSearchCV._parameter_constraints,
         **OPTION_CONSTRAINTS,
-        **RACE_CONSTRAINTS,
-        **WIDEN_CONSTRAINTS,
+        "race": ["boolean"],
+        "widen": [Interval(Integral, 0, None, closed="left")],
     }
 
     def __init__(
@@ -123,7 +125,7 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     _parameter_constraints = {
         **model_selection.RandomizedSearchCV._parameter_constraints,
         **OPTION_CONSTRAINTS,
-        **RACE_CONSTRAINTS,
+        "race": ["boolean"],
     }
 
     def __init__(

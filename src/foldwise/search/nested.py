@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
@@ -14,7 +14,7 @@ from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroup
 from sklearn.utils.multiclass import type_of_target
 
 from foldwise.analysis.metrics import Metric
-from foldwise.assessment.refit_metric import deciding_metric
+from foldwise.assessment.refit_metric import RefitMetric, deciding_metric
 from foldwise.compat.mlflow import unlogged
 from foldwise.compat.search import BaseSearchCV, count_rows, take_params
 from foldwise.execution import Split
@@ -23,7 +23,7 @@ from foldwise.planning import Job
 from foldwise.reporting import words
 from foldwise.rules import Blueprint
 from foldwise.scoring import SINGLE
-from foldwise.search.base import SharedSearch, inner_clone, refit_metric_of
+from foldwise.search.base import SharedSearch
 from foldwise.search.config import SearchConfig, check_scorer_names
 from foldwise.search.evaluation.checkpoint import open_checkpoint
 from foldwise.search.splits import list_splits
@@ -95,13 +95,6 @@ class NestedScores:
         return f"The folds chose {len(winners)} different winners: {shown}{rest}."
 
 
-class _OuterFold(NamedTuple):
-    score: float
-    tuning_score: float
-    params: dict[str, Any]
-    metric: Metric
-
-
 def nested_cv(
     search: BaseSearchCV, X: Any, y: Any = None, cv: Any = 5, *, groups: Any = None, **params: Any
 ) -> NestedScores:
@@ -143,7 +136,7 @@ def nested_cv(
         pairwise, inner_params, folds = _pairwise_part(config), _with_groups(template, params, groups), []
         for number, split in enumerate(splits):
             try:
-                folds.append(_search_fold(inner_clone(template), config.job, inner_params, split, pairwise))
+                folds.append(_search_fold(template, config.job, inner_params, split, pairwise))
             except Exception as error:
                 error.add_note(f"This happened in outer fold {number} of nested_cv, which has only that fold's rows.")
                 raise
@@ -206,17 +199,20 @@ def _pairwise_part(config: SearchConfig) -> Any:
 
 
 @unlogged()
-def _search_fold(search: BaseSearchCV, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any) -> _OuterFold:
+def _search_fold(
+    template: BaseSearchCV, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any
+) -> tuple[float, float, dict[str, Any], Metric]:
+    """The winner's score on the outer test rows and in its own search, its parameters, and the metric."""
+    search = clone(template)
     data, fit_params = rows_of(job, split.train, split.train, pairwise), take_params(job.X, params, split.train)
-    if not isinstance(search, SharedSearch):  # it protects nothing, and a slice shares cells with the caller's data
+    if isinstance(search, SharedSearch):
+        search._is_inner = True
+    else:  # it protects nothing, and a slice shares cells with the caller's data
         data, fit_params = private_copy(data), copy_params_if_needed(fit_params, may_write=True)
     search.fit(*data, **fit_params)
-    metric, winner = refit_metric_of(search, "nested_cv"), search.best_estimator_
+    metric, winner = RefitMetric.of(search, "nested_cv"), search.best_estimator_
     score_params = job.scoring.params.get(metric.name, job.scoring.params.get(SINGLE))
     X, y = rows_of(job, split.test, split.train, pairwise)
-    return _OuterFold(
-        score=metric.score(winner, X, y, take_params(job.X, score_params, split.test)),
-        tuning_score=search.cv_results_[f"mean_test_{metric.key}"][search.best_index_],
-        params=search.best_params_,
-        metric=metric.metric_of(winner),
-    )
+    score = metric.score(winner, X, y, take_params(job.X, score_params, split.test))
+    tuning_score = search.cv_results_[f"mean_test_{metric.key}"][search.best_index_]
+    return score, tuning_score, search.best_params_, metric.metric_of(winner)

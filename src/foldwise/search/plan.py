@@ -51,8 +51,8 @@ class SearchPlan:
         self.duplicates = tuple(_causes_of_duplicates(plan))
         self.cautions = tuple(warning.message for warning in find_setup_warnings(config, splits, plan))
         shares = job.why_unshared is None
-        self.shared = tuple(shared_steps(plan, job)) if shares else ()
-        self.declined = tuple(declined_steps(plan, job)) if shares else (f"everything: {job.why_unshared}",)
+        self.shared = tuple(_shared_steps(plan, job)) if shares else ()
+        self.declined = tuple(_declined_steps(plan, job)) if shares else (f"everything: {job.why_unshared}",)
 
     @property
     def n_fits(self) -> int:
@@ -137,7 +137,7 @@ def _causes_of_duplicates(plan: Plan) -> Iterator[str]:
         yield "the same settings are listed more than once"
 
 
-def shared_steps(plan: Plan, job: Job) -> Iterator[str]:
+def _shared_steps(plan: Plan, job: Job) -> Iterator[str]:
     users: Counter[str] = Counter()
     branches = defaultdict(set)
     phrases: dict[str, None] = {}
@@ -156,7 +156,7 @@ def shared_steps(plan: Plan, job: Job) -> Iterator[str]:
     yield "each fold is sliced once, and each prediction is made once for all metrics"
 
 
-def declined_steps(plan: Plan, job: Job) -> Iterator[str]:
+def _declined_steps(plan: Plan, job: Job) -> Iterator[str]:
     reasons: Counter[tuple[str, str]] = Counter()
     last_steps = {route[-1] for _, route in plan.candidates}
     for step, (count, reason) in _uses_and_reasons(plan, job).items():

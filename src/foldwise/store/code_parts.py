@@ -9,7 +9,7 @@ import dis
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -173,20 +173,14 @@ def _notes_on(instructions: list[dis.Instruction], function_name: str) -> Iterat
         yield Note("unhashable", f"what {function_name} reaches through import_module()")
 
 
-class Dependencies:
-    """Reads each file once, so use one only while nothing changes."""
-
-    def __init__(self) -> None:
-        self._content_of = cache(_content_of)
-
-    def __call__(self, notes: set[Note], texts: set[str]) -> Iterator[Any]:
-        """Code that reads variables or files is taken to read those that any of the texts in its reach names."""
-        for name in sorted(note.subject for note in notes if note.kind == "module"):
-            yield version_of(name), _local_build_of(name.partition(".")[0])
-        if Note("reads variables") in notes:
-            yield sorted((name, value) for name, value in os.environ.items() if name in texts)
-        if Note("reads files") in notes:
-            yield [(path, self._content_of(path)) for path in _files_named_by(texts)]
+def dependencies(notes: set[Note], texts: set[str], read: Callable[[str], bytes | None]) -> Iterator[Any]:
+    """Code that reads variables or files is taken to read those that any of the texts in its reach names."""
+    for name in sorted(note.subject for note in notes if note.kind == "module"):
+        yield version_of(name), _local_build_of(name.partition(".")[0])
+    if Note("reads variables") in notes:
+        yield sorted((name, value) for name, value in os.environ.items() if name in texts)
+    if Note("reads files") in notes:
+        yield [(path, read(path)) for path in _files_named_by(texts)]
 
 
 def version_of(module_name: str) -> str | bytes | None:
@@ -199,7 +193,7 @@ def version_of(module_name: str) -> str | bytes | None:
             return None
         if version := str(vars(sys.modules[package]).get("__version__", "")):
             return version
-    return _content_of(vars(module).get("__file__") or "")
+    return file_digest(vars(module).get("__file__") or "")
 
 
 @cache
@@ -225,7 +219,7 @@ def _files_named_by(texts: Iterable[str]) -> list[str]:
     return sorted(filter(os.path.isfile, paths | joined))
 
 
-def _content_of(path: str) -> bytes | None:
+def file_digest(path: str) -> bytes | None:
     try:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").digest()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"FOLD")
@@ -47,44 +47,42 @@ class Database:
             self._connection.close()
             raise
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._connection.close()
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._transaction("BEGIN") as connection:
-            yield connection
+    def _transaction(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
+        with self._explaining_errors(), self._connection:
+            self._connection.execute(begin)
+            yield self._connection
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
+    def _writing(self) -> Iterator[sqlite3.Connection]:
         with self._transaction("BEGIN IMMEDIATE") as connection:
             if not self._is_current:  # only now, so that reading leaves an old store as it is
                 _upgrade(connection)
             yield connection
         self._is_current = True
 
-    def verify(self, *tables: str) -> None:
-        with self.reading() as connection:
+    def _verify(self, *tables: str) -> None:
+        with self._transaction() as connection:
             for table in tables:
                 for _ in verified(connection.execute(f"SELECT * FROM {table}")):
                     pass
 
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        with self._explaining_errors(), self._connection:
-            self._connection.execute(begin)
-            yield self._connection
-
     def _set_up(self) -> None:
-        with self.reading() as connection:  # write nothing before the file is known to be ours
+        with self._transaction() as connection:  # write nothing before the file is known to be ours
             version = self._check(connection)
         self._is_current = version == FORMAT_VERSION
         if version:  # outcomes are many, and are verified as they are read
-            self.verify(*(table for table in _TABLE_NAMES if table != "outcomes"))
+            self._verify(*(table for table in _TABLE_NAMES if table != "outcomes"))
         with self._explaining_errors():
             self._use_write_ahead_log()
         if not version:
-            with self.writing():
+            with self._writing():
                 pass
 
     def _check(self, connection: sqlite3.Connection) -> int:

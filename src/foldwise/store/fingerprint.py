@@ -4,12 +4,13 @@ import hashlib
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from pathlib import PurePath
 from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
-from foldwise.store.code_parts import CODE_TYPES, Dependencies, Note, code_parts, is_known_by_name
+from foldwise.store.code_parts import CODE_TYPES, Note, code_parts, dependencies, file_digest, is_known_by_name
 from foldwise.store.value_parts import PLAIN, added_state, data_parts, object_parts
 
 _MOST_NAMES = 100
@@ -38,14 +39,14 @@ class _Found:
 
 
 class Fingerprinter:
-    """Remembers the digests of classes and functions, so use one only while no code changes."""
+    """Remembers the digests of classes, functions and files, so use one only while none of them changes."""
 
     def __init__(self) -> None:
         self._definitions: dict[int, tuple[Any, bytes, _Found]] = {}
         self._open: list[int] = []
         self._open_definitions = 0
         self._found = _Found()
-        self._dependencies = Dependencies()
+        self._file_digest = cache(file_digest)
 
     def __call__(self, *values: Any) -> str:
         """The digest of the content alone."""
@@ -54,9 +55,9 @@ class Fingerprinter:
 
     def examine(self, *values: Any) -> Fingerprint:
         content, found = self(*values), self._found
-        dependencies = hashlib.sha256(ascii(list(self._dependencies(found.notes, found.texts))).encode()).hexdigest()
+        used = ascii(list(dependencies(found.notes, found.texts, self._file_digest)))
         unhashable = sorted(note.subject for note in found.notes if note.kind == "unhashable")
-        return Fingerprint(content, dependencies, tuple(unhashable))
+        return Fingerprint(content, hashlib.sha256(used.encode()).hexdigest(), tuple(unhashable))
 
     def _digest(self, value: Any) -> bytes:
         if type(value) in PLAIN:

@@ -5,8 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -30,26 +29,17 @@ class StoredBatch:
     """The search's own, where the batch has others, as a round of halving does."""
 
 
-class Store:
+class Store(Database):
     """An open store. Where two processes make the same entry, the first stands for both."""
-
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self._database = Database(path)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._database.close()
 
     def settle_generator(self, study: str, state: Json) -> Json:
         """The state of the random generator with which this study first began."""
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             put(sql, "studies", [(study, None, json.dumps(state))], replace=False)
             return json.loads(sql.execute("SELECT generator FROM studies WHERE key = ?", (study,)).fetchone()[0])
 
     def settle_seed(self, study: str, seed: int) -> int:
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             first, generator = sql.execute("SELECT seed, generator FROM studies WHERE key = ?", (study,)).fetchone()
             if first is not None:
                 return first
@@ -59,12 +49,12 @@ class Store:
     def save_splits(self, splits: Iterable[Rows]) -> list[str]:
         """Keep splits of row positions, and return their keys."""
         packed = [(fingerprint(train, test), _pack(train), _pack(test)) for train, test in splits]
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             put(sql, "splits", packed, replace=False)
         return [key for key, *_ in packed]
 
     def splits(self, keys: Sequence[str]) -> list[Rows]:
-        with self._database.reading() as sql:
+        with self._transaction() as sql:
             rows = [sql.execute("SELECT train, test FROM splits WHERE key = ?", (key,)).fetchone() for key in keys]
             if None in rows:
                 raise sqlite3.DatabaseError("a split is missing")
@@ -72,37 +62,37 @@ class Store:
 
     def settle_draw(self, draw: str, split_keys: Sequence[str]) -> list[str]:
         """The splits that a splitter gave when it was first asked."""
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             put(sql, "draws", [(draw, json.dumps(split_keys))], replace=False)
             return json.loads(sql.execute("SELECT splits FROM draws WHERE key = ?", (draw,)).fetchone()[0])
 
     def outcomes(self, fold: str, candidates: Sequence[str]) -> dict[str, Json]:
         query = "SELECT outcomes.* FROM json_each(?) CROSS JOIN outcomes ON fold = ? AND candidate = value"
-        with self._database.reading() as sql:
+        with self._transaction() as sql:
             rows = verified(sql.execute(query, (json.dumps(candidates), fold)))
             return {key: json.loads(outcome) for _, key, outcome in rows}
 
     def save_progress(self, search: int, outcomes: Iterable[tuple[str, str, Json]], running: Json) -> None:
         """Commit outcomes, as (fold, candidate, outcome), and what the search is fitting now."""
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             put(sql, "outcomes", ((fold, candidate, json.dumps(outcome)) for fold, candidate, outcome in outcomes))
             rows = sql.execute("SELECT search, process FROM running WHERE search = ?", (search,))
             put(sql, "running", ((*row, json.dumps(running)) for row in rows))
 
     def begin_search(self, study: str, record: Json, process: Json) -> int:
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             search = _next_id(sql, "searches")
             put(sql, "searches", [(search, study, json.dumps(record))])
             put(sql, "running", [(search, json.dumps(process), "[]")])
             return search
 
     def save_batch(self, search: int, batch: StoredBatch) -> None:
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             (number,) = sql.execute("SELECT count(*) FROM batches WHERE search = ?", (search,)).fetchone()
             put(sql, "batches", [(search, number, json.dumps(vars(batch)))])
 
     def end_search(self, search: int, record: Json = None) -> None:
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             if record is not None:
                 rows = sql.execute("SELECT id, study FROM searches WHERE id = ?", (search,))
                 put(sql, "searches", ((*row, json.dumps(record)) for row in rows))
@@ -111,22 +101,22 @@ class Store:
     def unended_searches(self, study: str) -> list[tuple[int, Json, Json]]:
         """The number, process and latest work of the study's searches that are running, or died."""
         query = "SELECT search, process, work FROM running JOIN searches ON id = search WHERE study = ?"
-        with self._database.reading() as sql:
+        with self._transaction() as sql:
             return [(n, json.loads(process), json.loads(work)) for n, process, work in sql.execute(query, (study,))]
 
     def latest_search(self) -> tuple[Json, list[StoredBatch]]:
         """The record and the batches of the search that began last."""
-        self._database.verify("outcomes")  # one with a damaged key would pass for unfinished
-        with self._database.reading() as sql:
+        self._verify("outcomes")  # one with a damaged key would pass for unfinished
+        with self._transaction() as sql:
             query = "SELECT id, record FROM searches WHERE id = (SELECT max(search) FROM batches)"
             if (found := sql.execute(query).fetchone()) is None:
-                raise StoreError(f"The store {self._database.path} holds no search yet. Run one with it first.")
+                raise StoreError(f"The store {self.path} holds no search yet. Run one with it first.")
             batches = sql.execute("SELECT batch FROM batches WHERE search = ? ORDER BY number", found[:1])
             return json.loads(found[1]), [StoredBatch(**json.loads(batch)) for (batch,) in batches]
 
     def add_look(self, test_set: str, model: str) -> list[str]:
         """Count a look at a test set, and return the model of each look at it so far."""
-        with self._database.writing() as sql:
+        with self._writing() as sql:
             put(sql, "looks", [(_next_id(sql, "looks"), test_set, model)])
             return [m for (m,) in sql.execute("SELECT model FROM looks WHERE test_set = ? ORDER BY id", (test_set,))]
 

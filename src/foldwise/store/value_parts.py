@@ -148,11 +148,8 @@ def object_parts(value: Any) -> Iterable[Any]:
         return [kind, value.__wrapped__, _numba_options(value)]
     if value is os.environ:
         return [Note("reads variables")]
-    if value is check_random_state(
-        None
-    ):  # NumPy's global one, which SciPy's distributions hold; the store restores its state
-        return []
-    if isinstance(value, _WITHOUT_EFFECT) or _is_output(value):
+    # SciPy's distributions hold NumPy's global generator, whose state the store restores.
+    if value is check_random_state(None) or isinstance(value, _WITHOUT_EFFECT) or _is_output(value):
         return []
     return _pickled_parts(value)
 

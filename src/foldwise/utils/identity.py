@@ -85,9 +85,8 @@ def _default_keys(constructor: Callable[..., None]) -> dict[str, Hashable]:
 @lru_cache(maxsize=1024)
 def default_params(constructor: Callable[..., Any]) -> dict[str, Any]:
     """The default values in the signature of a class or its `__init__`."""
-    return {
-        name: each.default for name, each in signature(constructor).parameters.items() if each.default is not each.empty
-    }
+    parameters = signature(constructor).parameters
+    return {name: each.default for name, each in parameters.items() if each.default is not each.empty}
 
 
 def _content_key(value: object) -> Hashable:

@@ -12,7 +12,6 @@ from sklearn.pipeline import Pipeline
 
 from foldwise import GridSearchCV
 from foldwise.assessment.assessment import Assessment
-from foldwise.cli.commands.plan import dummy
 from foldwise.cli.data.splits import Folding, LabelledRows
 from foldwise.cli.messages import UserError, explaining, show, warn
 from foldwise.cli.models.search_spec import SearchSpec
@@ -54,33 +53,22 @@ def run(path: Path, trust: Sequence[str]) -> AssessResult:
         # The library knows a test set by its cells, which --drop changes. A folder's sealed rows never change.
         with Store(folder.store) as store:
             looks = store.add_look("the sealed rows", fingerprint(record["design"], record["winner"]))
-        dummy_score = _dummy_score(spec, development, sealed)
+        dummy = spec.dummy.fit(development.X, spec.target.encode(development.y))
+        dummy_score = float(get_scorer(spec.scoring)(dummy, sealed.X, spec.target.encode(sealed.y)))
     for warning in record["problem"]["warnings"]:
         warn(warning)
-    return AssessResult(
-        replace(final, looks=len(looks), is_development_data=len(set(looks)) > 1), spec.scoring, dummy_score
-    )
+    final = replace(final, looks=len(looks), is_development_data=len(set(looks)) > 1)
+    return AssessResult(final, spec.scoring, dummy_score)
 
 
 def _assess(model: Pipeline, spec: SearchSpec, development: LabelledRows, sealed: LabelledRows) -> Assessment:
     """Wrap the saved model in a search that cannot change it, and let the library assess that."""
     search = GridSearchCV(FrozenEstimator(model), {}, scoring=spec.scoring, cv=spec.splitter, progress=False)
     search.fit(development.X, spec.target.encode(development.y), **development.fit_params)
-    final = search.assess(
-        sealed.X, spec.target.encode(sealed.y), groups=_bootstrap_groups(spec, sealed), random_state=spec.seed
-    )
+    groups = sealed.groups
+    if spec.folding is Folding.TIME:  # neighbours in time are alike, so the bootstrap draws whole stretches
+        groups = np.arange(len(sealed)) * _BLOCKS_OF_TIME // len(sealed)
+    final = search.assess(sealed.X, spec.target.encode(sealed.y), groups=groups, random_state=spec.seed)
     if np.isnan(final.score):
         raise UserError(f"The sealed rows have no {spec.metric.label}: a class is absent from them. Seal more rows.")
     return final
-
-
-def _bootstrap_groups(spec: SearchSpec, sealed: LabelledRows) -> np.ndarray | None:
-    if spec.folding is Folding.TIME:
-        # Neighbours in time are alike, so the bootstrap draws whole stretches.
-        return np.arange(len(sealed)) * _BLOCKS_OF_TIME // len(sealed)
-    return sealed.groups
-
-
-def _dummy_score(spec: SearchSpec, development: LabelledRows, sealed: LabelledRows) -> float:
-    model = dummy(spec).fit(development.X, spec.target.encode(development.y))
-    return float(get_scorer(spec.scoring)(model, sealed.X, spec.target.encode(sealed.y)))

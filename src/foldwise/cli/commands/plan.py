@@ -1,16 +1,10 @@
 """``foldwise plan``: the task, the data, the folds and the work ahead. `tune` begins by saying the same."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.model_selection import cross_val_score
-
 from foldwise.cli.data.dataset import Dataset, load_dataset
-from foldwise.cli.data.splits import LabelledRows
 from foldwise.cli.messages import counted, explaining, listed, quoted, show, show_facts, warn
 from foldwise.cli.models.search_spec import SearchSpec, make_search_spec
 from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
@@ -57,11 +51,15 @@ def show_overview(dataset: Dataset, spec: SearchSpec, search: SharedSearch) -> S
     classes = f" ({listed(dataset.target.labels, 6)})" if target.labels else ""
     kinds = Counter(column.kind for column in spec.columns)
     direction = "lower" if spec.metric.is_loss else "higher"
+    options, how = dataset.options, "stratified" if target.labels else "at random"
+    if options.time or options.groups:
+        how = f"{'in order of' if options.time else 'grouped by'} {quoted(options.time or options.groups)}"
+    folds = f"{len(rows):,} in {counted(options.cv, 'fold')}, {how}"
     facts = {
         "Task": f"{target.task} of {quoted(target.name)}{classes}",
         "Metric": f"{spec.metric.label}; {direction} is better",
         "Columns": ", ".join(f"{kind} x {count}" for kind, count in kinds.most_common()),
-        "Rows": _rows(dataset),
+        "Rows": f"{len(dataset.rows):,}: {len(dataset.sealed):,} sealed and {folds}",
         "Models": f"{', '.join(model.name for model in spec.models)}; by {spec.method} search",
     }
     show_facts(facts)
@@ -71,17 +69,6 @@ def show_overview(dataset: Dataset, spec: SearchSpec, search: SharedSearch) -> S
     for warning in dataset.warnings:
         warn(warning)
     return plan
-
-
-def _rows(dataset: Dataset) -> str:
-    options = dataset.options
-    how = "stratified" if dataset.target.labels else "at random"
-    if options.time or options.groups:
-        how = f"{'in order of' if options.time else 'grouped by'} {quoted(options.time or options.groups)}"
-    return (
-        f"{len(dataset.rows):,}: {len(dataset.sealed):,} sealed and "
-        f"{len(dataset.development):,} in {counted(options.cv, 'fold')}, {how}"
-    )
 
 
 def describe_dataset(dataset: Dataset, spec: SearchSpec) -> dict[str, Any]:
@@ -96,20 +83,3 @@ def describe_dataset(dataset: Dataset, spec: SearchSpec) -> dict[str, Any]:
         "method": spec.method,
         "warnings": dataset.warnings,
     }
-
-
-def dummy(spec: SearchSpec) -> DummyClassifier | DummyRegressor:
-    """A model that ignores the columns."""
-    if spec.target.labels:
-        return DummyClassifier()
-    return DummyRegressor(strategy="median" if "absolute" in spec.scoring else "mean")
-
-
-def baseline_scores(rows: LabelledRows, spec: SearchSpec) -> list[float]:
-    """Score the dummy on the search's folds. It stays out of the search, whose statistics it would distort."""
-    X, y = np.zeros((len(rows), 1)), spec.target.encode(rows.y)
-    with warnings.catch_warnings(action="ignore"), explaining(f"Cannot measure {spec.metric.label} here"):
-        scores = cross_val_score(
-            dummy(spec), X, y, groups=rows.groups, scoring=spec.scoring, cv=spec.splitter, error_score="raise"
-        )
-    return scores.tolist()

@@ -28,7 +28,9 @@ def run(path: Path, file: Path, file_options: FileOptions, output: OutputOptions
     record = folder.read_record()
     spec = SearchSpec.from_json(record["design"])
     _check_destination(output.out, [file, *folder.files, *folder.earlier.glob("*/*")])
-    file_options = _as_in_tuning(file_options, record["reading"])
+    # The markers that were given in tuning still hold.
+    markers = {name: [*record["reading"][name], *getattr(file_options, name)] for name in ("missing", "not_missing")}
+    file_options = replace(file_options, missing=markers["missing"], not_missing=markers["not_missing"])
     table = read_table(file, file_options, expected=[column.name for column in spec.columns])
     if not table.has_header:
         table = _named_by_position(table, record["reading"]["names"], spec.target.name)
@@ -46,14 +48,6 @@ def _check_destination(path: Path | None, protected: Sequence[Path]) -> None:
         raise UserError(f"--out would overwrite {path}, which is the input or part of the run. Name another file.")
     if path and path.suffix.lower() in _OTHER_FORMATS:
         raise UserError(f"Predictions are written as CSV, not as {path.suffix}. Give --out {path.with_suffix('.csv')}.")
-
-
-def _as_in_tuning(file_options: FileOptions, earlier: dict[str, list[str]]) -> FileOptions:
-    return replace(
-        file_options,
-        missing=[*earlier["missing"], *file_options.missing],
-        not_missing=[*earlier["not_missing"], *file_options.not_missing],
-    )
 
 
 def _named_by_position(table: TextTable, names: Sequence[str], target: str) -> TextTable:

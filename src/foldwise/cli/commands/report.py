@@ -93,9 +93,8 @@ class RunSummary:
             (self._model_of(index), qualified_score(self.scores, index), _settings(self._entry(index)["params"]))
             for index in self._leaders
         ]
-        show_table(
-            ("model", self.spec.metric.label, "best settings"), [*rows, (DUMMY, self._score(self._baseline), "")]
-        )
+        rows.append((DUMMY, self._score(self._baseline), ""))
+        show_table(("model", self.spec.metric.label, "best settings"), rows)
         show_facts(self._facts())
         for finding in self.report.findings:
             is_alarm = finding in self.report.alarms
@@ -169,9 +168,8 @@ class RunSummary:
         dummy = {MODEL: DUMMY, metric.name: metric.shown(self._baseline), "status": "baseline", **folds}
         rows = [*(dict(zip(table, row, strict=True)) for row in table.to_numpy(object)), dummy]
         # An empty cell means that the model has no such parameter, so None must be spelt out.
-        return pd.DataFrame(
-            [{name: "None" if cell is None else cell for name, cell in row.items()} for row in rows], dtype=object
-        )
+        rows = [{name: "None" if cell is None else cell for name, cell in row.items()} for row in rows]
+        return pd.DataFrame(rows, dtype=object)
 
     def _score(self, score: float) -> str:
         return words.score(score, self.spec.metric)

@@ -1,6 +1,7 @@
 """``foldwise tune``: search, and leave a model, a report and a record in the run's folder."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,10 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import Pipeline
 
 import foldwise
-from foldwise.cli.commands.plan import baseline_scores, describe_dataset, show_overview
+from foldwise.cli.commands.plan import describe_dataset, show_overview
 from foldwise.cli.commands.report import RunSummary, read_scores
 from foldwise.cli.data.dataset import Dataset, load_dataset
 from foldwise.cli.data.splits import LabelledRows
@@ -34,8 +37,10 @@ def run(
 ) -> RunSummary:
     dataset = load_dataset(data_options, file_options)
     folder = RunFolder(run_options.out or _default_folder(dataset.options))
-    earlier = folder.check_belongs_to(dataset.identity)
-    dataset = _with_sealed_rows_of(folder, dataset) if earlier else dataset
+    if folder.check_belongs_to(dataset.identity) and folder.development.exists() and folder.sealed.exists():
+        # Keep the rows that were sealed the first time, whatever a newer library would draw.
+        development, sealed = (read_rows(path).y.index.to_numpy() for path in (folder.development, folder.sealed))
+        dataset = replace(dataset, split=(development, sealed))
     spec = make_search_spec(dataset, search_options)
     search = spec.search(run_options, folder.store)
     show_overview(dataset, spec, search)
@@ -49,7 +54,9 @@ def run(
         record |= {"winner": to_plain(winner), "search": search.record_}
         summary = _publish(RunSummary(folder, spec, record, read_scores(search, spec)), model)
         if search_options.nested:
-            nested = _nested_scores(search, rows, spec)
+            say("Repeating the whole search inside each fold, to measure its optimism.")
+            found = foldwise.nested_cv(search, rows.X, spec.target.encode(rows.y), cv=spec.splitter, groups=rows.groups)
+            nested = {name: float(getattr(found, name)) for name in ("mean", "tuning_score", "optimism")}
             summary = _publish(replace(summary, record=record | {"nested": nested}), model)
     return summary
 
@@ -57,14 +64,6 @@ def run(
 def _default_folder(data_options: DataOptions) -> Path:
     source = "demo" if data_options.demo else Path(str(data_options.file)).name.partition(".")[0]
     return Path("-".join(re.findall(r"\w+", f"{source} {data_options.target} run")))
-
-
-def _with_sealed_rows_of(folder: RunFolder, dataset: Dataset) -> Dataset:
-    """Keep the rows that were sealed the first time, whatever a newer library would draw."""
-    if not (folder.development.exists() and folder.sealed.exists()):
-        return dataset
-    development, sealed = (read_rows(path).y.index.to_numpy() for path in (folder.development, folder.sealed))
-    return replace(dataset, split=(development, sealed))
 
 
 def _first_record(dataset: Dataset, spec: SearchSpec, file_options: FileOptions) -> dict[str, Any]:
@@ -78,9 +77,18 @@ def _first_record(dataset: Dataset, spec: SearchSpec, file_options: FileOptions)
             "also_missing": PANDAS_MISSING,
         },
         "design": spec.to_json(),
-        "baseline": baseline_scores(dataset.development, spec),
+        "baseline": _baseline_scores(dataset.development, spec),
         "versions": library_versions(),
     }
+
+
+def _baseline_scores(rows: LabelledRows, spec: SearchSpec) -> list[float]:
+    """Score the dummy on the search's folds. It stays out of the search, whose statistics it would distort."""
+    X, y = np.zeros((len(rows), 1)), spec.target.encode(rows.y)
+    with warnings.catch_warnings(action="ignore"), explaining(f"Cannot measure {spec.metric.label} here"):
+        return cross_val_score(
+            spec.dummy, X, y, groups=rows.groups, scoring=spec.scoring, cv=spec.splitter, error_score="raise"
+        ).tolist()
 
 
 def _begin(folder: RunFolder, dataset: Dataset, record: dict[str, Any]) -> None:
@@ -136,12 +144,6 @@ def _publish(summary: RunSummary, model: Pipeline) -> RunSummary:
         folder.write_record({**summary.record, "result": summary.to_json()})
         summary.write()
     return summary
-
-
-def _nested_scores(search: SharedSearch, rows: LabelledRows, spec: SearchSpec) -> dict[str, float]:
-    say("Repeating the whole search inside each fold, to measure its optimism.")
-    nested = foldwise.nested_cv(search, rows.X, spec.target.encode(rows.y), cv=spec.splitter, groups=rows.groups)
-    return {name: float(getattr(nested, name)) for name in ("mean", "tuning_score", "optimism")}
 
 
 @contextmanager

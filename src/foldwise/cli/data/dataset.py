@@ -16,7 +16,7 @@ from foldwise.cli.options import DataOptions, FileOptions, TaskType
 from foldwise.cli.tables.columns import PANDAS_MISSING, ColumnKind, ColumnReader, ColumnSpec
 from foldwise.cli.tables.layout import TextTable, read_table
 
-_IDENTIFIER, _EMPTY, _CONSTANT = "an ID", "empty", "the same in every row"
+_IDENTIFIER = "an ID"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,13 @@ def load_dataset(options: DataOptions, file_options: FileOptions) -> Dataset:
     groups = _groups(reader, options, y.index)
     left_out = _left_out(every_row, table, options)
     reader = ColumnReader(usable, file_options, PANDAS_MISSING)
-    columns = _features(reader, table, options, left_out)
+    unused = {options.target, options.groups, *options.drop, *left_out}
+    if not (features := [name for name in table.cells if name not in unused]):
+        raise UserError(
+            f"No column is left from which to predict {quoted(options.target)}. "
+            "--keep brings one back; if the file has more columns, name its separator with --delimiter."
+        )
+    columns = [reader.as_category(name) if name in options.category else reader.infer(name) for name in features]
     X = pd.DataFrame({column.name: reader.read(column) for column in columns})
     rows = LabelledRows(X.reset_index(drop=True), y.reset_index(drop=True), groups)
     split = split_off_test_rows(rows, options, target)
@@ -131,40 +137,20 @@ def _groups(reader: ColumnReader, options: DataOptions, lines: pd.Index) -> np.n
 def _left_out(reader: ColumnReader, table: TextTable, options: DataOptions) -> dict[str, str]:
     """Give the columns that are no use as features, with the reason."""
     decided = {options.target, options.groups, *options.drop, *options.keep}
-    reasons = {
-        name: reason
-        for name in table.cells
-        if name not in decided and (reason := _why_useless(reader, table, name, options))
-    }
+    reasons = {}
+    for name in (name for name in table.cells if name not in decided):
+        cells = reader.filled(name)
+        if cells.empty:
+            reasons[name] = "empty"
+        elif cells.nunique() == 1 and len(cells) == len(table.cells):
+            reasons[name] = "the same in every row"
+        elif name not in options.category and is_identifier(name, cells):
+            if name != options.time:
+                check_does_not_repeat(name, cells, table.cells[options.groups] if options.groups else None)
+            reasons[name] = _IDENTIFIER
     for reason in dict.fromkeys(reasons.values()):
         say(f"Left out, as {reason}: {listed(name for name in reasons if reasons[name] == reason)}.")
     return reasons
-
-
-def _why_useless(reader: ColumnReader, table: TextTable, name: str, options: DataOptions) -> str | None:
-    cells = reader.filled(name)
-    if cells.empty:
-        return _EMPTY
-    if cells.nunique() == 1 and len(cells) == len(table.cells):
-        return _CONSTANT
-    if name in options.category or not is_identifier(name, cells):
-        return None
-    if name != options.time:
-        check_does_not_repeat(name, cells, table.cells[options.groups] if options.groups else None)
-    return _IDENTIFIER
-
-
-def _features(
-    reader: ColumnReader, table: TextTable, options: DataOptions, left_out: dict[str, str]
-) -> list[ColumnSpec]:
-    unused = {options.target, options.groups, *options.drop, *left_out}
-    names = [name for name in table.cells if name not in unused]
-    if not names:
-        raise UserError(
-            f"No column is left from which to predict {quoted(options.target)}. "
-            "--keep brings one back; if the file has more columns, name its separator with --delimiter."
-        )
-    return [reader.as_category(name) if name in options.category else reader.infer(name) for name in names]
 
 
 def _fingerprint(table: TextTable) -> str:

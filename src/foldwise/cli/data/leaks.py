@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise.cli.data.splits import LabelledRows
 from foldwise.cli.data.target import Target
@@ -35,8 +36,10 @@ def is_identifier(name: str, cells: pd.Series) -> bool:
         return False
     if n_distinct == len(cells) and (_counts_rows(cells) or words[-1] in _NUMBERING_WORDS - {"name"}):
         return True
-    if _names_a_subject(words):
-        return bool(cells.str.count(" ").mean() < 2) and (len(words) > 1 or _could_be_subjects(cells))
+    if len(words) > 1 and words[-2] in _ENTITIES and words[-1] in _ID_WORDS | _NUMBERING_WORDS:
+        return bool(cells.str.count(" ").mean() < 2)
+    if len(words) == 1 and words[0] in _ENTITIES:  # "subject" may hold a study's people, or a few school subjects
+        return bool(cells.str.count(" ").mean() < 2 and (n_distinct >= 10 or cells.str.contains(r"\d").all()))
     # With few values, a "region_id" is a category by another name.
     if words[-1] in _ID_WORDS or (words[0] == "id" and len(words) == 2):
         return n_distinct >= 10 or len(words) == 1 or n_distinct == len(cells)
@@ -61,17 +64,6 @@ def _words(name: str) -> list[str]:
     if words[-1].endswith("id") and words[-1][:-2] in _ENTITIES:
         return [*words[:-1], words[-1][:-2], "id"]
     return words
-
-
-def _names_a_subject(words: list[str]) -> bool:
-    if len(words) == 1:
-        return words[0] in _ENTITIES
-    return words[-2] in _ENTITIES and words[-1] in _ID_WORDS | _NUMBERING_WORDS
-
-
-def _could_be_subjects(cells: pd.Series) -> bool:
-    """A column called "subject" may hold a study's people, or just a few school subjects."""
-    return cells.nunique() >= 10 or bool(cells.str.contains(r"\d").all())
 
 
 def _counts_rows(cells: pd.Series) -> bool:
@@ -129,8 +121,6 @@ def _target_leaks(X: pd.DataFrame, y: np.ndarray, task: TaskType) -> list[str]:
 
 
 def _score_alone(column: pd.Series, y: np.ndarray, task: TaskType) -> float:
-    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-
     # Ranks serve numbers, dates and categories alike. Being missing can be the giveaway, so it stays so.
     ranks = np.where(column.isna(), np.nan, pd.factorize(column, sort=True)[0]).reshape(-1, 1)
     tree = DecisionTreeClassifier if task is TaskType.CLASSIFICATION else DecisionTreeRegressor

@@ -100,9 +100,8 @@ def check_folds(development: LabelledRows, options: DataOptions, target: Target)
     if len(target.labels) < 2 or development.groups is None:
         return
     y = target.encode(development.y)
-    for number, sides in enumerate(
-        make_splitter(Folding.of(options), options.cv, target).split(y, y, development.groups), start=1
-    ):
+    splitter = make_splitter(Folding.of(options), options.cv, target)
+    for number, sides in enumerate(splitter.split(y, y, development.groups), start=1):
         trained, tested = (len(np.unique(y[side])) for side in sides)
         if trained < 2 or (tested < 2 and len(target.labels) == 2):
             raise UserError(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import get_scorer_names
 
 from foldwise.cli.messages import UserError, counted, listed, quoted, say, suggestion
 from foldwise.cli.options import TaskType
@@ -14,7 +15,7 @@ from foldwise.cli.tables.columns import ColumnKind, ColumnReader, ColumnSpec
 
 MAX_CLASSES = 200
 _POSITIVE_LABELS = ("1", "yes", "y", "true", "positive")
-_NEEDS_A_POSITIVE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", "neg_brier_score")
+NEED_A_POSITIVE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", "neg_brier_score")
 _PLAIN_METRIC_NAMES = {
     "auc": "roc_auc",
     "rmse": "neg_root_mean_squared_error",
@@ -89,7 +90,6 @@ def read_target(reader: ColumnReader, name: str, task: TaskType | None) -> tuple
             raise UserError(f"The target {quoted(name)} is {values.iloc[0]:g} in every row: nothing to predict.")
         return Target(name, TaskType.REGRESSION), values
     column = reader.as_category(name)
-    _check_class_count(name, column.categories)
     return _classes(name, list(column.categories)), reader.read(column)
 
 
@@ -103,7 +103,11 @@ def _infer_task(reader: ColumnReader, name: str) -> TaskType:
     return TaskType.CLASSIFICATION if is_whole and is_few else TaskType.REGRESSION
 
 
-def _check_class_count(name: str, labels: Sequence[str]) -> None:
+def _are_whole(labels: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"(0|-?[1-9][0-9]{0,15})(\.0)?", label) for label in labels)
+
+
+def _classes(name: str, labels: list[str]) -> Target:
     if len(labels) < 2:
         raise UserError(f"The target {quoted(name)} has only one class, {listed(labels)}; it needs at least two.")
     if len(labels) > MAX_CLASSES:
@@ -111,13 +115,6 @@ def _check_class_count(name: str, labels: Sequence[str]) -> None:
             f"The target {quoted(name)} has {len(labels):,} different values, past the limit of {MAX_CLASSES} "
             "classes. Check --target or, if these are numbers, give --task regression."
         )
-
-
-def _are_whole(labels: Sequence[str]) -> bool:
-    return all(re.fullmatch(r"(0|-?[1-9][0-9]{0,15})(\.0)?", label) for label in labels)
-
-
-def _classes(name: str, labels: list[str]) -> Target:
     if _are_whole(labels):
         labels.sort(key=float)
         return Target(name, TaskType.CLASSIFICATION, labels, [int(float(label)) for label in labels])
@@ -132,30 +129,14 @@ def choose_scoring(wanted: str | None, target: Target) -> str:
         if target.task is TaskType.REGRESSION:
             return "neg_root_mean_squared_error"
         return "roc_auc" if len(target.labels) == 2 else "balanced_accuracy"
-    names = _scorer_names()
+    names = {short: name for name in get_scorer_names() for short in (name.removeprefix("neg_"), name)}
+    names |= _PLAIN_METRIC_NAMES
     if (scoring := names.get(wanted.lower())) is None:
         raise UserError(f"There is no metric {quoted(wanted)}. {suggestion(wanted, names)}")
-    _check_suits(scoring, target)
-    return scoring
-
-
-def needs_positive_class(scoring: str) -> bool:
-    return scoring in _NEEDS_A_POSITIVE_CLASS
-
-
-def _scorer_names() -> dict[str, str]:
-    from sklearn.metrics import get_scorer_names
-
-    names = get_scorer_names()
-    return (
-        {name.removeprefix("neg_"): name for name in names} | dict(zip(names, names, strict=True)) | _PLAIN_METRIC_NAMES
-    )
-
-
-def _check_suits(scoring: str, target: Target) -> None:
     measures_numbers = bool(re.search("error|deviance|variance|^r2$", scoring))
     if measures_numbers != (target.task is TaskType.REGRESSION):
         raise UserError(f"The metric {scoring} does not measure {target.task}. Change --scoring, or set --task.")
     if len(target.labels) > 2 and scoring in ("roc_auc", "f1", "precision", "recall", "jaccard"):
         instead = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
         raise UserError(f"The metric {scoring} is for two classes, not {len(target.labels)}. Use --scoring {instead}.")
+    return scoring

@@ -1,8 +1,6 @@
 """The built-in models. They try many values where one fit serves them all: rounds, depth, k, penalties."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,37 +19,21 @@ DEMO = ModelSpec(
 )
 
 
-@dataclass(frozen=True)
 class DataProfile:
     """What the choice of models and of their ranges depends on."""
 
-    classifies: bool
-    n_rows: int
-    n_columns: int
-    smallest_training_set: int
-    has_text: bool
-    needs_probabilities: bool
-    target_scale: float
-    weighting: dict[str, Any]
-
-    @classmethod
-    def of(cls, dataset: Dataset, scoring: str) -> "DataProfile":
-        y, options = dataset.development.y, dataset.options
-        classifies = dataset.target.task is TaskType.CLASSIFICATION
-        counts = y.value_counts()
+    def __init__(self, dataset: Dataset, scoring: str) -> None:
+        y, is_uneven = dataset.development.y, dataset.development.groups is not None
+        self.classifies = dataset.target.task is TaskType.CLASSIFICATION
+        self.n_rows, self.n_columns = len(y), len(dataset.columns)
+        self.smallest_training_set = len(y) // (2 * dataset.options.cv + 2 if is_uneven else 3)
+        self.has_text = any(column.kind is ColumnKind.TEXT for column in dataset.columns)
+        self.needs_probabilities = any(part in scoring for part in ("log_loss", "brier", "roc_auc_ov"))
+        self.target_scale = 1.0 if self.classifies else float(f"{y.std():.0e}") or 1.0
         # Balanced accuracy counts each class alike, so training should too.
+        counts = y.value_counts()
         is_skewed = scoring == "balanced_accuracy" and counts.max() > 3 * counts.min()
-        is_uneven = dataset.development.groups is not None
-        return cls(
-            classifies,
-            n_rows=len(y),
-            n_columns=len(dataset.columns),
-            smallest_training_set=len(y) // (2 * options.cv + 2 if is_uneven else 3),
-            has_text=any(column.kind is ColumnKind.TEXT for column in dataset.columns),
-            needs_probabilities=any(part in scoring for part in ("log_loss", "brier", "roc_auc_ov")),
-            target_scale=1.0 if classifies else float(f"{y.std():.0e}") or 1.0,
-            weighting={"class_weight": "balanced"} if is_skewed else {},
-        )
+        self.weighting = {"class_weight": "balanced"} if is_skewed else {}
 
     def estimator(self, stem: str) -> str:
         return f"sklearn.{stem}{'Classifier' if self.classifies else 'Regressor'}"
@@ -63,24 +45,16 @@ class DataProfile:
 def _linear(data: DataProfile) -> ModelSpec:
     preparation = Preparation.SPARSE if data.has_text else Preparation.SCALED
     if not data.classifies:
-        return ModelSpec(
-            "linear", "sklearn.linear_model.Ridge", preparation, space={"alpha": NumericRange(1e-3, 1e4, 8, log=True)}
-        )
+        space = {"alpha": NumericRange(1e-3, 1e4, 8, log=True)}
+        return ModelSpec("linear", "sklearn.linear_model.Ridge", preparation, space=space)
     fixed = {"max_iter": 2000, **data.weighting}
-    return ModelSpec(
-        "linear",
-        "sklearn.linear_model.LogisticRegression",
-        preparation,
-        fixed,
-        {"alpha" if SINCE_1_10 else "C": NumericRange(1e-3, 1e3, 7, log=True)},
-    )
+    space = {"alpha" if SINCE_1_10 else "C": NumericRange(1e-3, 1e3, 7, log=True)}
+    return ModelSpec("linear", "sklearn.linear_model.LogisticRegression", preparation, fixed, space)
 
 
 def _knn(data: DataProfile) -> ModelSpec:
-    space: Space = {
-        "n_neighbors": data.that_fit_in_a_fold([1, 2, 4, 8, 16, 32, 64, 128]),
-        "weights": ["uniform", "distance"],
-    }
+    counts = data.that_fit_in_a_fold([1, 2, 4, 8, 16, 32, 64, 128])
+    space: Space = {"n_neighbors": counts, "weights": ["uniform", "distance"]}
     return ModelSpec("knn", data.estimator("neighbors.KNeighbors"), Preparation.SCALED, space=space)
 
 
@@ -94,10 +68,8 @@ def _svm(data: DataProfile) -> ModelSpec:
 
 
 def _tree(data: DataProfile) -> ModelSpec:
-    space: Space = {
-        "max_depth": [2, 4, 8, 16, "None"],
-        "min_samples_leaf": data.that_fit_in_a_fold([1, 4, 16, 64, 256]),
-    }
+    leaves = data.that_fit_in_a_fold([1, 4, 16, 64, 256])
+    space: Space = {"max_depth": [2, 4, 8, 16, "None"], "min_samples_leaf": leaves}
     return ModelSpec("tree", data.estimator("tree.DecisionTree"), Preparation.ORDINAL, data.weighting, space)
 
 
@@ -111,26 +83,12 @@ def _forest(data: DataProfile) -> ModelSpec:
 
 def _boosting(data: DataProfile) -> ModelSpec:
     leaves = [2, 4, 16] if data.n_rows < 3_000 else [2, 4, 16, 64]
-    fixed = {
-        "early_stopping": False,
-        "min_samples_leaf": int(np.clip(data.n_rows // 30, 1, 20)),
-        **data.weighting,
-    }
+    fixed = {"early_stopping": False, "min_samples_leaf": int(np.clip(data.n_rows // 30, 1, 20)), **data.weighting}
     space = {"max_iter": [25, 50, 100, 200, 400], "max_leaf_nodes": leaves}
     return ModelSpec("boosting", data.estimator("ensemble.HistGradientBoosting"), Preparation.ORDINAL, fixed, space)
 
 
-_MODELS: dict[str, tuple[Callable[[DataProfile], ModelSpec], Callable[[DataProfile], bool]]] = {
-    "linear": (_linear, lambda data: True),
-    "knn": (_knn, lambda data: data.n_rows <= 10_000),
-    "svm": (_svm, lambda data: data.n_rows <= 2_500 and not data.needs_probabilities),
-    "tree": (_tree, lambda data: True),
-    "forest": (
-        _forest,
-        lambda data: data.n_rows * data.n_columns <= (500_000 if data.classifies else 100_000),
-    ),
-    "boosting": (_boosting, lambda data: data.n_rows >= 500),
-}
+_MODELS = {"linear": _linear, "knn": _knn, "svm": _svm, "tree": _tree, "forest": _forest, "boosting": _boosting}
 
 
 def built_in(names: Sequence[str], data: DataProfile) -> list[ModelSpec]:
@@ -138,11 +96,17 @@ def built_in(names: Sequence[str], data: DataProfile) -> list[ModelSpec]:
     for name in names:
         if name.lower() not in _MODELS:
             raise UserError(f"There is no model {quoted(name)}. {suggestion(name, _MODELS)}")
-    return [_MODELS[name][0](data) for name in dict.fromkeys(name.lower() for name in names)]
+    return [_MODELS[name](data) for name in dict.fromkeys(name.lower() for name in names)]
 
 
 def suited_to(data: DataProfile) -> list[ModelSpec]:
     """Give the models that are worth their time on a table of this size."""
-    if skipped := [name for name, (_, suits) in _MODELS.items() if not suits(data)]:
+    is_unsuited = {
+        "knn": data.n_rows > 10_000,
+        "svm": data.n_rows > 2_500 or data.needs_probabilities,
+        "forest": data.n_rows * data.n_columns > (500_000 if data.classifies else 100_000),
+        "boosting": data.n_rows < 500,
+    }
+    if skipped := [name for name in _MODELS if is_unsuited.get(name)]:
         say(f"Not tried, as unsuited to this size or metric (--model overrules): {', '.join(skipped)}.")
     return built_in([name for name in _MODELS if name not in skipped], data)

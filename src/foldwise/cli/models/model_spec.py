@@ -157,17 +157,14 @@ def from_plain(value: Any, seed: int) -> Any:
 def to_plain(value: Any) -> Any:
     """Turn a parameter's value into JSON's: the inverse of `from_plain`."""
     if isinstance(value, BaseEstimator):
-        return {"estimator": class_name(type(value)), "fixed": to_plain(value.get_params(deep=False))}
+        name = f"{type(value).__module__}.{type(value).__qualname__}"
+        return {"estimator": name, "fixed": to_plain(value.get_params(deep=False))}
     if isinstance(value, Mapping):
         return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
         return [to_plain(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float | None) else repr(value)
-
-
-def class_name(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 def estimator_class(path: str) -> type[BaseEstimator]:

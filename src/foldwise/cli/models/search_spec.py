@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline
 
@@ -13,7 +14,7 @@ import foldwise
 from foldwise.analysis.metrics import Metric
 from foldwise.cli.data.dataset import Dataset
 from foldwise.cli.data.splits import Folding, make_splitter
-from foldwise.cli.data.target import Target, choose_scoring, needs_positive_class
+from foldwise.cli.data.target import NEED_A_POSITIVE_CLASS, Target, choose_scoring
 from foldwise.cli.messages import UserError, quoted
 from foldwise.cli.models.built_in import DEMO, DataProfile, built_in, suited_to
 from foldwise.cli.models.model_spec import (
@@ -71,8 +72,12 @@ class SearchSpec:
     def splitter(self) -> BaseCrossValidator:
         return make_splitter(self.folding, self.n_splits, self.target)
 
-    def model_named(self, name: str) -> ModelSpec:
-        return next(model for model in self.models if model.name == name)
+    @property
+    def dummy(self) -> DummyClassifier | DummyRegressor:
+        """A model that ignores the columns."""
+        if self.target.labels:
+            return DummyClassifier()
+        return DummyRegressor(strategy="median" if "absolute" in self.scoring else "mean")
 
     def model_names(self, candidates: Sequence[Mapping[str, Any]]) -> list[str]:
         """Name the model that each candidate came from. A stored candidate has its steps as text."""
@@ -155,7 +160,7 @@ def make_search_spec(dataset: Dataset, search_options: SearchOptions) -> SearchS
     scoring = choose_scoring(search_options.scoring or ("accuracy" if options.demo and target.labels else None), target)
     models = _models(dataset, search_options, scoring)
     # XGBoost takes no classes but 0, 1, 2 and so on.
-    if target.labels and (needs_positive_class(scoring) or any(r.estimator.startswith("xgboost") for r in models)):
+    if target.labels and (scoring in NEED_A_POSITIVE_CLASS or any(r.estimator.startswith("xgboost") for r in models)):
         target = target.numbered(dataset.development.y)
     return SearchSpec(
         target,
@@ -174,7 +179,7 @@ def make_search_spec(dataset: Dataset, search_options: SearchOptions) -> SearchS
 
 
 def _models(dataset: Dataset, search_options: SearchOptions, scoring: str) -> list[ModelSpec]:
-    profile = DataProfile.of(dataset, scoring)
+    profile = DataProfile(dataset, scoring)
     models = built_in(search_options.model, profile)
     if search_options.search:
         models += read_spec_file(search_options.search, dataset.target.task)

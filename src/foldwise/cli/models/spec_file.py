@@ -25,10 +25,8 @@ def read_spec_file(path: Path, task: TaskType) -> list[ModelSpec]:
         document = tomllib.loads(path.read_text("utf-8-sig"))
         _check_keys(document, ["model"] if "model" in document else [*_KEYS, "model"], "")
         tables = document.get("model", document)
-        return [
-            _model_spec(_table(table, "model"), task)
-            for table in (tables if isinstance(tables, list) and tables else [tables])
-        ]
+        tables = tables if isinstance(tables, list) and tables else [tables]
+        return [_model_spec(_table(table, "model"), task) for table in tables]
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:

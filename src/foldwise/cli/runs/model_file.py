@@ -127,7 +127,7 @@ def _without_cleaning(path: Path) -> bytes:
 def _refit(folder: RunFolder, record: Mapping[str, Any], trust: Sequence[str], reason: str) -> Pipeline:
     spec, winner = trusted_spec(folder, record, trust), record["winner"]
     _check_estimators(folder, winner["settings"], trust)
-    model_spec = spec.model_named(winner["model"])
+    model_spec = next(model for model in spec.models if model.name == winner["model"])
     warn(f"Cannot load {folder.model} ({reason}), so the model is fitted again from the record.")
     rows = read_rows(folder.development)
     return spec.pipeline(model_spec, winner["settings"]).fit(rows.X, spec.target.encode(rows.y))

@@ -93,7 +93,8 @@ class ColumnReader:
             return ColumnSpec(name, kind, self._date_order(name))
         sample = _sample(self.valued(name))
         if _resembles_numbers(sample):
-            say(f"{quoted(name)} is not read as numbers, since it holds {listed(_not_numbers(sample), 3)}.")
+            others = sample[read_numbers(sample, DecimalMark.POINT).isna()].unique()
+            say(f"{quoted(name)} is not read as numbers, since it holds {listed(others, 3)}.")
         if kind is ColumnKind.TEXT:
             return ColumnSpec(name, kind, PROSE if sample.str.count(r"\w\w\s+").mean() >= 5 else None)
         return self.as_category(name)
@@ -218,10 +219,6 @@ def _resembles_numbers(cells: pd.Series) -> bool:
     quantities = cells[cells.str.fullmatch(_QUANTITY)]
     has_units = len(quantities) >= len(cells) / 2 and quantities.nunique() > 8
     return has_units or _share_read(_as_numbers(cells)) >= 0.5
-
-
-def _not_numbers(cells: pd.Series) -> Sequence[str]:
-    return list(cells[read_numbers(cells, DecimalMark.POINT).isna()].unique())
 
 
 def _is_text(cells: pd.Series) -> bool:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from pathlib import Path
@@ -119,7 +119,8 @@ def _split_header(grid: pd.DataFrame, line: int | None, expected: Collection[str
         raise UserError(f"--header {line} names a line that is empty or past the end of the file.")
     top = grid.head(_TOP_LINES).fillna("").astype(object)
     line = line or _line_naming(top, expected)
-    start = line or _first_full_line(top)
+    counts = _filled(top).sum(axis=1)
+    start = line or int((counts > counts.quantile(0.75) / 2).idxmax())  # the first full line
     if skipped := [row for row in grid.loc[: start - 1].fillna("").to_numpy() if any(row)]:
         title = quoted(next(filter(None, skipped[0])))
         say(f"Skipped {counted(len(skipped), 'line')} above the table ({title}); --header sets its first line.")
@@ -135,11 +136,6 @@ def _line_naming(top: pd.DataFrame, expected: Collection[str]) -> int | None:
     counts = _filled(top).sum(axis=1)
     full = top[counts > 0.6 * counts.median()].iterrows()
     return next((line for line, row in full if wanted.intersection(map(_letters, row))), None)
-
-
-def _first_full_line(top: pd.DataFrame) -> int:
-    counts = _filled(top).sum(axis=1)
-    return int((counts > counts.quantile(0.75) / 2).idxmax())
 
 
 def _starts_with_data(top: pd.DataFrame) -> bool:
@@ -195,18 +191,13 @@ def _check_lengths(grid: pd.DataFrame, names: Sequence[str] | None) -> None:
 
 
 def _named(grid: pd.DataFrame, names: Sequence[str] | None) -> pd.DataFrame:
-    given = [" ".join(name.split()) for name in names or [""] * grid.shape[1]]
-    stem = "unnamed" if names else "column"
-    every_name = _distinct(name or f"{stem}_{position}" for position, name in enumerate(given, start=1))
-    return grid.set_axis(every_name, axis=1)
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
+    """Give every column a name, and no two the same."""
     seen: Counter[str] = Counter()
-    distinct = []
-    for name in names:
+    distinct, stem = [], "unnamed" if names else "column"
+    for position, given in enumerate(names or [""] * grid.shape[1], start=1):
+        name = " ".join(given.split()) or f"{stem}_{position}"
         seen[name] += 1
         distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
         if seen[name] > 1:
             say(f"Another column is called {quoted(name)}; this one is now {quoted(distinct[-1])}.")
-    return distinct
+    return grid.set_axis(distinct, axis=1)

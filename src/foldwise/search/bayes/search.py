@@ -208,14 +208,13 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
             evaluation.notes["n_proposals"] = n_done
             candidates = _candidates(proposals)
             evaluation.foresee((self.n_iter - n_done) * len(candidates) // len(proposals))
-            rows = self._evaluate(evaluation, candidates, context)
+            n_fits = len(candidates) * self.n_splits_
+            task = context.subcontext(task_name="proposals", max_subtasks=n_fits, sequential_subtasks=False)
+            rows = evaluation.evaluate(candidates, evaluation.splits, {}, task.call_on_fit_task_begin(estimator=self))
+            task.call_on_fit_task_end(estimator=self)
             if evaluation.evaluator.out_of_time:
                 return
-            _tell(
-                sampler,
-                proposals,
-                _mean_scores(evaluation.results, rows, self._metric_among(evaluation.results.metrics)),
-            )
+            self._tell(sampler, proposals, evaluation.results, rows)
         evaluation.foresee(0)
         if n_done < self.n_iter:
             warnings.warn(
@@ -224,12 +223,17 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
                 stacklevel=2,
             )
 
-    def _evaluate(self, evaluation: Evaluation, candidates: Sequence[Mapping[str, Any]], context: Any) -> range:
-        n_fits = len(candidates) * self.n_splits_
-        context = context.subcontext(task_name="proposals", max_subtasks=n_fits, sequential_subtasks=False)
-        rows = evaluation.evaluate(candidates, evaluation.splits, {}, context.call_on_fit_task_begin(estimator=self))
-        context.call_on_fit_task_end(estimator=self)
-        return rows
+    def _tell(self, sampler: "OptunaSampler", proposals: list[Proposal], results: SearchResults, rows: range) -> None:
+        """The point asked for and its best submodel. All of them would make one proposal look like a dozen."""
+        metric = self._metric_among(results.metrics)
+        means = (
+            math.fsum(scores) / len(scores) if results.is_sound(row, [metric]) else -math.inf
+            for row, scores in zip(rows, results.scores(metric, rows), strict=True)
+        )
+        for proposal in proposals:
+            scores = list(islice(means, len(proposal)))
+            for place in sorted({0, int(np.argmax(scores))}):
+                sampler.tell(proposal[place].point, scores[place])
 
     def _metric_among(self, metrics: list[str]) -> str:
         return SINGLE if metrics == [SINGLE] else deciding_metric(self.refit, metrics, type(self).__name__)
@@ -246,17 +250,3 @@ def _take(proposer: Proposer, most: int) -> list[Proposal]:
 
 def _candidates(proposals: Sequence[Proposal]) -> list[Mapping[str, Any]]:
     return [each.params for proposal in proposals for each in proposal]
-
-
-def _mean_scores(results: SearchResults, rows: range, metric: str) -> Iterator[float]:
-    """-inf for a candidate that has failed."""
-    for row, scores in zip(rows, results.scores(metric, rows), strict=True):
-        yield math.fsum(scores) / len(scores) if results.is_sound(row, [metric]) else -math.inf
-
-
-def _tell(sampler: "OptunaSampler", proposals: Sequence[Proposal], means: Iterator[float]) -> None:
-    """The point asked for and its best submodel. All of them would make one proposal look like a dozen."""
-    for proposal in proposals:
-        scores = list(islice(means, len(proposal)))
-        for place in sorted({0, int(np.argmax(scores))}):
-            sampler.tell(proposal[place].point, scores[place])

@@ -163,17 +163,17 @@ class Checkpoint:
     def _name_lost_work(self) -> None:
         for number, process, work in self._store.unended_searches(self._study):
             if process["host"] == platform.node() and _identify(process["pid"]) != process:
-                fits = "; ".join(f"{fit['params']} on fold {fit['fold']}{_others(fit['sharers'])}" for fit in work)
+                fits = "; ".join(
+                    f"{fit['params']} on fold {fit['fold']}"
+                    + (f" (and {fit['sharers']} more that share that fit)" if fit["sharers"] else "")
+                    for fit in work
+                )
                 warnings.warn(
                     f"Resuming a search whose process died{f' while it was fitting {fits}' if fits else ''}. If it "
                     "dies there again, set a generous fit_timeout, so that the candidate fails alone.",
                     stacklevel=2,
                 )
                 self._store.end_search(number)
-
-
-def _others(count: int) -> str:
-    return f" (and {count} more that share that fit)" if count else ""
 
 
 def _identify(pid: int) -> dict[str, Any] | None:

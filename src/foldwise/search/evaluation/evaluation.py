@@ -63,7 +63,10 @@ class Evaluation:
         checkpoint = self._checkpoint
         writer = checkpoint.open_batch(batch, self.splits, extra_columns, self.record) if checkpoint else None
         printer = VerbosePrinter(config.verbose, len(candidates), len(splits), config.error_score)
-        callbacks = _callback_tasks(config.callback_owner, context, n_fits)
+        owner, callbacks = config.callback_owner, []
+        if context is not None and owner is not None:
+            name = "candidate-split-evaluation"
+            callbacks = [(owner, context.subcontext(task_name=name, task_id=n)) for n in range(n_fits)]
         rows = self.results.add([candidate.params for candidate in batch.plan.candidates], extra_columns)
         run = partial(self._run, BatchRun(batch, rows, self.results, printer, self.progress, writer, callbacks))
         printer.begin()
@@ -143,7 +146,8 @@ class Evaluation:
             self.seed = self._checkpoint.settle_seed(seed) if self._checkpoint else seed
             self._setup_warnings = find_setup_warnings(self.config, self.splits, plan)
             for warning in self._setup_warnings:
-                if warning.warns:
+                # The others are for the plan and the report, or scikit-learn warns of them itself.
+                if warning.kind in ("overlapping_splits", "undefined_metric"):
                     warnings.warn(warning.message, stacklevel=2)
         return Batch(plan, splits, self.seed)
 
@@ -152,7 +156,8 @@ class Evaluation:
 
     def _run(self, run: "BatchRun", folds: Sequence[int], rows: Sequence[int]) -> bool:
         """Get the results that these rows lack on these folds, from the store or by fitting. False if time ran out."""
-        lacking = {fold: run.lacking(fold, rows) for fold in folds}
+        known, first = self.results.rows, run.rows.start
+        lacking = {fold: [row - first for row in rows if known[row][fold] is None] for fold in folds}
         tasks = [run.task_after_recall(fold, wanted) for fold, wanted in lacking.items() if wanted]
         self._n_recalled += sum(len(lacking[task.fold]) - len(task.candidates) for task in tasks)
         try:
@@ -161,12 +166,6 @@ class Evaluation:
             if run.writer:
                 run.writer.commit()
         return not self.evaluator.out_of_time
-
-
-def _callback_tasks(owner: Any, context: Any, n_fits: int) -> list[tuple[Any, Any]]:
-    if context is None or owner is None:
-        return []
-    return [(owner, context.subcontext(task_name="candidate-split-evaluation", task_id=n)) for n in range(n_fits)]
 
 
 @dataclass(frozen=True)
@@ -181,9 +180,6 @@ class BatchRun:
     progress: Progress
     writer: BatchWriter | None
     callbacks: Sequence[tuple[Any, Any]]
-
-    def lacking(self, fold: int, rows: Sequence[int]) -> list[int]:
-        return [row - self.rows.start for row in rows if self.results.rows[row][fold] is None]
 
     def task_after_recall(self, fold: int, candidates: Sequence[int]) -> Task:
         """Enter what the store has on a fold, and return the work that is left."""

@@ -31,11 +31,6 @@ class SetupWarning(NamedTuple):
     kind: str
     message: str
 
-    @property
-    def warns(self) -> bool:
-        """The others are for the plan and the report, or scikit-learn warns of them itself."""
-        return self.kind in ("overlapping_splits", "undefined_metric")
-
 
 def find_setup_warnings(config: SearchConfig, splits: Sequence[Split], plan: Plan) -> list[SetupWarning]:
     rows = np.arange(count_rows(config.job.X))
@@ -91,17 +86,14 @@ def _absent_classes(used: list[object], splits: Sequence[Split], config: SearchC
     if absent.any():
         rarest = absent.sum(axis=(0, 1)).argmax()
         folds = np.flatnonzero(absent[:, :, rarest].any(axis=1)).tolist()
+        listed = ", ".join(map(str, folds[:10])) + (f" and {len(folds) - 10} more" if len(folds) > 10 else "")
         yield SetupWarning(
             "undefined_metric",
             f"The class {labels[rarest].item()!r} ({np.count_nonzero(codes == rarest)} of {len(y)} rows) is missing "
-            f"from the training or test rows of folds {_abridged(folds)}, and the metric needs every class in both. "
+            f"from the training or test rows of folds {listed}, and the metric needs every class in both. "
             "Merge or drop the class, use fewer or stratified folds, or, where only test rows lack it, name all "
             "classes with make_scorer(..., labels=...).",
         )
-
-
-def _abridged(numbers: list[int]) -> str:
-    return ", ".join(map(str, numbers[:10])) + (f" and {len(numbers) - 10} more" if len(numbers) > 10 else "")
 
 
 def _ignored_groups(config: SearchConfig) -> Iterator[SetupWarning]:

@@ -1,9 +1,8 @@
 """Extend a grid past a winner on its edge."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from sklearn.model_selection import ParameterGrid
@@ -28,24 +27,14 @@ class Grid:
 
     def __init__(self, values: Mapping[str, Sequence[Any]]) -> None:
         self.values = values
+        self._keys = {name: {value_key(unboxed(value)) for value in listed} for name, listed in values.items()}
 
     def __len__(self) -> int:
         return len(ParameterGrid(self.values))
 
     def __contains__(self, params: Params) -> bool:
         keys = self._keys
-        return params.keys() == keys.keys() and all(_key(value) in keys[name] for name, value in params.items())
-
-    @cached_property
-    def _keys(self) -> dict[str, set[Hashable]]:
-        return {name: set(map(_key, values)) for name, values in self.values.items()}
-
-    def past(self, edges: Sequence[Edge]) -> "Grid":
-        return Grid({**self.values, **{e.parameter: [*self.values[e.parameter], *e.suggestion] for e in edges}})
-
-
-def _key(value: Any) -> Hashable:
-    return value_key(unboxed(value))
+        return params.keys() == keys.keys() and all(value_key(unboxed(params[name])) in keys[name] for name in keys)
 
 
 class Widening:
@@ -96,7 +85,7 @@ class Widening:
     def _extend(self, winner: Params, edges: Sequence[Edge]) -> list[Params]:
         """Widen the winner's grid, and return the candidates that no grid had."""
         position, grid = next((position, grid) for position, grid in enumerate(self._grids) if winner in grid)
-        wider = grid.past(edges)
+        wider = Grid({**grid.values, **{e.parameter: [*grid.values[e.parameter], *e.suggestion] for e in edges}})
         n_candidates = len(self._results) + len(wider) - len(grid)
         if n_candidates > MAX_CANDIDATES:
             warnings.warn(

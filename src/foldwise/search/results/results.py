@@ -174,10 +174,8 @@ class SearchResults:
             return column
         values = {(kinds[type(params[name])], params[name]) for params in users}
         is_ambiguous = "b" in kinds.values() or len(values) > len({value for _, value in values})
-        estimator, prefix = (
-            self._estimator,
-            {key: value for key, value in users[0].items() if name.startswith(f"{key}__")},
-        )
+        estimator = self._estimator
+        prefix = {key: value for key, value in users[0].items() if name.startswith(f"{key}__")}
         if not is_ambiguous and estimator is not None and not tells_counts_from_fractions(estimator, name, prefix):
             return column
         return np.ma.MaskedArray([params.get(name) for params in self.params], mask=column.mask, dtype=object)

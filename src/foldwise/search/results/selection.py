@@ -1,6 +1,7 @@
 """Which candidate wins: the best, or the simplest of those that score nearly as well."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -96,7 +97,7 @@ class SimplestWithin:
         eligible = np.flatnonzero(can_win & np.isfinite(means))
         if not len(eligible):
             raise ValueError(f"No candidate has a finite score on every fold, so {self!r} has none to choose.")
-        scores = [column for name, column in results.items() if _is_split_score(name, key)]
+        scores = [column for name, column in results.items() if re.fullmatch(rf"split\d+_test_{re.escape(key)}", name)]
         self.check({name for params in results["params"] for name in params}, len(scores))
         best = int(eligible[means[eligible].argmax()])
         margin = self.margin([column[best] for column in scores])
@@ -141,11 +142,6 @@ class SimplestWithin:
         aim = (self.prefer == "low" and _COSTS.get(self.parameter)) or f"{self.prefer}est {self.parameter}"
         margin = "one standard error" if self.tolerance is None else f"{self.tolerance:g}"
         return f"the {aim} within {margin} of the best {self.metric or 'score'}"
-
-
-def _is_split_score(column: str, key: str) -> bool:
-    split, _, rest = column.partition("_")
-    return split.startswith("split") and rest == f"test_{key}"
 
 
 def _places(results: Results, name: str) -> np.ndarray:
