@@ -48,7 +48,7 @@ def check_rule(
 
     Returns
     -------
-    work : Work
+    work : FitCounts
         Counters by class name of the `ordinary` and the `shared` fits, and of why rules `declined`.
         Assert on them, since a rule that always declines is always right.
     """

@@ -91,7 +91,7 @@ def test_the_page_is_whole_in_order_and_repeatable(cancer_search, tmp_path):
     report = Report.from_search(cancer_search)
     page = report.to_html(tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text(encoding="utf-8") == page == report.to_html()
-    sections = ["verdict", "heatmap", "curves", "importance", "progress", "candidates", "record"]
+    sections = ["result", "heatmap", "curves", "importance", "progress", "candidates", "record"]
     assert re.findall(r'<section id="(\w+)"', page) == sections
     assert not re.search(r"https?:|src=|href=\"[^#]|@import", page)
     assert plt.get_fignums() == []

@@ -100,7 +100,7 @@ def test_a_full_disk_harms_neither_the_file_nor_the_finished_results(tmp_path, m
 
     def save_and_nearly_fill_the_disk(store, *arguments):
         save(store, *arguments)
-        with store._database.reading() as sql:
+        with store._transaction() as sql:
             sql.execute(f"PRAGMA max_page_count = {sql.execute('PRAGMA page_count').fetchone()[0] + 6}")
 
     stopped = search(path, 40)

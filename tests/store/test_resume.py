@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -267,3 +268,40 @@ def test_two_processes_can_share_a_store(tmp_path):
     first, second = (process.communicate() for process in [start(tmp_path), start(tmp_path)])
     assert first == second
     assert len(json.loads(first[0])[1]) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*infer_string")
+def test_a_score_is_not_reused_under_other_pandas_options(store):
+    with pd.option_context("future.infer_string", not pd.get_option("future.infer_string")):
+        GridSearchCV(Ridge(), {"alpha": [1]}, cv=2, store=store).fit(X, y)
+    assert GridSearchCV(Ridge(), {"alpha": [1]}, cv=2, store=store).fit(X, y).record_["from_store"] == 0
+
+
+class NeedsTheFirstRow(Ridge):
+    def fit(self, rows, targets):
+        if rows[0, 0] != X[0, 0]:
+            raise ValueError("The first row is missing.")
+        return super().fit(rows, targets)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("error_score", [0, -np.inf])
+def test_a_loaded_search_has_the_same_error_score(store, error_score):
+    search = GridSearchCV(NeedsTheFirstRow(), {"alpha": [1, 2]}, cv=3, error_score=error_score, store=store)
+    with suppress(ValueError):  # with -inf nothing wins
+        search.fit(X, y)
+    loaded = load_search(store)
+    assert loaded.cv_results_["split0_test_score"].tolist() == [error_score] * 2
+    assert loaded.report().best_index == search.report().best_index
+
+
+def test_a_wrapped_distribution_is_sampled_and_recorded(store):
+    class WholeNumbers:
+        dist = stats.loguniform(1, 100)
+
+        def rvs(self, random_state=None):
+            return int(self.dist.rvs(random_state=random_state))
+
+    search = RandomizedSearchCV(Ridge(), {"alpha": WholeNumbers()}, n_iter=2, cv=2, store=store).fit(X, y)
+    assert search.record_["space"] == {"alpha": "WholeNumbers(...)"}
+    assert load_search(store).best_params_ == search.best_params_

@@ -1,1 +1,1 @@
-"""Pure functions from a table of scores to a finding."""
+"""A fitted search read into a table of scores, and pure functions from that table to findings."""

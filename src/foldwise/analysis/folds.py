@@ -40,7 +40,7 @@ class Folds:
     @classmethod
     def from_splits(cls, splits: Sequence[tuple[Any, Any]]) -> "Folds":
         """Read the (train, test) indices themselves, whatever made them."""
-        pairs = [(_positions(train), _positions(test)) for train, test in splits]
+        pairs = [(row_positions(train), row_positions(test)) for train, test in splits]
         test_rows = float(np.mean([len(test) for _, test in pairs]))
         train_sizes = [len(train) for train, _ in pairs]
         repeats = _count_repeats([test for _, test in pairs])
@@ -76,7 +76,8 @@ class Folds:
         return 1 / n_splits + (self.test_to_train or 1 / max(n_splits // self.repeats - 1, 1))
 
 
-def _positions(rows: Any) -> np.ndarray:
+def row_positions(rows: Any) -> np.ndarray:
+    """One side of a split, which may be a mask."""
     rows = np.asarray(rows)
     return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
 

@@ -23,8 +23,7 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
     """Read the public attributes, which a `StoredSearch` has too. See `Report.from_search`."""
     results, best_index = _results_of(search)
     metrics = _metrics_of(search)
-    named = metric_named_by(search.refit)
-    main = named if named in metrics else next(iter(metrics))
+    main = main_metric(search.refit, list(metrics))
     if (key := main if metric is None else metric) not in metrics:
         raise ValueError(f"The search has no scores for metric={metric!r}. Choose one of {list(metrics)}.")
     record = getattr(search, "record_", None) or _record_of(search)
@@ -61,6 +60,11 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
 
 def metric_named_by(refit: Any) -> str | None:
     return refit if isinstance(refit, str) else getattr(refit, "metric", None)
+
+
+def main_metric(refit: Any, metrics: list[str]) -> str:
+    """The one that `refit` names, or else the first."""
+    return next((name for name in metrics if name == metric_named_by(refit)), metrics[0])
 
 
 def metric_keys(cv_results: Mapping[str, Any]) -> list[str]:

@@ -1,7 +1,7 @@
 """The one look at the test set."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from os import PathLike
@@ -66,9 +66,16 @@ class Assessment:
     cautions: tuple[str, ...]
 
     def __repr__(self) -> str:
-        return "\n".join([self._result(), *self._comparison(), self._standing(), *self.cautions])
+        return "\n".join([self.result, *self.remarks])
 
-    def _result(self) -> str:
+    @property
+    def remarks(self) -> list[str]:
+        """The sentences that follow `result` in print."""
+        return [*self._comparison(), self._looks(), *self.cautions]
+
+    @property
+    def result(self) -> str:
+        """The score and its interval, as a sentence."""
         ends = f" (95% interval {words.interval(self.interval, self.metric)})" if self.interval else ""
         score = words.score(self.score, self.metric)
         return f"On {words.count(self.n_rows, 'test row')} the {self.metric.label} is {score}{ends}."
@@ -83,7 +90,7 @@ class Assessment:
             verdict = f": tuning {effect}"
         yield f"The untuned estimator has {words.score(self.baseline_score, self.metric)}{verdict}."
 
-    def _standing(self) -> str:
+    def _looks(self) -> str:
         if self.is_development_data:
             return (
                 f"This is look {self.looks} at these rows, and the search has changed between looks, so they are "
@@ -96,33 +103,39 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Winner:
-    """What an assessment needs to know of a fitted search."""
+    """What an assessment needs to know of a tuned model."""
 
     model: Any
-    untuned: Any
     refit_metric: RefitMetric
     training_rows: RowHashes | None
-    record: Mapping[str, Any]
-    looks: dict[str, list[str]]
-    """For each test set, the search that took each look at it. Assessing adds to it."""
-    store: str | PathLike[str] | None
+    untuned: Any = None
+    count_look: Callable[[str], tuple[int, int]] = lambda test_set: (1, 1)
 
-    def count_look(self, test_set: str) -> tuple[int, int]:
-        """Add a look. Return how many there have been at this test set, and by how many different searches."""
-        this = fingerprint([self.record.get(part) for part in _WHAT_MAKES_A_SEARCH], self.record["choice"]["params"])
-        remembered, stored = self.looks.setdefault(test_set, []), []
-        remembered.append(this)
-        if self.store is not None and Path(self.store).expanduser().is_file():
-            with Store(self.store) as store:
-                stored = store.add_look(test_set, this)
-        elif self.store is not None:
-            message = f"The store {self.store} is not there, so only this search's own looks are counted."
-            warnings.warn(message, stacklevel=4)
-        return max(len(remembered), len(stored)), len({*remembered, *stored})
+
+def count_look(
+    record: Mapping[str, Any], looks: dict[str, list[str]], path: str | PathLike[str] | None, test_set: str
+) -> tuple[int, int]:
+    """Add a look to `looks` and to the store. Return how many this test set has had, and by how many searches."""
+    this = fingerprint([record.get(part) for part in _WHAT_MAKES_A_SEARCH], record["choice"]["params"])
+    remembered, stored = looks.setdefault(test_set, []), []
+    remembered.append(this)
+    if path is not None and Path(path).expanduser().is_file():
+        with Store(path) as store:
+            stored = store.add_look(test_set, this)
+    elif path is not None:
+        warnings.warn(f"The store {path} is not there, so only this search's own looks are counted.", stacklevel=4)
+    return max(len(remembered), len(stored)), len({*remembered, *stored})
 
 
 def assess(
-    winner: Winner, X: Any, y: Any, train: Any, sample_weight: Any, groups: Any, n_resamples: int | None, seed: int
+    winner: Winner,
+    X: Any,
+    y: Any,
+    train: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    n_resamples: int | None = None,
+    seed: int = 0,
 ) -> Assessment:
     """See `GridSearchCV.assess`."""
     _check_options(train, n_resamples)
@@ -151,10 +164,10 @@ def assess(
         gain_interval=None if train is None else bootstrap.percentile_interval(resampled[0] - resampled[1]),
         n_rows=len(test),
         metric=metric,
-        cautions=(*cautions, *_doubts(interval, None if groups is None else n_units)),
+        cautions=(*cautions, *_interval_cautions(interval, None if groups is None else n_units)),
     )
     if final.is_development_data:
-        warnings.warn(final._standing(), stacklevel=3)
+        warnings.warn(final._looks(), stacklevel=3)
     return final
 
 
@@ -173,11 +186,11 @@ def _check_for_leak(own: RowHashes | None, test: RowHashes | None) -> Iterator[s
     if not own or not test or not n_compared:
         yield "These rows could not be compared with the search's own. Make sure that it never saw them."
         return
-    n_with_twin, which = own.n_with_twin, "test rows" if n_compared == len(test) else "sampled test rows"
-    share = 1.0 if own.content == test.content else leaked_share(n_matching, n_compared, n_with_twin, len(own))
+    n_duplicated, which = own.n_duplicated, "test rows" if n_compared == len(test) else "sampled test rows"
+    share = 1.0 if own.content == test.content else leaked_share(n_matching, n_compared, n_duplicated, len(own))
     facts = (
         f"{n_matching:,} of the {n_compared:,} {which} equal rows that the search was fitted on, where "
-        f"ordinary duplicates would explain about {n_compared * n_with_twin / len(own):,.0f}."
+        f"ordinary duplicates would explain about {n_compared * n_duplicated / len(own):,.0f}."
     )
     if share >= _LARGELY:
         raise ValueError(
@@ -202,7 +215,7 @@ def _untuned(estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | Non
     return model
 
 
-def _doubts(interval: Ends | None, n_groups: int | None) -> Iterator[str]:
+def _interval_cautions(interval: Ends | None, n_groups: int | None) -> Iterator[str]:
     if interval is None:
         yield "There is no interval: too few resamples have a score of their own. Use more test rows or groups."
     elif interval[0] == interval[1]:

@@ -17,6 +17,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import hypergeom
 
+from foldwise.rules.refusals import logger
 from foldwise.store import fingerprint
 from foldwise.utils.containers import container_name, has_one_dtype
 from foldwise.utils.integers import pack_integers, unpack_integers
@@ -57,7 +58,7 @@ class RowHashes:
         return self.packed["content"] if self.packed else _digest(self.hashes)
 
     @property
-    def n_with_twin(self) -> int:
+    def n_duplicated(self) -> int:
         """How many rows equal another."""
         repeats = self.hashes[1:] == self.hashes[:-1]
         return int(np.count_nonzero(np.append(repeats, False) | np.append(False, repeats)))
@@ -98,9 +99,12 @@ def _digest(hashes: np.ndarray) -> str:
 
 def hash_rows(X: Any, y: Any) -> np.ndarray | None:
     """None for data that cannot be read as rows of cells."""
-    with suppress(Exception), np.errstate(all="ignore"):  # any data that the estimator takes must do
-        return _hash_table(X, 0) + (0 if y is None else _hash_table(y, _FIRST_TARGET_COLUMN))
-    return None
+    try:
+        with np.errstate(all="ignore"):
+            return _hash_table(X, 0) + (0 if y is None else _hash_table(y, _FIRST_TARGET_COLUMN))
+    except Exception:  # any data that the estimator takes must do
+        logger.debug("The rows could not be hashed, so they will not be compared with others.", exc_info=True)
+        return None
 
 
 def _hash_table(table: Any, first_column: int) -> np.ndarray:
@@ -177,14 +181,14 @@ def _token(cell: Any) -> int:
     return _token(repr(cell) if is_plain else fingerprint(cell))
 
 
-def leaked_share(n_matching: int, n_test: int, n_with_twin: int, n_train: int) -> float:
+def leaked_share(n_matching: int, n_test: int, n_duplicated: int, n_train: int) -> float:
     """Estimate the share of test rows that were taken from the training rows. 0.0 unless beyond chance.
 
     A fresh row equals some training row about as often as a training row equals another (Good, 1953).
     Only matches beyond that rate count, and only if Fisher's exact test finds them too many. Where
     every training row has a twin, a leak cannot be seen.
     """
-    usual, seen = n_with_twin / n_train, n_matching / n_test
-    if seen <= usual or hypergeom.sf(n_matching - 1, n_train + n_test, n_with_twin + n_matching, n_test) > _BY_CHANCE:
+    usual, seen = n_duplicated / n_train, n_matching / n_test
+    if seen <= usual or hypergeom.sf(n_matching - 1, n_train + n_test, n_duplicated + n_matching, n_test) > _BY_CHANCE:
         return 0.0
     return (seen - usual) / (1 - usual)

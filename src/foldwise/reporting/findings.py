@@ -51,7 +51,7 @@ def _no_winner(analysis: Analysis) -> Iterator[Sentences]:
         yield "No candidate has a score on every fold, so there is no winner.", "Rely on no score here yet."
     elif table.chosen not in (None, table.winner):
         yield (
-            "The search chose a candidate that failed or was not fully scored.",
+            "The search chose a candidate that failed, was not fully scored, or has an infinite score.",
             f"Do not use its best_estimator_: fit {words.settings(table.params[table.winner])} instead.",
         )
 

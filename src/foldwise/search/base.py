@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import signature
 from numbers import Real
 from os import PathLike
@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.assessment.plain_fits import fit_safely
+from foldwise.assessment.plain_fits import check_same_rows, fit_safely, predict_out_of_fold
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
 from foldwise.compat.mlflow import autologged, unlogged
@@ -160,12 +160,12 @@ class SharedSearch(BaseSearchCV):
         -------
         assessment : Assessment
         """
-        from foldwise.assessment.assessment import Winner, assess
+        from foldwise.assessment.assessment import Winner, assess, count_look
 
         if not hasattr(self, "best_estimator_"):
             raise NotFittedError("There is no fitted winner to assess. Call `fit` with `refit` on, or `refit_best`.")
-        metric, looks = RefitMetric.of(self, "assess"), self.__dict__.setdefault("_looks", {})
-        winner = Winner(self.best_estimator_, self.estimator, metric, self._row_hashes, self.record_, looks, self.store)
+        count = partial(count_look, self.record_, self.__dict__.setdefault("_looks", {}), self.store)
+        winner = Winner(self.best_estimator_, RefitMetric.of(self, "assess"), self._row_hashes, self.estimator, count)
         return assess(winner, X, y, train, sample_weight, groups, n_resamples, random_state)
 
     def cross_val_predict(self, X: Any, y: Any = None, *, method: str = "predict", **params: Any) -> Any:
@@ -184,8 +184,6 @@ class SharedSearch(BaseSearchCV):
         predictions : ndarray
             In the order of `X`. A row that no split tests has NaN or, among text labels, None.
         """
-        from foldwise.assessment.out_of_fold import check_same_rows, predict_out_of_fold
-
         if not hasattr(self, "best_params_"):
             raise NotFittedError("There is no winner to predict with yet. Call `fit` first.")
         job = self._configure(X, y, params).job

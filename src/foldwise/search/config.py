@@ -1,7 +1,6 @@
-"""The arguments of a search and of its `fit`, checked and frozen. No other code reads them from the search."""
+"""The arguments of a search and of its `fit`, checked and frozen."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -18,13 +17,21 @@ from foldwise.compat.search import BaseSearchCV, InvalidParameterError, route_pa
 from foldwise.execution import Settings
 from foldwise.jit import loading
 from foldwise.planning import Job
+from foldwise.rules.refusals import logger
 from foldwise.scoring import Scoring
-from foldwise.store import Fingerprint, Fingerprinter
+from foldwise.store import Fingerprint, Fingerprinter, fingerprint
 from foldwise.utils.copies import is_untidy
 from foldwise.utils.identity import walk
 
 MAX_CANDIDATES = 2_000_000
 NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"  # as callers match it
+METRIC_ABBREVIATIONS = {
+    "auc": "roc_auc",
+    "mae": "neg_mean_absolute_error",
+    "mape": "neg_mean_absolute_percentage_error",
+    "mse": "neg_mean_squared_error",
+    "rmse": "neg_root_mean_squared_error",
+}
 
 
 @dataclass(frozen=True)
@@ -98,10 +105,13 @@ class SearchConfig:
 
     @cached_property
     def data_fingerprint(self) -> Fingerprint | None:
-        """None for objects nested too deeply to hash."""
-        with suppress(RecursionError):
-            return Fingerprinter().examine(self.job.X, self.job.y)
-        return None
+        """None for objects nested too deeply to hash. Only a store needs to know what they depend on."""
+        data = self.job.X, self.job.y
+        try:
+            return Fingerprinter().examine(*data) if self.store is not None else Fingerprint(fingerprint(*data), "", ())
+        except RecursionError:
+            logger.debug("The data could not be hashed.", exc_info=True)
+            return None
 
     @cached_property
     def n_splits(self) -> int:
@@ -124,21 +134,13 @@ def check_scorer_names(scoring: Any, owner: str) -> None:
     for name in asked if isinstance(asked, (list, tuple)) else [asked]:
         if isinstance(name, str) and name not in known:
             typed = name.lower().strip()
-            spelt_out = _ABBREVIATIONS.get(typed.removeprefix("neg_"), typed)
+            spelt_out = METRIC_ABBREVIATIONS.get(typed.removeprefix("neg_"), typed)
             nearest = get_close_matches(spelt_out, known, n=3, cutoff=0.5)
             hint = f"Did you mean {' or '.join(map(repr, nearest))}? " if nearest else ""
             raise InvalidParameterError(
                 f"The 'scoring' parameter of {owner} got {name!r}, which is not a valid scoring value. "
                 f"{hint}sklearn.metrics.get_scorer_names() lists all."
             )
-
-
-_ABBREVIATIONS = {
-    "auc": "roc_auc",
-    "mae": "neg_mean_absolute_error",
-    "mse": "neg_mean_squared_error",
-    "rmse": "neg_root_mean_squared_error",
-}
 
 
 def check_size(n_candidates: int) -> None:

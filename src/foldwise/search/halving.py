@@ -43,7 +43,7 @@ class HalvingEvaluator:
             size = len(more_results["iter"])  # standings that let the loop end without any fit
             return {"iter": more_results["iter"], "mean_test_score": np.zeros(size), "params": np.full(size, {})}
         self.n_begun += 1
-        evaluation.foresee(sum(later.n_candidates for later in self._schedule[self.n_begun :]))
+        evaluation.expect_later(sum(later.n_candidates for later in self._schedule[self.n_begun :]))
         candidates, splits = list(candidates), evaluation.splits_of(cv)
         # Unseeded subsamples come from the global generator, and must not depend on where the fits ran.
         with keeping_global_generator() if self._is_unseeded else nullcontext():

@@ -83,7 +83,10 @@ def load_search(path: str | PathLike[str], estimator: Any = None) -> StoredSearc
 def _read_search(path: str | PathLike[str], estimator: Any) -> StoredSearch:
     with Store(path) as store:
         record, batches = store.latest_search()
-        results = SearchResults(len(batches[0].folds), record["metrics"], np.nan, record["train_scores"], estimator)
+        error_score = record.get("error_score", "nan")  # as text, unless it is finite
+        error_score = np.nan if error_score == "raise" else float(error_score)
+        n_splits = len(batches[0].folds)
+        results = SearchResults(n_splits, record["metrics"], error_score, record["train_scores"], estimator)
         for batch in batches:
             rows = results.add(batch.params, batch.extra_columns)
             for fold, fold_key in enumerate(batch.folds):

@@ -131,7 +131,7 @@ def nested_cv(
     if (names := list(config.job.scoring.scorers)) != [SINGLE]:
         deciding_metric(config.refit, names, "nested_cv")
     with open_checkpoint(config, is_listed=False) as checkpoint:  # which replays the draws of folds not yet begun
-        splits = checkpoint.settle_splits(config.cv) if checkpoint else list_splits(config)
+        splits = checkpoint.first_splits(config.cv) if checkpoint else list_splits(config)
         _warn_of_leaks(splits, np.arange(count_rows(config.job.X)) if groups is None else np.asarray(groups))
         pairwise, inner_params, folds = _pairwise_part(config), _with_groups(template, params, groups), []
         for number, split in enumerate(splits):

@@ -73,7 +73,7 @@ class SearchPlan:
             "Duplicates": self.duplicates,
             "Shared": self.shared,
             "Declined": self.declined,
-            "Mind": self.cautions,
+            "Warnings": self.cautions,
         }
         lines = list(self._counts())
         for title, items in sections.items():
@@ -132,7 +132,6 @@ class HalvingPlan(SearchPlan):
 def _causes_of_duplicates(plan: Plan) -> Iterator[str]:
     for parameter, owner in plan.merged_parameters:
         yield f"some candidates differ only in values of {parameter} that are all the same to {owner}"
-
     if not plan.merged_parameters and plan.n_distinct < len(plan.candidates):
         yield "the same settings are listed more than once"
 

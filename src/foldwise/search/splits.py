@@ -7,7 +7,6 @@ Packed, they take a few bits a row, where positions take 8 bytes a row for each 
 - "positions": the arrays themselves, for all else.
 """
 
-import logging
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,6 +19,7 @@ from sklearn import model_selection
 
 from foldwise.compat.search import count_rows
 from foldwise.execution import Split
+from foldwise.rules.refusals import logger
 from foldwise.search.config import NO_FITS, SearchConfig
 from foldwise.search.holdout import Holdout
 from foldwise.utils.integers import pack_integers, unpack_integers
@@ -130,7 +130,7 @@ def recipe_for(
         recipe["bytes"] = pack_integers(_codes(y if role == "y" else groups)) if role else b""
         return recipe if _checksum(_draw(recipe)) == recipe["checksum"] else None
     except (TypeError, ValueError):
-        logging.getLogger("foldwise").debug("%r could not draw its splits a second time.", cv, exc_info=True)
+        logger.debug("%r could not draw its splits a second time.", cv, exc_info=True)
         return None
 
 

@@ -10,7 +10,6 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -20,6 +19,7 @@ from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, Literal
 
+from foldwise.rules.refusals import logger
 from foldwise.utils.libraries import IMMUTABLE_TYPE, is_patch, is_users
 
 CODE_TYPES = (type, FunctionType, ModuleType, CodeType, BuiltinFunctionType)
@@ -36,7 +36,7 @@ _WRITE_MODES = frozenset({"w", "a", "x", "wb", "ab", "xb", "wt", "at"})
 
 @dataclass(frozen=True)
 class Note:
-    """A remark among a value's parts. It is collected, not hashed."""
+    """Stands among a value's parts for something else that it depends on. It is collected, not hashed."""
 
     kind: Literal["module", "reads variables", "reads files", "unhashable"]
     subject: str = ""
@@ -150,7 +150,7 @@ def _reached(value: Any, attributes: Iterable[str]) -> Iterator[Any]:
 
 def _imported(name: str, wanted: tuple[str, ...] | None, scope: Mapping[str, Any]) -> Iterator[Any]:
     """What a function imports as it runs. It is imported now, but of a library only the top."""
-    with suppress(Exception):  # the function will meet the error itself
+    try:
         name = resolve_name(name, scope.get("__package__"))
         yield (top := import_module(name.partition(".")[0])).__name__
         if not is_users(top):
@@ -160,6 +160,8 @@ def _imported(name: str, wanted: tuple[str, ...] | None, scope: Mapping[str, Any
             yield from (part for each in wanted for part in _reached(module, [each]))
         else:
             yield from (import_module(name), top)
+    except Exception:  # the function will meet the error itself
+        logger.debug("%s could not be imported to be hashed.", name, exc_info=True)
 
 
 def _notes_on(instructions: list[dis.Instruction], function_name: str) -> Iterator[Note]:

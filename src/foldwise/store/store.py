@@ -32,13 +32,13 @@ class StoredBatch:
 class Store(Database):
     """An open store. Where two processes make the same entry, the first stands for both."""
 
-    def settle_generator(self, study: str, state: Json) -> Json:
+    def first_generator(self, study: str, state: Json) -> Json:
         """The state of the random generator with which this study first began."""
         with self._writing() as sql:
             put(sql, "studies", [(study, None, json.dumps(state))], replace=False)
             return json.loads(sql.execute("SELECT generator FROM studies WHERE key = ?", (study,)).fetchone()[0])
 
-    def settle_seed(self, study: str, seed: int) -> int:
+    def first_seed(self, study: str, seed: int) -> int:
         with self._writing() as sql:
             first, generator = sql.execute("SELECT seed, generator FROM studies WHERE key = ?", (study,)).fetchone()
             if first is not None:
@@ -60,7 +60,7 @@ class Store(Database):
                 raise sqlite3.DatabaseError("a split is missing")
             return [(_unpack(train), _unpack(test)) for train, test in rows]
 
-    def settle_draw(self, draw: str, split_keys: Sequence[str]) -> list[str]:
+    def first_draw(self, draw: str, split_keys: Sequence[str]) -> list[str]:
         """The splits that a splitter gave when it was first asked."""
         with self._writing() as sql:
             put(sql, "draws", [(draw, json.dumps(split_keys))], replace=False)

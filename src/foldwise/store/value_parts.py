@@ -18,6 +18,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from foldwise.compat.estimators import clones_by_parameters
+from foldwise.rules.refusals import logger
 from foldwise.store.code_parts import Note, is_known_by_name, members_of
 from foldwise.utils.containers import container_name, has_one_dtype
 
@@ -67,10 +68,12 @@ def _sequence_parts(items: Any) -> Iterable[Any]:
         return [_pickled(items)]
     holds_code = any("__call__" in dir(kind) or hasattr(kind, "get_params") for kind in kinds)
     if len(items) > _MANY and not holds_code:
-        with suppress(Exception):  # rows of data, which are too many to visit one by one
+        try:  # rows of data, which are too many to visit one by one
             pickler = _RowPickler(content := io.BytesIO())
             pickler.dump(items)
             return [kinds, content.getbuffer(), *pickler.left_out]
+        except Exception:
+            logger.debug("Rows that cannot be pickled are hashed one by one.", exc_info=True)
     return items
 
 

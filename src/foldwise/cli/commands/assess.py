@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 
-from foldwise import GridSearchCV
-from foldwise.assessment.assessment import Assessment
+from foldwise.assessment.assessment import Assessment, Winner, assess
+from foldwise.assessment.refit_metric import RefitMetric
+from foldwise.assessment.row_hashes import RowHashes
 from foldwise.cli.data.splits import Folding, LabelledRows
 from foldwise.cli.messages import UserError, explaining, show, warn
 from foldwise.cli.models.search_spec import SearchSpec
 from foldwise.cli.runs.folder import RunFolder, read_rows
 from foldwise.cli.runs.model_file import load_model
 from foldwise.reporting import words
+from foldwise.scoring import SINGLE
 from foldwise.store import Store, fingerprint
 
 _BLOCKS_OF_TIME = 20
@@ -34,10 +35,9 @@ class AssessResult:
         return {"rows": self.final.n_rows, "scoring": self.scoring, **facts, "baseline_score": self.dummy_score}
 
     def show(self) -> None:
-        result, *remarks = repr(self.final).splitlines()
-        show(result, "bold")
+        show(self.final.result, "bold")
         show(f"A dummy that ignores the columns has {words.score(self.dummy_score, self.final.metric)}.")
-        show("\n".join(remarks), "yellow" if self.final.is_development_data else "")
+        show("\n".join(self.final.remarks), "yellow" if self.final.is_development_data else "")
 
 
 def run(path: Path, trust: Sequence[str]) -> AssessResult:
@@ -62,13 +62,12 @@ def run(path: Path, trust: Sequence[str]) -> AssessResult:
 
 
 def _assess(model: Pipeline, spec: SearchSpec, development: LabelledRows, sealed: LabelledRows) -> Assessment:
-    """Wrap the saved model in a search that cannot change it, and let the library assess that."""
-    search = GridSearchCV(FrozenEstimator(model), {}, scoring=spec.scoring, cv=spec.splitter, progress=False)
-    search.fit(development.X, spec.target.encode(development.y), **development.fit_params)
+    metric = RefitMetric(SINGLE, get_scorer(spec.scoring), spec.scoring)
+    winner = Winner(model, metric, RowHashes.of(development.X, spec.target.encode(development.y)))
     groups = sealed.groups
     if spec.folding is Folding.TIME:  # neighbours in time are alike, so the bootstrap draws whole stretches
         groups = np.arange(len(sealed)) * _BLOCKS_OF_TIME // len(sealed)
-    final = search.assess(sealed.X, spec.target.encode(sealed.y), groups=groups, random_state=spec.seed)
+    final = assess(winner, sealed.X, spec.target.encode(sealed.y), groups=groups, seed=spec.seed)
     if np.isnan(final.score):
         raise UserError(f"The sealed rows have no {spec.metric.label}: a class is absent from them. Seal more rows.")
     return final

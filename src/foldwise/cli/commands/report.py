@@ -25,7 +25,7 @@ from foldwise.reporting.text import qualified_score
 from foldwise.search.loading import load_search
 
 DUMMY = "dummy"
-_PYTHON_ONLY = ("estimator", "choice", "refit", "scoring", "train_scores")
+_PYTHON_ONLY = ("estimator", "choice", "refit", "scoring", "error_score", "train_scores")
 WORDING = {
     Remedy.NESTED_CV: "Add --nested to measure the optimism.",
     Remedy.SCORE_BY_ERROR: "Use --scoring rmse or mae, or add --nested.",

@@ -22,9 +22,8 @@ from foldwise.cli.messages import UserError, explaining, say
 from foldwise.cli.models.model_spec import to_plain
 from foldwise.cli.models.search_spec import SearchSpec, make_search_spec, settings_of
 from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
-from foldwise.cli.runs.cleaning_steps import with_cleaning
 from foldwise.cli.runs.folder import RunFolder, read_rows, write_rows
-from foldwise.cli.runs.model_file import library_versions, save_model
+from foldwise.cli.runs.model_file import library_versions, save_model, with_cleaning
 from foldwise.cli.tables.columns import PANDAS_MISSING
 from foldwise.search.base import SharedSearch
 

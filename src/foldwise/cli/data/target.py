@@ -12,17 +12,11 @@ from sklearn.metrics import get_scorer_names
 from foldwise.cli.messages import UserError, counted, listed, quoted, say, suggestion
 from foldwise.cli.options import TaskType
 from foldwise.cli.tables.columns import ColumnKind, ColumnReader, ColumnSpec
+from foldwise.search.config import METRIC_ABBREVIATIONS
 
 MAX_CLASSES = 200
 _POSITIVE_LABELS = ("1", "yes", "y", "true", "positive")
 NEED_A_POSITIVE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", "neg_brier_score")
-_PLAIN_METRIC_NAMES = {
-    "auc": "roc_auc",
-    "rmse": "neg_root_mean_squared_error",
-    "mse": "neg_mean_squared_error",
-    "mae": "neg_mean_absolute_error",
-    "mape": "neg_mean_absolute_percentage_error",
-}
 
 
 @dataclass(frozen=True)
@@ -130,7 +124,7 @@ def choose_scoring(wanted: str | None, target: Target) -> str:
             return "neg_root_mean_squared_error"
         return "roc_auc" if len(target.labels) == 2 else "balanced_accuracy"
     names = {short: name for name in get_scorer_names() for short in (name.removeprefix("neg_"), name)}
-    names |= _PLAIN_METRIC_NAMES
+    names |= METRIC_ABBREVIATIONS
     if (scoring := names.get(wanted.lower())) is None:
         raise UserError(f"There is no metric {quoted(wanted)}. {suggestion(wanted, names)}")
     measures_numbers = bool(re.search("error|deviance|variance|^r2$", scoring))

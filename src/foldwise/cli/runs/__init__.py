@@ -1,1 +1,1 @@
-"""A run: what is printed before and after it, and the files in its folder."""
+"""A run's folder, and the model that is saved in it."""

@@ -15,6 +15,7 @@ from sklearn.utils import check_random_state
 from foldwise.assessment.refit_metric import deciding_metric
 from foldwise.planning import Job, make_plan
 from foldwise.planning.steps import fit_params_of
+from foldwise.rules.refusals import logger
 from foldwise.scoring import SINGLE
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
 from foldwise.search.bayes.space import Listed, Point, Space
@@ -103,6 +104,7 @@ def _free_parameters(job: Job, params: Mapping[str, Any]) -> list[str]:
         if not leading:
             last.rule.check_data(job.X, job.y, fit_params_of(last.slot, job.fit_params))
     except Exception:  # declined, or data of which the fits will complain
+        logger.debug("The proposals of %s get no submodels.", last.name, exc_info=True)
         return []
     return [last.path + name for name in last.rule.free]
 
@@ -207,7 +209,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
             n_done += len(proposals)
             evaluation.notes["n_proposals"] = n_done
             candidates = _candidates(proposals)
-            evaluation.foresee((self.n_iter - n_done) * len(candidates) // len(proposals))
+            evaluation.expect_later((self.n_iter - n_done) * len(candidates) // len(proposals))
             n_fits = len(candidates) * self.n_splits_
             task = context.subcontext(task_name="proposals", max_subtasks=n_fits, sequential_subtasks=False)
             rows = evaluation.evaluate(candidates, evaluation.splits, {}, task.call_on_fit_task_begin(estimator=self))
@@ -215,7 +217,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
             if evaluation.evaluator.out_of_time:
                 return
             self._tell(sampler, proposals, evaluation.results, rows)
-        evaluation.foresee(0)
+        evaluation.expect_later(0)
         if n_done < self.n_iter:
             warnings.warn(
                 f"The space ran out of candidates after {n_done} of n_iter={self.n_iter} proposals. "
@@ -227,7 +229,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
         """The point asked for and its best submodel. All of them would make one proposal look like a dozen."""
         metric = self._metric_among(results.metrics)
         means = (
-            math.fsum(scores) / len(scores) if results.is_sound(row, [metric]) else -math.inf
+            math.fsum(scores) / len(scores) if results.is_finite(row, [metric]) else -math.inf
             for row, scores in zip(rows, results.scores(metric, rows), strict=True)
         )
         for proposal in proposals:

@@ -17,6 +17,7 @@ import numpy as np
 import psutil
 from sklearn import get_config
 
+from foldwise.compat.config import changed_pandas_options
 from foldwise.compat.scorers import calls_own_score
 from foldwise.compat.search import count_rows
 from foldwise.execution import Batch, FitFailure, FitResult, FitWarning, Split
@@ -64,6 +65,7 @@ class Checkpoint:
             config.job.train_scores,
             core_versions(),
             {name: value for name, value in get_config().items() if name not in _COSMETIC_SETTINGS},
+            *sorted(changed_pandas_options().items()),
         )
         self._times_asked: Counter[str] = Counter()
         self._number: int | None = None
@@ -73,7 +75,7 @@ class Checkpoint:
     def replaying_draws(self) -> Iterator[None]:
         """Start NumPy's global generator where the study first did, so that unseeded samples repeat."""
         state = plain(np.random.get_state())
-        first = self._store.settle_generator(self._study, state)
+        first = self._store.first_generator(self._study, state)
         if first == state:
             yield
             return
@@ -81,19 +83,19 @@ class Checkpoint:
             np.random.set_state(tuple(first))
             yield
 
-    def settle_splits(self, cv: Any) -> list[Split]:
+    def first_splits(self, cv: Any) -> list[Split]:
         """The splitter's splits or, if it gives others each time, those that it first gave."""
         splitter = self._fingerprint(cv)
         self._times_asked[splitter] += 1
         splits = list_splits(self._config, cv)
         keys = self._save(splits)
-        first = self._store.settle_draw(self._fingerprint(self._study, splitter, self._times_asked[splitter]), keys)
+        first = self._store.first_draw(self._fingerprint(self._study, splitter, self._times_asked[splitter]), keys)
         if first == keys or self._fingerprint(list_splits(self._config, cv)) == self._fingerprint(splits):
             return splits
         return [Split(*rows) for rows in self._store.splits(first)]
 
-    def settle_seed(self, seed: int) -> int:
-        return self._store.settle_seed(self._study, seed)
+    def first_seed(self, seed: int) -> int:
+        return self._store.first_seed(self._study, seed)
 
     def open_batch(
         self,
@@ -103,7 +105,7 @@ class Checkpoint:
         record: Callable[[], Any],
     ) -> "BatchWriter":
         if self._number is None:
-            self._name_lost_work()
+            self._warn_of_dead_search()
             self._record = record
             self._number = self._store.begin_search(self._study, record(), _identify(os.getpid()))
         splits = self._save(batch.splits)
@@ -160,7 +162,7 @@ class Checkpoint:
             for params, route in batch.plan.candidates
         ]
 
-    def _name_lost_work(self) -> None:
+    def _warn_of_dead_search(self) -> None:
         for number, process, work in self._store.unended_searches(self._study):
             if process["host"] == platform.node() and _identify(process["pid"]) != process:
                 fits = "; ".join(
@@ -195,7 +197,7 @@ class BatchWriter:
         self._running: list[tuple[int, dict[int, None]]] = []
         self._commit_by = 0.0
 
-    def recall(self, fold: int, candidates: Sequence[int]) -> dict[int, FitResult]:
+    def reusable(self, fold: int, candidates: Sequence[int]) -> dict[int, FitResult]:
         """The results that need not be worked out again."""
         keys = self._batch.candidates
         found = self._store.outcomes(self._batch.folds[fold], [keys[index] for index in candidates])

@@ -37,8 +37,9 @@ class Evaluation:
         self.seed: int | None = None
         self.notes: dict[str, Any] = {"choice": None}
         """What the way of searching and of choosing adds to the record."""
+        self._description: dict[str, Any] = {}
         self._setup_warnings: list[SetupWarning] = []
-        self._n_recalled = self._n_foreseen = 0
+        self._n_reused = self._n_later = 0
 
     def __call__(
         self,
@@ -85,10 +86,10 @@ class Evaluation:
         if self.evaluator.out_of_time:
             announce_time_out(self.results, self.config.settings.time_budget or 0)
 
-    def foresee(self, n_candidates: int) -> None:
+    def expect_later(self, n_candidates: int) -> None:
         """Tell the progress bar about how many candidates will follow the next batch."""
-        self.progress.expect((n_candidates - self._n_foreseen) * self.results.n_splits)
-        self._n_foreseen = n_candidates
+        self.progress.expect((n_candidates - self._n_later) * self.results.n_splits)
+        self._n_later = n_candidates
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -130,20 +131,17 @@ class Evaluation:
             "dropped": sorted(results.dropped),
             "excused_folds": {name or "score": sorted(results.excused_folds(name)) for name in results.metrics},
             "work": self.evaluator.work.as_record(),
-            "from_store": self._n_recalled,
+            "from_store": self._n_reused,
             **self.notes,
         }
-
-    @cached_property
-    def _description(self) -> dict[str, Any]:
-        return describe_search(self.config, self.splits)
 
     def _batch(self, candidates: Sequence[Mapping[str, Any]], splits: Sequence[Split]) -> Batch:
         plan = make_plan(self.config.job, candidates)
         if self.seed is None:
             # Drawn last, so that the splits and the sample are those that scikit-learn would draw.
             seed = int(np.random.randint(2**31 - 1))
-            self.seed = self._checkpoint.settle_seed(seed) if self._checkpoint else seed
+            self.seed = self._checkpoint.first_seed(seed) if self._checkpoint else seed
+            self._description = describe_search(self.config, self.splits)
             self._setup_warnings = find_setup_warnings(self.config, self.splits, plan)
             for warning in self._setup_warnings:
                 # The others are for the plan and the report, or scikit-learn warns of them itself.
@@ -152,14 +150,14 @@ class Evaluation:
         return Batch(plan, splits, self.seed)
 
     def _draw_splits(self, cv: Any) -> list[Split]:
-        return self._checkpoint.settle_splits(cv) if self._checkpoint else list_splits(self.config, cv)
+        return self._checkpoint.first_splits(cv) if self._checkpoint else list_splits(self.config, cv)
 
     def _run(self, run: "BatchRun", folds: Sequence[int], rows: Sequence[int]) -> bool:
         """Get the results that these rows lack on these folds, from the store or by fitting. False if time ran out."""
         known, first = self.results.rows, run.rows.start
         lacking = {fold: [row - first for row in rows if known[row][fold] is None] for fold in folds}
-        tasks = [run.task_after_recall(fold, wanted) for fold, wanted in lacking.items() if wanted]
-        self._n_recalled += sum(len(lacking[task.fold]) - len(task.candidates) for task in tasks)
+        tasks = [run.task_after_reuse(fold, wanted) for fold, wanted in lacking.items() if wanted]
+        self._n_reused += sum(len(lacking[task.fold]) - len(task.candidates) for task in tasks)
         try:
             self.evaluator.evaluate(run.batch, [task for task in tasks if task.candidates], run)
         finally:
@@ -181,12 +179,12 @@ class BatchRun:
     writer: BatchWriter | None
     callbacks: Sequence[tuple[Any, Any]]
 
-    def task_after_recall(self, fold: int, candidates: Sequence[int]) -> Task:
+    def task_after_reuse(self, fold: int, candidates: Sequence[int]) -> Task:
         """Enter what the store has on a fold, and return the work that is left."""
-        recalled = self.writer.recall(fold, candidates) if self.writer else {}
-        for candidate, fit in recalled.items():
+        reused = self.writer.reusable(fold, candidates) if self.writer else {}
+        for candidate, fit in reused.items():
             self._enter(fold, candidate, fit)
-        left = [candidate for candidate in candidates if candidate not in recalled]
+        left = [candidate for candidate in candidates if candidate not in reused]
         tasks = self.callbacks[fold :: len(self.batch.splits)]
         return Task(fold, left, {candidate: tasks[candidate] for candidate in left} if tasks else {})
 

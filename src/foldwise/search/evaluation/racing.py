@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from foldwise.analysis.folds import row_positions
 from foldwise.analysis.reading import metric_named_by
 from foldwise.execution import Batch
 from foldwise.planning import Plan
@@ -47,13 +48,13 @@ class Race:
 
     def run(self, batch: Batch, rows: range, in_chunks: bool) -> None:
         """Race a batch's candidates against each other, and against the complete ones of earlier batches."""
-        folds = running_order([_n_rows(split.train) for split in batch.splits])
-        stops = list(checkpoints([_n_rows(batch.splits[fold].test) for fold in folds]))
+        folds = running_order([len(row_positions(split.train)) for split in batch.splits])
+        stops = list(checkpoints([len(row_positions(batch.splits[fold].test)) for fold in folds]))
         groups = [[rows[index] for index in group] for group in _shared_fits(batch.plan)]
         with suppress(_OutOfTime):
             for chunk in _chunks(groups) if in_chunks else [groups]:
                 while not self._run_chunk(chunk, folds, stops):
-                    self._reinstate(self._sound_groups(chunk))
+                    self._reinstate(self._finite_groups(chunk))
             if not self._complete():  # as when all fail on one fold: only the whole table can tell what wins
                 self._reinstate(groups)
                 self._fill(folds, groups)
@@ -61,17 +62,17 @@ class Race:
     def _run_chunk(self, groups: list[SharedFit], folds: list[int], stops: list[int]) -> bool:
         """False if a leader has failed later, which leaves no grounds for having dropped its rivals."""
         rivals, leaders = self._complete(), set()
-        running = self._sound_groups(groups)
+        running = self._finite_groups(groups)
         for n_seen in stops:
             if len(running) + len(rivals) < 2:
                 break
             self._fill(folds[:n_seen], running)
-            rows = self._sound(chain(rivals, *running))
+            rows = self._finite(chain(rivals, *running))
             worse, ahead = self._compare(rows, folds[:n_seen])
             leaders |= ahead
             running = self._eliminate(running, set(rows) - worse)
         self._fill(folds, running)
-        return len(self._sound(leaders)) == len(leaders)
+        return len(self._finite(leaders)) == len(leaders)
 
     def _compare(self, rows: list[int], folds: list[int]) -> tuple[set[int], set[int]]:
         """Those who trail by every metric that may decide, and the leaders whom they trail."""
@@ -90,16 +91,16 @@ class Race:
         named, metrics = metric_named_by(self._refit), self._results.metrics
         return [named] if named in metrics else metrics
 
-    def _sound(self, rows: Iterable[int]) -> list[int]:
+    def _finite(self, rows: Iterable[int]) -> list[int]:
         """Those with a finite score on every fold that they have been through."""
         metrics = self._metrics()
-        return [row for row in rows if self._results.is_sound(row, metrics)]
+        return [row for row in rows if self._results.is_finite(row, metrics)]
 
-    def _sound_groups(self, groups: list[SharedFit]) -> list[SharedFit]:
-        return [group for group in groups if self._sound(group)]
+    def _finite_groups(self, groups: list[SharedFit]) -> list[SharedFit]:
+        return [group for group in groups if self._finite(group)]
 
     def _complete(self) -> list[int]:
-        return self._sound(row for row in range(len(self._results)) if not self._results.n_missing(row))
+        return self._finite(row for row in range(len(self._results)) if not self._results.n_missing(row))
 
     def _fill(self, folds: list[int], groups: list[SharedFit]) -> None:
         if not self._evaluate(folds, sorted(chain(*groups))):
@@ -133,10 +134,6 @@ def _chunks(groups: list[SharedFit]) -> Iterator[list[SharedFit]]:
         stop = start + min(start + 1, most)
         yield groups[start:stop]
         start = stop
-
-
-def _n_rows(rows: np.ndarray) -> int:
-    return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
 
 
 def running_order(train_sizes: Sequence[int]) -> list[int]:

@@ -10,7 +10,7 @@ from sklearn.model_selection import ParameterGrid
 from foldwise.analysis.axes import last_part, unboxed
 from foldwise.analysis.edges import Edge, find_edges
 from foldwise.analysis.folds import Folds
-from foldwise.analysis.reading import feature_counts, metric_named_by
+from foldwise.analysis.reading import feature_counts, main_metric
 from foldwise.analysis.table import ScoreTable
 from foldwise.assessment.plain_fits import fit_on_rows
 from foldwise.search.config import MAX_CANDIDATES
@@ -59,10 +59,9 @@ class Widening:
 
     def _read_scores(self) -> ScoreTable:
         config, results = self._evaluation.config, self._results
-        metric = named if (named := metric_named_by(config.refit)) in results.metrics else results.metrics[0]
         return ScoreTable(
             params=results.params,
-            scores=results.scores(metric),
+            scores=results.scores(main_metric(config.refit, results.metrics)),
             folds=Folds.from_splits(self._evaluation.splits),
             estimator=config.job.estimator,
             spaces=config.spaces,

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import rv_continuous, rv_discrete
 
 from foldwise.analysis.metrics import Metric
 from foldwise.analysis.reading import metric_named_by
@@ -49,6 +50,7 @@ def describe_search(config: SearchConfig, splits: Sequence[Split]) -> dict[str, 
         "refit": plain(config.refit),
         "refit_metric": metric_named_by(config.refit),
         "refit_is_callable": callable(config.refit),
+        "error_score": plain(config.error_score),
         "train_scores": job.train_scores,
         "data": {"rows": count_rows(job.X), "hash": data.content if data else None},
         "versions": core_versions() | {name: str(version) for name, version in versions.items() if version},
@@ -61,7 +63,8 @@ def describe_search(config: SearchConfig, splits: Sequence[Split]) -> dict[str, 
 
 
 def _is_distribution(value: Any) -> bool:
-    return hasattr(value, "dist") and hasattr(value, "rvs")
+    """Whether it is one of SciPy's frozen ones. A user's wrapper may have a `dist` too."""
+    return isinstance(getattr(value, "dist", None), rv_continuous | rv_discrete) and hasattr(value, "args")
 
 
 def _metric_names(scoring: Any, estimator: Any) -> Any:

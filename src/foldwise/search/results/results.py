@@ -73,7 +73,7 @@ class SearchResults:
         chosen = self.rows if rows is None else [self.rows[row] for row in rows]
         return np.array([[fit.test.get(metric, math.nan) if fit else math.nan for fit in row] for row in chosen], float)
 
-    def is_sound(self, row: int, metrics: Sequence[str]) -> bool:
+    def is_finite(self, row: int, metrics: Sequence[str]) -> bool:
         """Whether each fit so far has a finite score by each of the metrics."""
         return all(math.isfinite(fit.test.get(metric, math.nan)) for fit in self.rows[row] if fit for metric in metrics)
 
