@@ -171,3 +171,11 @@ def test_another_backends_processes_run_the_callers_code(project, monkeypatch):
         project.model.Model.predict = lambda self, X: X[:, 0] * 0 + sys.modules["project.model"].K
         assert set(search.cross_val_predict(X, y)) == {10}
     joblib.externals.loky.get_reusable_executor().shutdown()
+
+
+def test_workers_do_not_import_the_rest_of_the_users_package(project, tmp_path):
+    write(project, "unrelated", f"with open({str(tmp_path / 'imports')!r}, 'a') as log: log.write('.')")
+    importlib.invalidate_caches()
+    importlib.import_module("project.unrelated")
+    assert_workers_agree(project)
+    assert (tmp_path / "imports").read_text() == "."

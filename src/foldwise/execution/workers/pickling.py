@@ -32,6 +32,8 @@ class References:
     """The user's modules that a pickle refers to, or that its code may import."""
     names: set[str] = field(default_factory=set)
     """The globals and attributes that it refers to, or that its code may read."""
+    held: set[str] = field(default_factory=set)
+    """The modules that it holds as values, so that its code can reach any attribute of theirs."""
 
     def add_module(self, name: str) -> None:
         """With the packages that it is in."""
@@ -135,6 +137,7 @@ class _Pickler(cloudpickle.Pickler):
     def _reduce_module(self, module: ModuleType) -> Any:
         if sys.modules.get(module.__name__) is module:
             self.references.add_module(module.__name__)
+            self.references.held.add(module.__name__)
             return find, (module.__name__,)
         state = {name: value for name, value in vars(module).items() if not name.startswith("__")}
         return ModuleType, (module.__name__,), state

@@ -68,20 +68,23 @@ class Snapshot:
     def of(cls, references: References) -> Self:
         """All modules that are referred to, at any remove. Of large values, only those that code names."""
         snapshot, needed = cls(), set(references.names)
-        modules = dict(references.modules)
+        modules, held = dict(references.modules), set(references.held)
         live: dict[_Place, Any] = {}
         names_in: dict[_Place, set[str]] = {}
         progress = None
-        while progress != (progress := (len(modules), len(needed), len(names_in))):
+        while progress != (progress := (len(modules), len(needed), len(names_in), len(held))):
             for name in modules.keys() - snapshot.sources.keys():
                 snapshot.sources[name] = _source_of(modules[name])
                 live.update(_members(name, "", modules[name]))
             for place, value in live.items():
                 is_needed = place.global_name in needed
-                if place not in names_in and (is_needed or _is_small(value)):
+                # A package lists all its loaded modules, and a worker would have to import each of them.
+                is_unused = place.module not in held and sys.modules.get(str(place)) is value and value is not None
+                if place not in names_in and (is_needed or (not is_unused and _is_small(value))):
                     snapshot.values[place], found = _try_to_dump(value)
                     names_in[place] = found.names
                     modules |= found.modules
+                    held |= found.held
                 if is_needed:
                     needed |= names_in[place]
         snapshot.values = {place: snapshot.values.get(place) for place in live}
