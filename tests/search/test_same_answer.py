@@ -293,9 +293,11 @@ def test_train_scores_are_taken_on_the_very_rows_that_were_fitted(estimator, gri
 
 
 def test_plus_infinity_wins_as_in_scikit_learn_and_the_report_warns_of_it():
+    assert GridSearchCV(Constant(), {"value": [-1.0, np.inf, -2.0]}, race=True).fit(X, y).best_index_ == 1
     search = GridSearchCV(Constant(), {"value": [np.inf, -1.0, -2.0]}).fit(X, y)
     assert search.cv_results_["rank_test_score"].tolist() == [1, 2, 3]
     assert search.best_index_ == 0
+    assert "infinite score" in search.report().alarms[0]
     assert "The score is inf." in " ".join(search.report().alarms)
 
 

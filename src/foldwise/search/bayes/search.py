@@ -229,7 +229,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
         """The point asked for and its best submodel. All of them would make one proposal look like a dozen."""
         metric = self._metric_among(results.metrics)
         means = (
-            math.fsum(scores) / len(scores) if results.is_finite(row, [metric]) else -math.inf
+            math.fsum(scores) / len(scores) if results.is_scored(row, [metric]) else -math.inf
             for row, scores in zip(rows, results.scores(metric, rows), strict=True)
         )
         for proposal in proposals:

@@ -1,5 +1,6 @@
 """Take a batch through its folds one at a time, and drop the hopeless candidates on the way."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -54,7 +55,7 @@ class Race:
         with suppress(_OutOfTime):
             for chunk in _chunks(groups) if in_chunks else [groups]:
                 while not self._run_chunk(chunk, folds, stops):
-                    self._reinstate(self._finite_groups(chunk))
+                    self._reinstate(self._scored_groups(chunk))
             if not self._complete():  # as when all fail on one fold: only the whole table can tell what wins
                 self._reinstate(groups)
                 self._fill(folds, groups)
@@ -62,20 +63,22 @@ class Race:
     def _run_chunk(self, groups: list[SharedFit], folds: list[int], stops: list[int]) -> bool:
         """False if a leader has failed later, which leaves no grounds for having dropped its rivals."""
         rivals, leaders = self._complete(), set()
-        running = self._finite_groups(groups)
+        running = self._scored_groups(groups)
         for n_seen in stops:
             if len(running) + len(rivals) < 2:
                 break
             self._fill(folds[:n_seen], running)
-            rows = self._finite(chain(rivals, *running))
+            rows = self._scored(chain(rivals, *running))
             worse, ahead = self._compare(rows, folds[:n_seen])
             leaders |= ahead
             running = self._eliminate(running, set(rows) - worse)
         self._fill(folds, running)
-        return len(self._finite(leaders)) == len(leaders)
+        return len(self._scored(leaders)) == len(leaders)
 
     def _compare(self, rows: list[int], folds: list[int]) -> tuple[set[int], set[int]]:
         """Those who trail by every metric that may decide, and the leaders whom they trail."""
+        # A score of +inf wins, and no test can compare it.
+        rows = [row for row in rows if not any(math.inf in fit.test.values() for fit in self._results.rows[row] if fit)]
         if not rows:
             return set(), set()
         is_worse, leaders = np.ones(len(rows), dtype=bool), set()
@@ -91,16 +94,16 @@ class Race:
         named, metrics = metric_named_by(self._refit), self._results.metrics
         return [named] if named in metrics else metrics
 
-    def _finite(self, rows: Iterable[int]) -> list[int]:
-        """Those with a finite score on every fold that they have been through."""
+    def _scored(self, rows: Iterable[int]) -> list[int]:
+        """Those with a score on every fold that they have been through."""
         metrics = self._metrics()
-        return [row for row in rows if self._results.is_finite(row, metrics)]
+        return [row for row in rows if self._results.is_scored(row, metrics)]
 
-    def _finite_groups(self, groups: list[SharedFit]) -> list[SharedFit]:
-        return [group for group in groups if self._finite(group)]
+    def _scored_groups(self, groups: list[SharedFit]) -> list[SharedFit]:
+        return [group for group in groups if self._scored(group)]
 
     def _complete(self) -> list[int]:
-        return self._finite(row for row in range(len(self._results)) if not self._results.n_missing(row))
+        return self._scored(row for row in range(len(self._results)) if not self._results.n_missing(row))
 
     def _fill(self, folds: list[int], groups: list[SharedFit]) -> None:
         if not self._evaluate(folds, sorted(chain(*groups))):

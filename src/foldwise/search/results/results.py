@@ -73,9 +73,9 @@ class SearchResults:
         chosen = self.rows if rows is None else [self.rows[row] for row in rows]
         return np.array([[fit.test.get(metric, math.nan) if fit else math.nan for fit in row] for row in chosen], float)
 
-    def is_finite(self, row: int, metrics: Sequence[str]) -> bool:
-        """Whether each fit so far has a finite score by each of the metrics."""
-        return all(math.isfinite(fit.test.get(metric, math.nan)) for fit in self.rows[row] if fit for metric in metrics)
+    def is_scored(self, row: int, metrics: Sequence[str]) -> bool:
+        """Whether each fit so far has a score above -inf by each of the metrics, as `can_win` asks."""
+        return all(fit.test.get(metric, math.nan) > -math.inf for fit in self.rows[row] if fit for metric in metrics)
 
     def can_win(self, metric: str, among: range | None = None) -> np.ndarray:
         """Which candidates have a score above -inf on every fold that is not excused, of those `among` any given."""
