@@ -147,6 +147,21 @@ def test_a_patched_library_is_patched_in_the_workers_and_no_longer(monkeypatch):
     assert score(DummyRegressor(), fit_timeout=600) == plain
 
 
+def constant_score(*_, value):
+    return value
+
+
+class ConstantScore:
+    def __call__(self, *_):
+        return 7.0
+
+
+@pytest.mark.parametrize("patch", [functools.partialmethod(constant_score, value=7.0), ConstantScore()])
+def test_a_patch_that_is_no_plain_function_reaches_the_workers(monkeypatch, patch):
+    monkeypatch.setattr(DummyRegressor, "score", patch)
+    assert score(DummyRegressor(), fit_timeout=600) == 7
+
+
 def test_a_patch_that_cannot_be_sent_keeps_the_fits_in_the_caller(project, monkeypatch):
     numbers = (number for number in range(9))
     monkeypatch.setattr(DummyRegressor, "score", lambda *_: next(numbers))

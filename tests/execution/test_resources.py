@@ -12,7 +12,7 @@ import pytest
 from sklearn.dummy import DummyRegressor
 
 from foldwise import GridSearchCV
-from foldwise.execution import limits, resources
+from foldwise.execution import resources
 from foldwise.execution.fit_warnings import collecting_warnings
 from foldwise.execution.workers import payload
 
@@ -39,13 +39,13 @@ def test_the_memory_budget_can_be_set(text, size, monkeypatch):
 )
 def test_the_limits_of_the_processs_own_cgroup_are_honoured(membership, mount, files, tmp_path, monkeypatch):
     monkeypatch.delenv("FOLDWISE_MEMORY", raising=False)
-    monkeypatch.setattr(limits, "_PROC", tmp_path)
+    monkeypatch.setattr(resources, "_PROC", tmp_path)
     (tmp_path / "job/step").mkdir(parents=True)
     system = {"cgroup": membership, "mountinfo": "30 20 0:26 " + mount.format(tmp_path)}
     usage = {"job/memory.stat": "anon 1000\nfile 3000", "job/step/memory.max": "max", "job/step/cpu.cfs_quota_us": -1}
     for name, text in (system | usage | files).items():
         (tmp_path / name).write_text(f"{text}\n")
-    assert (resources.memory_budget(), limits.usable_cores()) == (1000, 1)
+    assert (resources.memory_budget(), resources.usable_cores()) == (1000, 1)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")

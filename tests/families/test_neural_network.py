@@ -19,7 +19,7 @@ from solver_checks import (
 )
 
 from foldwise import GridSearchCV
-from foldwise.families.neural_network import rule, training
+from foldwise.families import neural_network as mlp
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -85,7 +85,7 @@ def test_an_unseeded_network_shares_its_run():
 def test_each_epoch_runs_once(monkeypatch):
     estimator = MLPClassifier(**QUICK | {"n_iter_no_change": 99})
     list(fit_by_rule(estimator, {"max_iter": [1]}))  # the self-check trains too
-    epochs = count_calls(monkeypatch, training.Training, "_run_epoch")
+    epochs = count_calls(monkeypatch, mlp.Training, "_run_epoch")
     assert len(list(fit_by_rule(estimator, {"max_iter": [7, 3, 5]}))) == 3
     assert len(epochs) == 7
 
@@ -123,7 +123,7 @@ def test_invalid_layers_and_overflowing_weights_still_fail():
     ],
 )
 def test_the_self_check_sees_a_last_bit(cls, old, new, monkeypatch):
-    changed = changed_module(training, old, new)
+    changed = changed_module(mlp, old, new)
     for name in ("Network", "batch_loss"):
-        monkeypatch.setattr(training, name, getattr(changed, name))
-    assert_self_check_fails(rule.TRAINING_LOOP, monkeypatch, cls(**QUICK), {"max_iter": [1]})
+        monkeypatch.setattr(mlp, name, getattr(changed, name))
+    assert_self_check_fails(mlp.TRAINING_LOOP, monkeypatch, cls(**QUICK), {"max_iter": [1]})

@@ -20,11 +20,10 @@ from joblib import effective_n_jobs
 from joblib.parallel import LokyBackend, get_active_backend
 
 from foldwise.execution.executors.base import Executor, SearchSetup
+from foldwise.execution.executors.in_caller import SerialExecutor, ThreadExecutor
 from foldwise.execution.executors.joblib import JoblibExecutor
 from foldwise.execution.executors.processes import ProcessExecutor
-from foldwise.execution.executors.serial import SerialExecutor
-from foldwise.execution.executors.threads import ThreadExecutor
-from foldwise.execution.limits import usable_cores
+from foldwise.execution.resources import usable_cores
 from foldwise.execution.scheduler import Scheduler
 from foldwise.execution.task import Batch, Listener, Task
 from foldwise.execution.task_queue import TaskQueue

@@ -17,8 +17,9 @@ from foldwise.execution.task import Batch, Listener, Task
 from foldwise.execution.task_queue import TaskQueue
 from foldwise.execution.workload import Workload
 from foldwise.rules.fit_counts import FitCounts
+from foldwise.rules.refusals import Refusal
 
-_RETRIED = "a worker was lost or overran `fit_timeout`, so the candidate was tried alone"
+_RETRIED = Refusal("a candidate", "a worker was lost or overran `fit_timeout`, so it was tried alone")
 _MOST_FAILED_STARTS = 3  # for each worker
 
 
@@ -74,7 +75,10 @@ class Scheduler:
             self.retries.append((task.part(others), 0))
         self.retries.extend((replace(task.part([index]), alone=True), n_losses) for index in suspects)
         if suspects and not task.alone:
-            self.counts.declined[_RETRIED] += len(suspects)
+            retried = FitCounts()
+            for _ in suspects:
+                retried.count_declined(_RETRIED)
+            self.counts.add(retried)
 
     def count_failed_start(self, how: str) -> None:
         """A worker was lost before it could fit anything, which is no candidate's doing."""

@@ -18,7 +18,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from foldwise.compat.transformers import asks_for_data_frames
-from foldwise.families.validation import declining_errors
+from foldwise.families.common import declining_errors
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 from foldwise.rules.memory import MemoryAccount, Reservation
 from foldwise.utils.containers import has_container_cells, private_copy

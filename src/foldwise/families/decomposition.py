@@ -11,8 +11,8 @@ from sklearn.decomposition import PCA
 
 from foldwise.compat.search import take_rows
 from foldwise.compat.transformers import solver_used
+from foldwise.families.common import NumpyRule
 from foldwise.families.self_checks import are_identical, small_fold
-from foldwise.families.validation import NumpyRule
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.rules.shortcuts import Shortcut
 

@@ -9,9 +9,9 @@ from scipy import linalg
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.multiclass import unique_labels
 
+from foldwise.families.common import NumpyRule, ValidatedFold, declining_bad_data, fit_each
 from foldwise.families.linear_model.rule import linear_fit
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
-from foldwise.families.validation import NumpyRule, ValidatedFold, declining_bad_data, fit_each
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.rules.memory import SMALL_BYTES
 from foldwise.rules.shortcuts import Shortcut

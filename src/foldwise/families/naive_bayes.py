@@ -9,8 +9,8 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 from sklearn.utils.validation import check_array
 
 from foldwise.compat.naive_bayes import detach_query_check, smooth_again
+from foldwise.families.common import NumpyRule, fit_each, sortable_labels
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
-from foldwise.families.validation import NumpyRule, fit_each, sortable_labels
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.copies import copy_if_needed

@@ -10,8 +10,7 @@ from time import monotonic
 from joblib.parallel import LokyBackend, get_active_backend
 
 from foldwise.execution.executors.base import Executor, SearchSetup
-from foldwise.execution.limits import usable_cores
-from foldwise.execution.resources import ThreadShare, memory_budget
+from foldwise.execution.resources import ThreadShare, memory_budget, usable_cores
 from foldwise.execution.scheduler import Scheduler
 from foldwise.execution.workers import pool
 from foldwise.execution.workers.config import WorkerConfig

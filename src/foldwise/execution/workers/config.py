@@ -19,6 +19,7 @@ from foldwise.execution.fit_warnings import listening
 from foldwise.execution.workers.inner_loops import FewThreads
 from foldwise.execution.workers.patches import Patch, Surroundings, applying, find_patches
 from foldwise.execution.workers.pickling import dump
+from foldwise.rules.refusals import logger
 
 _MODEL_LIBRARIES = ("foldwise", "sklearn", "imblearn", "xgboost", "lightgbm")
 _one_at_a_time = fork_safe_lock()
@@ -93,8 +94,10 @@ def _pickled_filters() -> Iterator[tuple[str | None, bytes]]:
     """The caller shows the warnings through its own filters, so a worker needs all of them only if one raises."""
     raises = any(action == "error" for action, *_ in warnings.filters)
     for entry in list(warnings.filters):
-        with suppress(Exception):
+        try:
             yield None if raises else getattr(entry[2], "__module__", None), dump(entry)[0]
+        except Exception as error:
+            (logger.warning if raises else logger.debug)("Workers do without the warning filter %r: %r", entry, error)
 
 
 def _unpickled(filters: Sequence[tuple[str | None, bytes]]) -> Iterator[Any]:

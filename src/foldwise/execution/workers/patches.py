@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from functools import cache
+from functools import cache, partial, partialmethod
 from itertools import chain
 from operator import is_
 from types import FunctionType, ModuleType
@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import psutil
 
 from foldwise.execution.workers.pickling import find
-from foldwise.utils.libraries import is_users
+from foldwise.utils.libraries import is_patch, is_users
 
 _KINDS = frozenset({FunctionType, staticmethod, classmethod, property})
 _PASSED_OVER = frozenset({*sys.stdlib_module_names, "foldwise"})
 
 
 class Patch(NamedTuple):
-    """The user's function or class, put in a library's module or class."""
+    """The user's function, class or other callable, put in a library's module or class."""
 
     module: str
     cls: str
@@ -56,6 +56,11 @@ class _ModuleScan:
                     yield Patch(module, path, name, value)
                 elif value.__name__ == name and module.startswith(home):
                     yield from self._search(module, name, value)
+            elif kind in (partial, partialmethod):  # nothing shows who made it, so an estimator's is always sent
+                if is_patch(value.func) or (path and any("fit" in vars(base) for base in owner.__mro__)):
+                    yield Patch(module, path, name, value)
+            elif callable(value) and type(kind.__call__) is FunctionType and is_patch(kind.__call__):
+                yield Patch(module, path, name, value)
 
 
 _scans: dict[str, _ModuleScan] = {}

@@ -20,12 +20,12 @@ from sklearn.utils import check_random_state
 from foldwise.compat.ensemble import SEED_LIMIT, draw_bag, first_members
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import StagedFit, reused, with_arrays
+from foldwise.families.common import declining_bad_data, warnings_may_raise
 from foldwise.families.ensemble.common import EnsembleRule, first_draw, staged_by_members
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.group import TreeCandidate, TreeGroup, TreeSample
 from foldwise.families.tree.growers import Grower
 from foldwise.families.tree.rule import TREE_BUILDER, TREE_SHORTCUTS, TreeRule, choose_grower
-from foldwise.families.validation import declining_bad_data, warnings_may_raise
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.rules.memory import modest_memory
 

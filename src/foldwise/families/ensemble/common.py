@@ -11,8 +11,8 @@ from sklearn.utils import check_array
 
 from foldwise.compat.ensemble import SEED_LIMIT, Stages, first_members, respond_from_scores
 from foldwise.families.boosting import RoundsRule, RunningScores, StagedFit
+from foldwise.families.common import declining_bad_data
 from foldwise.families.self_checks import are_identical
-from foldwise.families.validation import declining_bad_data
 from foldwise.rules import Blueprint, Decline, Fold
 from foldwise.rules.memory import Reservation, modest_memory
 from foldwise.utils.copies import holds_user_code

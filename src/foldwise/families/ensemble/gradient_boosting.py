@@ -10,6 +10,7 @@ from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegress
 from foldwise.compat.ensemble import Build, fit_gradient_booster, gradient_stages
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import StagedFit, with_arrays
+from foldwise.families.common import at_defaults
 from foldwise.families.ensemble.builders import (
     KERNEL,
     KERNEL_MODULE,
@@ -24,7 +25,6 @@ from foldwise.families.ensemble.common import (
     staged_by_scores,
 )
 from foldwise.families.self_checks import small_fold
-from foldwise.families.validation import at_defaults
 from foldwise.rules import Blueprint, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.identity import value_key

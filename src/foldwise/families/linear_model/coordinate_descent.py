@@ -11,10 +11,9 @@ from sklearn.linear_model import ElasticNet, Lasso, enet_path
 from sklearn.utils.validation import check_array
 
 from foldwise.compat.linear_model import Centred, centre_for_descent
+from foldwise.families.common import ValidatedFold, checked_weights, declining_bad_data, fit_until_converged
 from foldwise.families.linear_model.rule import FLOATS, LinearRule, linear_fit
-from foldwise.families.max_iter import fit_until_converged
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
-from foldwise.families.validation import ValidatedFold, checked_weights, declining_bad_data
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.rules.shortcuts import Shortcut
 

@@ -11,10 +11,10 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from foldwise.compat.linear_model import logistic_objective, warn_unconverged
 from foldwise.compat.releases import SINCE_1_10
+from foldwise.families.common import ValidatedFold, checked_weights, group_by, warnings_may_raise
 from foldwise.families.linear_model.lbfgs import LogLoss, StoppingRule, minimize
 from foldwise.families.linear_model.rule import LinearRule, linear_fit, validate_for_solver
 from foldwise.families.self_checks import are_identical, matches_ordinary_fit, small_fold
-from foldwise.families.validation import ValidatedFold, checked_weights, group_by, warnings_may_raise
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.identity import value_key

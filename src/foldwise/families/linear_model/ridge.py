@@ -16,9 +16,9 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.class_weight import compute_sample_weight
 
 from foldwise.compat.linear_model import centre_for_ridge
+from foldwise.families.common import ValidatedFold, checked_weights, declining_bad_data, fit_each
 from foldwise.families.linear_model.rule import FLOATS, LinearRule, linear_fit
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
-from foldwise.families.validation import ValidatedFold, checked_weights, declining_bad_data, fit_each
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.rules.shortcuts import Shortcut
 

@@ -11,8 +11,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils.extmath import softmax
 
-from foldwise.families.max_iter import fit_until_converged, require_silence
-from foldwise.families.validation import NumpyRule, ValidatedFold, at_defaults
+from foldwise.families.common import NumpyRule, ValidatedFold, at_defaults, fit_until_converged, require_silence
 from foldwise.rules import Blueprint, Fit, Fold, Needs
 
 FLOATS = (np.float64, np.float32)

@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from foldwise.compat import neighbors as private
 from foldwise.compat.neighbors import search_tree, training_targets, votes_while_searching
 from foldwise.compat.search import take_rows
-from foldwise.families.validation import declining_bad_data
+from foldwise.families.common import declining_bad_data
 from foldwise.rules import Decline
 from foldwise.utils.copies import copy_if_needed
 

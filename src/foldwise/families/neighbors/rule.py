@@ -12,10 +12,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from foldwise.compat.neighbors import search_tree, votes_while_searching
 from foldwise.compat.search import count_rows
+from foldwise.families.common import Member, declining_bad_data, group_by
 from foldwise.families.neighbors.predictions import NeighborsPredictor
 from foldwise.families.neighbors.ranking import NeighborRanking
 from foldwise.families.self_checks import are_identical, fold_of
-from foldwise.families.validation import Member, declining_bad_data, group_by
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.shortcuts import Shortcut
 

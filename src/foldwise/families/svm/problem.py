@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from foldwise.compat.estimators import warn_as
 from foldwise.compat.svm import MAX_ITER_WARNING, LibsvmModel, one_versus_rest
-from foldwise.families.validation import ValidatedFold, declining_bad_data
+from foldwise.families.common import ValidatedFold, declining_bad_data
 from foldwise.rules import Blueprint, Decline, Fit, Fold
 from foldwise.utils.identity import value_key
 

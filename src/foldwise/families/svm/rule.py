@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
+from foldwise.families.common import warnings_may_raise
 from foldwise.families.self_checks import fold_of, matches_ordinary_fit, small_fold
 from foldwise.families.svm.problem import (
     KernelParameters,
@@ -18,7 +19,6 @@ from foldwise.families.svm.problem import (
     as_fit,
     solve_with_libsvm,
 )
-from foldwise.families.validation import warnings_may_raise
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.shortcuts import Shortcut
 

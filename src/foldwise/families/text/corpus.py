@@ -13,8 +13,8 @@ from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.feature_extraction.text import TfidfTransformer
 
+from foldwise.families.common import declining_errors
 from foldwise.families.text.terms import Document, TermTable, TokenCache, Tokenise, Tokens, joins_in_order, tokeniser_of
-from foldwise.families.validation import declining_errors
 from foldwise.rules import Blueprint, Decline
 from foldwise.rules.memory import MemoryAccount, Reservation
 from foldwise.utils.identity import value_key

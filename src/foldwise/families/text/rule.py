@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
+from foldwise.families.common import declining_errors, group_by
 from foldwise.families.text.corpus import WEIGHT_SETTINGS, CorpusCache, CountedDocuments, FoldCounts, terms_key
 from foldwise.families.text.terms import Document
-from foldwise.families.validation import declining_errors, group_by
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs, Rule
 from foldwise.rules.memory import MemoryAccount
 from foldwise.rules.shortcuts import Shortcut

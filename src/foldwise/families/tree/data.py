@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from foldwise.families.common import checked_queries, checked_weights, sortable_labels
 from foldwise.families.tree.kernels.ranks import Features, rank_features
-from foldwise.families.validation import checked_queries, checked_weights, sortable_labels
 from foldwise.rules import Decline, Fold
 
 _CHECKS = {"dtype": np.float32, "accept_large_sparse": False, "ensure_all_finite": False}

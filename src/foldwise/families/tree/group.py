@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.utils import check_random_state, compute_sample_weight
 
 from foldwise.compat.tree import Limits, bootstrap_size, forest_class_weights
+from foldwise.families.common import declining_bad_data, warnings_may_raise
 from foldwise.families.tree.data import TreeData
-from foldwise.families.validation import declining_bad_data, warnings_may_raise
 from foldwise.rules import Blueprint, Decline
 
 _SEEDS = 2**31 - 1

@@ -12,13 +12,13 @@ from sklearn import tree
 from sklearn.utils import column_or_1d
 
 from foldwise.compat.releases import SINCE_1_10
+from foldwise.families.common import NumpyRule, declining_bad_data
 from foldwise.families.tree import self_check
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
 from foldwise.families.tree.group import TreeGroup, is_consistent, needs_whole_tree, tree_groups
 from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower
 from foldwise.families.tree.self_check import check_on_data
-from foldwise.families.validation import NumpyRule, declining_bad_data
 from foldwise.jit import loading
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
 from foldwise.rules.memory import modest_memory

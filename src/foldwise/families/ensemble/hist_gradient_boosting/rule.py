@@ -12,9 +12,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from foldwise.compat.ensemble import fit_histogram_booster, histogram_predictor, histogram_stages, histogram_trees
 from foldwise.compat.releases import Releases
 from foldwise.families.boosting import StagedFit, reused, with_arrays
+from foldwise.families.common import at_defaults
 from foldwise.families.ensemble.common import EnsembleRule, matches_shorter_fit, staged_by_scores
 from foldwise.families.self_checks import are_identical, small_fold
-from foldwise.families.validation import at_defaults
 from foldwise.rules import Blueprint, Decline, Fold, Needs
 from foldwise.rules.memory import SMALL_BYTES, MemoryAccount
 from foldwise.rules.shortcuts import Shortcut

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.neighbors import KDTree, KernelDensity
 
 from foldwise.compat.search import count_rows
+from foldwise.families.common import checked_queries, declining_bad_data
 from foldwise.families.self_checks import are_identical
-from foldwise.families.validation import checked_queries, declining_bad_data
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 from foldwise.rules.shortcuts import Shortcut
 

@@ -1,4 +1,4 @@
-"""What each candidate's `fit` would do first, done once: validate the data and sort out the parameters."""
+"""What the families' rules have in common: validate a fold once, sort out the candidates, and fit each in turn."""
 
 import warnings
 from collections import defaultdict
@@ -138,3 +138,26 @@ def at_defaults(blueprint: Blueprint, names: Iterable[str]) -> dict[str, Any]:
     """The changes that put these parameters back to the class's defaults, so that candidates merge."""
     defaults = default_params(blueprint.cls)
     return {name: defaults[name] for name in names if blueprint.get(name) is not defaults.get(name)}
+
+
+def require_silence(blueprint: Blueprint) -> None:
+    if blueprint.get("verbose"):
+        raise Decline("verbose asks to see every fit")
+
+
+def fit_until_converged(
+    group: Sequence[Blueprint], fit: Callable[[Blueprint], tuple[Fit, Any]]
+) -> Iterator[tuple[int, Fit | Exception]]:
+    """Fit by rising `max_iter`. `fit` also returns `n_iter_`: if it stopped by itself, it serves all larger limits."""
+    for members in group_by(enumerate(group), lambda blueprint: blueprint.key_without("max_iter")):
+        has_converged = False
+        for position, blueprint in sorted(members, key=lambda member: member[1]["max_iter"]):
+            if not has_converged:
+                try:
+                    fitted, n_iter = fit(blueprint)
+                except Exception as error:
+                    yield position, error
+                    continue
+                # One to spare: newton-cholesky counts one short when it runs out in its fallback solver.
+                has_converged = np.max(n_iter) + 1 < blueprint["max_iter"]
+            yield position, fitted
