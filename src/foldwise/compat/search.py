@@ -1,15 +1,13 @@
 """The private parts of scikit-learn's searches that a drop-in must share with them.
 
-The search classes also inherit `_check_input_parameters`, `_run_search`, `_select_best_index`,
-`_check_refit_for_multimetric` and `_init_callback_context`. The tests run scikit-learn's own search
-tests to check all of these.
+The search classes also inherit `_run_search`, `_select_best_index` and `_check_refit_for_multimetric`.
+The tests run scikit-learn's own search tests to check all of these.
 """
 
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._split import _CVIterableWrapper as ListOfSplits
@@ -19,8 +17,6 @@ from sklearn.utils._param_validation import Interval, InvalidParameterError, Str
 from sklearn.utils.metaestimators import _safe_split as take_split
 from sklearn.utils.validation import _check_method_params as take_params
 from sklearn.utils.validation import _num_samples as count_rows
-
-from foldwise.compat.releases import SINCE_1_10
 
 __all__ = [
     "BaseSearchCV",
@@ -41,6 +37,13 @@ def scorer_of(search: BaseSearchCV) -> Any:
     return search._get_scorers()[0]
 
 
+def check_inputs(search: BaseSearchCV, cv: Any, X: Any, y: Any, split_params: Mapping[str, Any]) -> None:
+    """Run the checks of a search's own kind, and set what they read. Before 1.9, only halving has any."""
+    search._checked_cv_orig = cv
+    if hasattr(search, "_check_input_parameters"):
+        search._check_input_parameters(X=X, y=y, split_params=split_params)
+
+
 def route_params(search: BaseSearchCV, params: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
     """Divide the keyword arguments of `fit` among the estimator, the scorer and the splitter."""
     routed = search._get_routed_params_for_fit(params)
@@ -53,10 +56,3 @@ def format_results(
     """`cv_results_`. The method that makes it reads one option of its search, and nothing else."""
     options = SimpleNamespace(return_train_score=train_scores)
     return BaseSearchCV._format_results(options, params, n_splits, fits, extra_columns)
-
-
-def callback_metadata(sample_weight: Any) -> dict[str, Any] | None:
-    """With routing on, scikit-learn 1.10 refuses weights that no callback has requested, so none are passed."""
-    if sample_weight is None or (SINCE_1_10 and get_config()["enable_metadata_routing"]):
-        return None
-    return {"sample_weight": sample_weight}

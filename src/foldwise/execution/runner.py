@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.compat.search import callback_metadata
+from foldwise.compat.callbacks import callback_metadata
 from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning
 from foldwise.execution.fit_warnings import collecting_warnings
 from foldwise.execution.resources import count_promotions, sweep_after

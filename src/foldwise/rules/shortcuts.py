@@ -26,7 +26,7 @@ class Shortcut:
     """
     cases: tuple[Case, ...] = ((),)
     """The self-check's arguments. A search runs only the cases that it needs, each once in a process."""
-    releases: tuple[Releases, ...] = (SKLEARN_RELEASES,)
+    releases: tuple[Releases, ...] = (SKLEARN_RELEASES.since("1.9"),)
     """Empty for a shortcut that relies on public behaviour alone."""
     platforms: tuple[str, ...] | None = None
     """Where it was verified, such as "linux x86_64", if its self-check cannot see every difference."""

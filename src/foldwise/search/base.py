@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
-from inspect import signature
 from numbers import Real
 from os import PathLike
 from time import perf_counter
@@ -17,9 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from foldwise.assessment.plain_fits import check_same_rows, fit_safely, predict_out_of_fold
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
+from foldwise.compat.callbacks import callback_metadata, root_context, run_search
 from foldwise.compat.mlflow import autologged, unlogged
 from foldwise.compat.scorers import named_scorers
-from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, callback_metadata, fit_context
+from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, check_inputs, fit_context
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.slicing import pairwise_part
 from foldwise.rules import Blueprint
@@ -90,7 +90,7 @@ class SharedSearch(BaseSearchCV):
         with listening():
             config = self._configure(X, y, params)
             task = self._as_task(config)
-            context = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
+            context = root_context(self, max_subtasks=1 + (self.refit is not False))
             context.call_on_fit_task_begin(**task)
             self._check_config(config)
             check_refit_rule(config)
@@ -200,7 +200,7 @@ class SharedSearch(BaseSearchCV):
         """
         if not hasattr(self, "best_params_"):
             raise NotFittedError("There is no winner to refit yet. Call `fit` first.")
-        self._refit(self._configure(X, y, params), self._init_callback_context(max_subtasks=1))
+        self._refit(self._configure(X, y, params), root_context(self, max_subtasks=1))
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
@@ -257,16 +257,14 @@ class SharedSearch(BaseSearchCV):
 
     def _check_config(self, config: SearchConfig) -> None:
         """Run scikit-learn's checks, and set what its `_run_search` reads."""
-        self._checked_cv_orig = config.cv
-        self._check_input_parameters(X=config.job.X, y=config.job.y, split_params=config.split_params)
+        check_inputs(self, config.cv, config.job.X, config.job.y, config.split_params)
         self.n_splits_ = config.n_splits
 
     @unlogged()
     def _search(self, evaluation: Evaluation, context: Any) -> Evaluation:
-        arguments = {"callback_ctx": context} if "callback_ctx" in signature(self._run_search).parameters else {}
         with evaluation.evaluator, evaluation.progress:
             try:
-                self._run_search(evaluation, **arguments)
+                run_search(self._run_search, evaluation, context)
             finally:
                 if evaluation.evaluator.out_of_time or any(evaluation.results.fits()):
                     self._publish(evaluation)

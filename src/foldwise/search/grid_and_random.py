@@ -12,6 +12,7 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
+from foldwise.compat.callbacks import run_search
 from foldwise.compat.search import Interval
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
 from foldwise.search.config import SearchConfig, check_size
@@ -80,7 +81,7 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
 
     def _run_search(self, evaluate_candidates: Evaluation, *, callback_ctx: Any = None) -> None:
         check_size(_size(model_selection.ParameterGrid(self.param_grid)))
-        super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)
+        run_search(super()._run_search, evaluate_candidates, callback_ctx)
         if self.widen:
             from foldwise.search.evaluation.widening import Widening
 
@@ -164,4 +165,4 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
 
     def _run_search(self, evaluate_candidates: Evaluation, *, callback_ctx: Any = None) -> None:
         check_size(len(self._sampler()))
-        super()._run_search(evaluate_candidates, callback_ctx=callback_ctx)
+        run_search(super()._run_search, evaluate_candidates, callback_ctx)

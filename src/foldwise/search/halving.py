@@ -13,6 +13,7 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 
 from foldwise.compat import halving as originals
+from foldwise.compat.callbacks import run_search
 from foldwise.compat.halving import best_of_round
 from foldwise.compat.releases import SINCE_1_10
 from foldwise.compat.search import count_rows
@@ -37,7 +38,9 @@ class HalvingEvaluator:
         self.n_begun = 0
         """How many rounds began before any time budget ran out."""
 
-    def __call__(self, candidates: Iterable[Params], cv: Any, more_results: Columns, callback_ctx: Any) -> Columns:
+    def __call__(
+        self, candidates: Iterable[Params], cv: Any, more_results: Columns, callback_ctx: Any = None
+    ) -> Columns:
         evaluation, results = self._evaluation, self._evaluation.results
         if evaluation.evaluator.out_of_time:
             size = len(more_results["iter"])  # standings that let the loop end without any fit
@@ -113,7 +116,7 @@ class _Halving(SharedSearch):
         evaluate_candidates.notes["resource"] = self.resource
         is_unseeded = self.random_state is None and self.resource == "n_samples"
         evaluator = HalvingEvaluator(evaluate_candidates, self._rounds(), self.factor, is_unseeded)
-        super()._run_search(evaluator, callback_ctx=callback_ctx)
+        run_search(super()._run_search, evaluator, callback_ctx)
         if (n_begun := evaluator.n_begun) < self.n_iterations_:
             self.n_iterations_: int = n_begun
             self.n_remaining_candidates_ = self.n_candidates_[n_begun - 1]
