@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
+from foldwise.compat import metrics as release
 from foldwise.compat.mlflow import unpatched
-from foldwise.compat.releases import SINCE_1_10
 
 
 class UnsupportedInput(Exception):
@@ -88,7 +88,7 @@ class EncodedTargets:
         if self.weights is not None and hasattr(self._sample_weight, "dtype"):  # a list has no say
             arrays.append(self.weights)
         widest = np.result_type(*(array.dtype for array in arrays if array.dtype.kind == "f"))
-        dtype = predicted.dtype if SINCE_1_10 else widest
+        dtype = predicted.dtype if release.REGRESSION_IN_PRECISION_OF_PREDICTIONS else widest
         true, predicted = (array.astype(dtype, copy=False)[:, None] for array in arrays[:2])
         expect(dtype == widest or np.isfinite(true).all())
         return true, predicted, None if self.weights is None else self.weights.astype(dtype, copy=False)
@@ -173,7 +173,7 @@ def _counts_by_threshold(targets: EncodedTargets, scores: np.ndarray) -> np.ndar
     """Rows of false and true positives, with a column for each distinct score from the highest down."""
     expect(len(targets.labels) == 2 and scores.shape == targets.values.shape and scores.dtype.kind == "f")
     expect(np.isfinite(scores).all() and (targets.weights is None or targets.weights.all()))
-    order = np.argsort(-scores, kind="stable")
+    order = release.descending_order(scores)
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
     positive = targets.codes[order].astype(np.float64)
     weights = 1.0 if targets.weights is None else targets.weights[order]
@@ -182,7 +182,7 @@ def _counts_by_threshold(targets: EncodedTargets, scores: np.ndarray) -> np.ndar
 
 def average_precision(targets: EncodedTargets, scores: np.ndarray) -> float:
     expect(targets.label_type == "number" and targets.labels[-1] == 1)
-    expect(scores.dtype == np.float64 or not SINCE_1_10)  # which counts in the precision of the scores
+    expect(scores.dtype == np.float64 or not release.CURVES_IN_PRECISION_OF_SCORES)
     false, true = _counts_by_threshold(targets, scores)[:, ::-1]
     recall = np.append(true / true[0], 0.0)
     return float(-np.sum(np.diff(recall) * (true / (true + false))))
@@ -205,7 +205,7 @@ def log_loss(targets: EncodedTargets, probabilities: np.ndarray) -> float:
     expect(probabilities.min() >= 0 and probabilities.max() <= 1)
     expect(np.abs(probabilities.sum(axis=1) - 1).max() < np.sqrt(eps) / 2)
     of_targets = probabilities[np.arange(len(probabilities)), targets.codes].clip(eps, 1 - eps)
-    return float(np.average(-np.log(of_targets), weights=targets.weights))
+    return float(np.average(-release.log_probabilities(of_targets), weights=targets.weights))
 
 
 def mean_absolute_error(targets: EncodedTargets, predicted: np.ndarray) -> float:

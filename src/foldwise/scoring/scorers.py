@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
+from foldwise.compat.metrics import CHECKS_POS_LABEL_OF_MULTICLASS
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.scorers import (
     ScorerSpec,
     calls_own_score,
@@ -35,7 +37,7 @@ from foldwise.utils.identity import content_digest
 SINGLE = ""
 """The name of the score in a search with one metric."""
 
-QUICK_METRICS = Shortcut("the quick metrics", self_check=None)
+QUICK_METRICS = Shortcut("the quick metrics", self_check=None, releases=(SKLEARN_RELEASES,))
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,7 @@ class FoldScorer:
         response = model.response(method, self._query)
         expect(type(response) is np.ndarray)
         if len(classes) > 2:
+            expect(not CHECKS_POS_LABEL_OF_MULTICLASS or spec.pos_label in (None, *classes.tolist()))
             return response
         expect(spec.pos_label in (None, *(classes if method == "predict" else classes[1:]).tolist()))
         return response[:, 1] if method in ("predict_proba", "predict_log_proba") else response

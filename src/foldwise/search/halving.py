@@ -14,8 +14,7 @@ from sklearn.base import clone
 
 from foldwise.compat import halving as originals
 from foldwise.compat.callbacks import run_search
-from foldwise.compat.halving import best_of_round
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.halving import SHOWS_LAST_ROUND_ONLY, best_of_round
 from foldwise.compat.search import count_rows
 from foldwise.scoring import SINGLE
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
@@ -124,7 +123,7 @@ class _Halving(SharedSearch):
 
     def _choose(self, evaluation: Evaluation) -> None:
         super()._choose(evaluation)
-        if SINCE_1_10:
+        if SHOWS_LAST_ROUND_ONLY:
             self._show_last_round()
 
     def _show_last_round(self) -> None:
