@@ -12,7 +12,18 @@ import foldwise
 PACKAGE = Path(foldwise.__file__).parent
 LAYERS = [
     *("_old_pickles", "compat", "utils", "jit", "rules", "families", "scoring", "planning", "store", "execution"),
-    *("analysis", "reporting", "assessment", "search", "testing", "versions", "cli", "__main__", "__init__"),
+    *(
+        "analysis",
+        "reporting",
+        "assessment",
+        "search",
+        "testing",
+        "versions",
+        "compiling",
+        "cli",
+        "__main__",
+        "__init__",
+    ),
 ]
 
 

@@ -1,6 +1,5 @@
 """`show_versions`: what is installed, and which shortcuts work with it."""
 
-import math
 import platform
 from collections.abc import Iterator
 from importlib import metadata
@@ -8,8 +7,9 @@ from importlib.util import find_spec
 
 import foldwise
 from foldwise.jit.cache import is_cached
+from foldwise.jit.loading import why_no_numba
 from foldwise.rules.registry import FAMILIES, family_rules
-from foldwise.rules.shortcuts import Shortcut, gate
+from foldwise.rules.shortcuts import Shortcut, check_all_cases
 from foldwise.scoring.scorers import QUICK_METRICS
 
 _DISTRIBUTIONS = (
@@ -50,6 +50,6 @@ def _statuses() -> Iterator[str]:
 def _status(shortcut: Shortcut) -> str:
     refusal = shortcut.known_refusal()
     if refusal is None and shortcut.kernel is not None and not is_cached(shortcut.kernel):
-        return "on, to be compiled and checked at its first use"
-    refusal = refusal or next(filter(None, (gate(shortcut, case, math.inf) for case in shortcut.cases)), None)
+        return f"off, {reason}" if (reason := why_no_numba()) else "on, to be compiled and checked when first needed"
+    refusal = refusal or check_all_cases(shortcut)
     return "on" if refusal is None else f"off, {refusal.reason}"

@@ -59,7 +59,7 @@ def search(**options):
     ("declaration", "reason"),
     [
         ({"releases": (Releases("sklearn", ("0.1",)),)}, f"and {sklearn.__version__} is installed"),
-        ({"platforms": ("plan9 mips",)}, "verified on plan9 mips"),
+        ({"platforms": ("plan9 mips",)}, "limited to plan9 mips"),
         ({"self_check": lambda: False}, "does not match the installed library"),
         ({"self_check": crash}, "its self-check failed with NameError"),
     ],

@@ -130,6 +130,15 @@ def predict(folder: Folder, rows: NewRows, output: OutputOptions, reading: FileO
     run(folder, rows, reading, output, trust or ())
 
 
+@_command
+def compile() -> None:
+    """Compile all kernels now, as when building an image, so that no search has to do without them."""
+    from foldwise.compiling import compile_kernels
+
+    if not compile_kernels():
+        raise typer.Exit(1)
+
+
 def _show(work: Callable[[], _CommandResult], as_json: bool) -> None:
     if not as_json:
         work().show()

@@ -5,17 +5,19 @@ So each kernel has a folder named after a digest of all the source that goes int
 """
 
 import hashlib
+import math
 import os
 import platform
 import re
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-_IMPORT_ROOT = Path(__file__).parents[2]
+IMPORT_ROOT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^from (foldwise\.[\w.]+) import", re.MULTILINE)
 
 
@@ -35,14 +37,38 @@ def cache_folder(module: str) -> Path | None:
 
 
 def is_cached(module: str) -> bool:
-    folder, stem = cache_folder(module), "*" if module.endswith(".kernels") else module.rpartition(".")[2]
-    return folder is not None and any(folder.glob(f"{stem}.*.nbc"))
+    folder = cache_folder(module)
+    return folder is not None and (folder / f"{module}.done").exists()
+
+
+class CompilingElsewhere(Exception):
+    """Another process is compiling the kernel."""
+
+
+@contextmanager
+def compiling(module: str, seconds_to_wait: float) -> Iterator[None]:
+    """One process at a time compiles a kernel. It counts as cached when the outermost such block ends."""
+    from filelock import FileLock, Timeout
+
+    folder = cache_folder(module)
+    assert folder is not None, "only a kernel that can be cached is worth a lock"
+    lock = FileLock(folder / f"{module}.lock", is_singleton=True)
+    try:
+        lock.acquire(timeout=-1 if seconds_to_wait == math.inf else seconds_to_wait)
+    except Timeout:
+        raise CompilingElsewhere from None
+    try:
+        yield
+        if lock.lock_counter == 1 and any(folder.glob("*.nbc")):
+            (folder / f"{module}.done").touch()
+    finally:
+        lock.release()
 
 
 def _roots() -> Iterator[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "foldwise")
-    yield _IMPORT_ROOT / "foldwise" / "jit" / "__pycache__"
+    yield IMPORT_ROOT / "foldwise" / "jit" / "__pycache__"
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
     if (folder := Path(os.path.expanduser(user_cache), "foldwise")).is_absolute():
         yield folder
@@ -78,7 +104,7 @@ def _sources(name: str, seen: set[str]) -> Iterator[bytes]:
         return
     seen.add(name)
     place = name.replace(".", "/")
-    for path in sorted([*_IMPORT_ROOT.glob(f"{place}.py"), *_IMPORT_ROOT.glob(f"{place}/*.py")]):
+    for path in sorted([*IMPORT_ROOT.glob(f"{place}.py"), *IMPORT_ROOT.glob(f"{place}/*.py")]):
         source = path.read_bytes()
         yield source
         for imported in _OWN_IMPORT.findall(source):

@@ -1,5 +1,6 @@
 """Code that repeats a library's internals is a `Shortcut`, and `gate` alone decides whether it may run."""
 
+import math
 import platform
 import sys
 from collections.abc import Callable, Hashable
@@ -29,10 +30,9 @@ class Shortcut:
     releases: tuple[Releases, ...] = (SKLEARN_RELEASES.since("1.9"),)
     """Empty for a shortcut that relies on public behaviour alone."""
     platforms: tuple[str, ...] | None = None
-    """Where it was verified, such as "linux x86_64", if its self-check cannot see every difference."""
+    """Such as "linux x86_64": where it was verified, if its self-check cannot see all, or where it can match at all."""
     kernel: str | None = None
     """The name of its compiled module. Import that only after the gate, and in the self-check."""
-    compile_seconds: float = 6.0
     verdicts: dict[Case, Refusal | None] = field(default_factory=dict, init=False, repr=False)
     """Of the self-checks that this process has run."""
 
@@ -46,32 +46,33 @@ class Shortcut:
 
 def gate(shortcut: Shortcut, case: Case = (), seconds_saved: float = 0.0) -> Refusal | None:
     """Why the shortcut may not be used, or None. `seconds_saved` is weighed against loading its kernel."""
-    return _why_unavailable(shortcut) or _load_kernel(shortcut, seconds_saved) or _run_self_check(shortcut, case)
+    if (refusal := _why_unavailable(shortcut)) is not None:
+        return refusal
+    if shortcut.kernel is None:
+        return _run_self_check(shortcut, case)
+    try:
+        with loading.kernel_loaded(shortcut.kernel, shortcut.name, seconds_saved):
+            return _run_self_check(shortcut, case)
+    except loading.KernelNotLoaded as reason:
+        return Refusal(shortcut.name, str(reason))
+    except Exception as error:
+        return Refusal.of(shortcut.name, error, "loading it")
+
+
+def check_all_cases(shortcut: Shortcut) -> Refusal | None:
+    """The gate's verdict for a search that would gain enough. This compiles all that a kernel needs."""
+    return next(filter(None, [gate(shortcut, case, math.inf) for case in shortcut.cases]), None)
 
 
 def _why_unavailable(shortcut: Shortcut) -> Refusal | None:
     reasons = [releases.why_unverified() for releases in shortcut.releases]
     if shortcut.platforms is not None and (here := f"{sys.platform} {platform.machine()}") not in shortcut.platforms:
-        reasons.append(f"it was verified on {' and '.join(shortcut.platforms)}, and this is {here}")
+        reasons.append(f"it is limited to {', '.join(shortcut.platforms)}, and this is {here}")
     reason = next(filter(None, reasons), None)
     if reason is not None:
         return Refusal(shortcut.name, reason, Cause.UNAVAILABLE)
     if shortcut.kernel is not None and loading.policy() == "never":
         return Refusal(shortcut.name, "FOLDWISE_KERNELS is 'never'")
-    return None
-
-
-def _load_kernel(shortcut: Shortcut, seconds_saved: float) -> Refusal | None:
-    if shortcut.kernel is None:
-        return None
-    if not loading.is_worth_loading(shortcut.kernel, seconds_saved, shortcut.compile_seconds):
-        return Refusal(shortcut.name, "loading it would take longer than it saves")
-    try:
-        loading.load(shortcut.kernel, shortcut.name)
-    except loading.NumbaUnavailable as error:
-        return Refusal(shortcut.name, str(error), Cause.UNAVAILABLE)
-    except Exception as error:
-        return Refusal.of(shortcut.name, error, "loading it")
     return None
 
 

@@ -79,7 +79,13 @@ def _matches(solve: Callable[[SVMProblem, SVMParameters], SVMModel], estimator: 
 
 
 LIBSVM_CALL = Shortcut("the direct call of libsvm", libsvm_call_matches, cases=((SVC,), (SVR,), (NuSVC,), (NuSVR,)))
-KERNEL = Shortcut("the SVM kernel", kernel_matches, (("dense",), ("sparse",)), kernel="foldwise.families.svm.kernels")
+KERNEL = Shortcut(
+    "the SVM kernel",
+    kernel_matches,
+    (("dense",), ("sparse",)),
+    kernel="foldwise.families.svm.kernels",
+    platforms=("linux x86_64", "darwin x86_64", "win32 AMD64"),  # libsvm rounds differently on arm64
+)
 
 
 class SVMRule(Rule):
