@@ -16,6 +16,7 @@ from lightgbm import LGBMRegressor
 from scipy import sparse
 from xgboost import XGBRegressor
 
+from foldwise.compat.xgboost import GAIN_GIVEN_WEIGHT
 from foldwise.families.boosting import reused, training, with_arrays
 from foldwise.families.boosting.kernels import bins
 from foldwise.families.lightgbm import rule as lightgbm_rule
@@ -151,7 +152,9 @@ CHANGES = {
         (3, "p * (float32(1) - p) * weight", "p * ((float32(1) - p) * weight)"),
         (2, "(math.exp(min(-score, float32(88.7)))", "(up(math.exp(min(-score, float32(88.7))))"),
         (3, "min_shift, np.float64(0)", "min_shift, np.float32(0)"),
-        (0, "float32(sum_grad * sum_grad) / float32(sum_hess +", "float32(sum_grad * sum_grad) / (sum_hess +"),
+        (0, "* (w * w) +", "* w * w +")
+        if GAIN_GIVEN_WEIGHT
+        else (0, "float32(sum_grad * sum_grad) / float32(sum_hess +", "float32(sum_grad * sum_grad) / (sum_hess +"),
         (
             0,
             "_calc_gain(rest_grad, rest_hess, param) - root_gain",

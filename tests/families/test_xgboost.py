@@ -10,6 +10,7 @@ from scipy import sparse
 from xgboost import XGBClassifier, XGBRegressor
 
 from foldwise import GridSearchCV
+from foldwise.compat.xgboost import SUMS_LARGE_HISTOGRAMS_IN_BLOCKS
 from foldwise.families.xgboost.rule import XGBoostDataset
 from foldwise.testing import check_rule
 
@@ -38,6 +39,7 @@ def test_sampling_from_many_columns_is_left_to_the_library(compiled):
         (XGBClassifier(subsample=0.8, colsample_bytree=0.9, max_depth=2, random_state=42, base_score=0.3), 2, {}),
         (XGBClassifier(subsample=0.7, colsample_bytree=0.6, min_child_weight=0.1), 4, weights()),
         (XGBClassifier(base_score=-3.0), 3, {}),
+        (XGBRegressor(min_child_weight=35, subsample=0.5), 0, {}),  # most roots are too light
     ],
 )
 def test_the_kernel_serves_all_rounds(compiled, runs, estimator, n_classes, fit_params):
@@ -75,6 +77,12 @@ def test_early_stopping_uses_the_best_round_of_each_prefix(runs, metric):
     assert len(runs) == 2
 
 
+def test_histograms_that_may_be_summed_in_blocks_are_left_to_the_library(compiled, monkeypatch):
+    monkeypatch.setattr("foldwise.families.xgboost.training._BINS_IN_ANY_CACHE", 100)
+    work = check(XGBRegressor(), {"n_estimators": [1, 2]}, *table())
+    assert all_shared(work) and ("100 bins" in "".join(work.skipped)) == SUMS_LARGE_HISTOGRAMS_IN_BLOCKS
+
+
 def test_candidates_share_a_matrix(uncompiled, monkeypatch):
     check(XGBRegressor(), {"n_estimators": [1]}, *table())  # the self-check makes its own
     matrices = calls(monkeypatch, XGBoostDataset, "__init__")
@@ -105,6 +113,7 @@ def test_invalid_values_fail_alone(compiled):
     "params",
     [
         {"booster": "dart", "rate_drop": 0.5},
+        {"rate_drop": 0.5},
         {"booster": "gblinear"},
         {"callbacks": [xgboost.callback.LearningRateScheduler([0.3, 0.2, 0.1])]},
     ],

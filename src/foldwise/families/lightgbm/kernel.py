@@ -1,8 +1,8 @@
 """The rounds of LightGBM on one thread and complete data, for squared error and log loss.
 
-It follows LightGBM 4.7: src/boosting/gbdt.cpp and bagging.hpp, src/treelearner/serial_tree_learner.cpp,
-feature_histogram.hpp and col_sampler.hpp, src/objective/, and include/LightGBM/utils/random.h. As there, gradients
-are single precision and all else is double.
+It follows LightGBM 4.6 and 4.7, which compute alike: src/boosting/{gbdt.cpp,bagging.hpp}, src/io/dataset.cpp,
+src/treelearner/{serial_tree_learner.cpp,feature_histogram.hpp,col_sampler.hpp}, src/objective/ and
+include/LightGBM/utils/random.h. As there, gradients are single precision and all else is double.
 """
 
 import math

@@ -157,7 +157,7 @@ KERNEL = Shortcut(
     "the LightGBM kernel",
     partial(kernel_matches, LightGBMDataset, _CHECKED | {"colsample_bytree": 0.7}),
     cases=KERNEL_CASES,
-    releases=(Releases("lightgbm", ("4.7",)),),
+    releases=(Releases("lightgbm", ("4.6", "4.7")),),
     kernel="foldwise.families.lightgbm.kernel",
 )
 

@@ -1,8 +1,8 @@
 """The rounds of XGBoost's `hist` method on complete data, for squared error and log loss.
 
-It follows XGBoost 3.2: src/tree/updater_quantile_hist.cc, hist/evaluate_splits.h, hist/sampler.cc, split_evaluator.h
-and param.h, and src/objective/regression_obj.cu and multiclass_obj.cu. As there, scores, gradients and gains are
-single precision, and sums are double.
+It follows XGBoost 3.2 and 3.4: in src/tree, updater_quantile_hist.cc, driver.h, split_evaluator.h, param.h and
+hist/{evaluate_splits.h,histogram.cc,sampler.cc}; src/objective/{regression_obj.cu,regression_loss.h,multiclass_obj.cu};
+and src/common/math.h. As there, scores, gradients and gains are single precision, and sums are double.
 """
 
 import math
@@ -24,6 +24,8 @@ _WELL_BELOW = 1 - 1e-6  # a margin wider than rounding in single precision
 
 
 class TrainParam(NamedTuple):
+    gain_given_weight: bool
+    zeroes_light_root: bool
     is_logistic: bool
     max_depth: int
     learning_rate: float
@@ -48,7 +50,7 @@ def boost(
             if group == 0:
                 bins.softmax(scores, _FLT_MIN, proba)  # the library seeks the highest score from there
             _get_softmax_gradient(proba, targets, group, buffers.gpair)
-        _init_root(buffers, _sample_rows(buffers.rows, seeds[tree], param.subsample))
+        _init_root(buffers, _uniform_sample(buffers.rows, seeds[tree], param.subsample))
         n_nodes, trees.depths[tree] = _update_tree(trees.nodes[trees.starts[tree] :], buffers, features[tree], param)
         trees.starts[tree + 1] = trees.starts[tree] + n_nodes
         bins.add_trees(trees, tree, tree + 1, buffers.data.codes, scores)
@@ -93,7 +95,7 @@ def _get_gradient(scores: np.ndarray, targets: np.ndarray, is_logistic: bool, gp
 
 
 @step
-def _sample_rows(rows: np.ndarray, seed: int, subsample: float) -> int:
+def _uniform_sample(rows: np.ndarray, seed: int, subsample: float) -> int:
     """List the rows that a multiplicative generator modulo 2^63 keeps, and count them."""
     state, n_kept = max(unsigned(seed), unsigned(1)), unsigned(0)
     for row in range(len(rows)):
@@ -123,7 +125,7 @@ def _update_tree(nodes: Any, buffers: TreeBuffers, features: Any, param: TrainPa
         leaf = stack[top]
         depth = max(depth, leaf.depth)
         if leaf.depth == param.max_depth or not _evaluate_splits(leaf, buffers, features, param):
-            bins.set_leaf(nodes, leaf.node, _calc_weight(leaf, param) * float32(param.learning_rate))
+            bins.set_leaf(nodes, leaf.node, _calc_weight(leaf.sum_grad, leaf.sum_hess, param) * float32(param.learning_rate))
             top -= 1
             continue
         node, left, middle = nodes[leaf.node], stack[top + 1], leaf.start
@@ -198,12 +200,15 @@ def _enumerate_split(leaf: Any, hist: Any, feature: int, param: TrainParam, back
 
 @step
 def _calc_gain(sum_grad: float, sum_hess: float, param: TrainParam) -> Any:
+    if param.gain_given_weight:
+        w = _calc_weight(sum_grad, sum_hess, param)
+        return float32(-(2 * sum_grad * w + (sum_hess + param.reg_lambda) * (w * w) + 2 * param.reg_alpha * abs(w)))
     sum_grad = threshold_l1(sum_grad, param.reg_alpha)
     return float32(sum_grad * sum_grad) / float32(sum_hess + param.reg_lambda)
 
 
 @step
-def _calc_weight(leaf: Any, param: TrainParam) -> Any:
-    if leaf.sum_hess < param.min_child_weight:
+def _calc_weight(sum_grad: float, sum_hess: float, param: TrainParam) -> Any:
+    if sum_hess <= 0 or (param.zeroes_light_root and sum_hess < param.min_child_weight):
         return float32(0)
-    return float32(-threshold_l1(leaf.sum_grad, param.reg_alpha) / (leaf.sum_hess + param.reg_lambda))
+    return float32(-threshold_l1(sum_grad, param.reg_alpha) / (sum_hess + param.reg_lambda))

@@ -134,7 +134,7 @@ KERNEL = Shortcut(
     "the XGBoost kernel",
     partial(kernel_matches, XGBoostDataset, _CHECKED),
     cases=KERNEL_CASES,
-    releases=(Releases("xgboost", ("3.2",)),),
+    releases=(Releases("xgboost", ("3.2", "3.4")),),
     kernel="foldwise.families.xgboost.kernel",
 )
 # XGBoost samples columns with `std::shuffle`, which each C++ library does its own way.
@@ -159,6 +159,8 @@ class XGBoostRule(RoundsRule):
     def group(self, blueprint: Blueprint) -> Hashable:
         if blueprint["booster"] not in (None, "gbtree"):
             raise Decline(f"booster={blueprint['booster']!r} revises its earlier rounds")
+        if any(blueprint.get(name) is not None for name in ("rate_drop", "one_drop", "skip_drop")):
+            raise Decline("dropout revises earlier rounds")
         metrics = blueprint["eval_metric"]
         functions = [blueprint["objective"], *(metrics if isinstance(metrics, list | tuple) else [metrics])]
         hooks = map(blueprint.get, ("callbacks", "updater", "process_type"))
