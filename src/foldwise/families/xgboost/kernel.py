@@ -70,6 +70,7 @@ def pred_transform(scores: np.ndarray) -> np.ndarray:
 @jit
 def prob_to_margin(base_score: Any) -> Any:
     """Compiled, since neither Python nor NumPy has the C library's logarithm in single precision."""
+    base_score = min(max(base_score, _RT_EPS), float32(1) - _RT_EPS)
     return -math.log(float32(1) / base_score - float32(1))
 
 
