@@ -14,10 +14,13 @@ import pytest
 from boosting_checks import all_shared, calls, table, with_gaps
 from lightgbm import LGBMRegressor
 from scipy import sparse
+from sklearn import model_selection
+from sklearn.base import clone
 from xgboost import XGBRegressor
 
+from foldwise import GridSearchCV
 from foldwise.compat.xgboost import GAIN_GIVEN_WEIGHT
-from foldwise.families.boosting import reused, training, with_arrays
+from foldwise.families.boosting import dataset, reused, training, with_arrays
 from foldwise.families.boosting.kernels import bins
 from foldwise.families.lightgbm import rule as lightgbm_rule
 from foldwise.families.lightgbm import training as lightgbm_training
@@ -62,12 +65,40 @@ def test_the_record_says_why_the_kernel_was_not_used(compiled, estimator, kernel
 
 @EACH_LIBRARY
 def test_large_tables_are_left_to_the_library(compiled, monkeypatch, estimator, kernel):
-    monkeypatch.setattr(kernel.kernel.replace(".kernel", ".rule.MAX_VALUES"), 100)
+    monkeypatch.setattr(dataset, "_MAX_VALUES", 100)
     assert "on more than 100 values" in why_skipped(estimator, *table())
 
 
-def test_lightgbm_on_threads_is_left_to_the_library(compiled):
-    assert "n_jobs=1" in why_skipped(LIGHTGBM, *table(), n_jobs=2)
+def threads_trained_on(monkeypatch, estimator, X, y):
+    """Of a search: the numbers of threads that it asked the library for, and its scores and shortcuts."""
+    asked, train, booster = set(), xgboost_rule.train, lightgbm_rule.lightgbm.Booster
+    search = GridSearchCV(estimator, {"n_estimators": [1, 4]}, cv=2, refit=False).fit(X, y)  # runs the self-checks
+    with monkeypatch.context() as spies:
+        spies.setattr(xgboost_rule, "train", lambda p, *a: asked.add(p["n_jobs"]) or train(p | {"n_jobs": 1}, *a))
+        spies.setattr(
+            "lightgbm.Booster", lambda p, d: asked.add(p["num_threads"]) or booster(p | {"num_threads": 1}, d)
+        )
+        search.fit(X, y)
+    return asked, search.cv_results_["mean_test_score"].tolist(), search.record_["work"]["shortcuts"]
+
+
+@EACH_LIBRARY
+@pytest.mark.parametrize(("n_jobs", "kernels"), [(None, "always"), (4, "always"), (4, "never")])
+def test_what_a_kernel_covers_gets_the_result_of_one_thread(monkeypatch, estimator, kernel, n_jobs, kernels):
+    monkeypatch.setenv("FOLDWISE_KERNELS", kernels)
+    X, y = table()
+    asked, scores, shortcuts = threads_trained_on(monkeypatch, clone(estimator).set_params(n_jobs=n_jobs), X, y)
+    theirs = model_selection.GridSearchCV(estimator, {"n_estimators": [1, 4]}, cv=2, refit=False).fit(X, y)
+    assert asked == {1} and scores == theirs.cv_results_["mean_test_score"].tolist()
+    assert (kernel.name in shortcuts) == (kernels == "always")
+
+
+@pytest.mark.parametrize(("share", "expected"), [(None, 4), (1, 1)])
+def test_other_fits_keep_lightgbms_threads_except_in_a_worker(monkeypatch, share, expected):
+    monkeypatch.setattr(lightgbm_rule, "within_thread_share", lambda n_threads: share or n_threads)
+    monkeypatch.setattr(lightgbm_rule, "openmp_threads", lambda: 1)
+    estimator = clone(LIGHTGBM).set_params(n_jobs=4, objective="l1")
+    assert threads_trained_on(monkeypatch, estimator, *table())[0] == {expected}
 
 
 @EACH_LIBRARY

@@ -1,11 +1,11 @@
-"""Read the edges of a LightGBM dataset's bins from the description that its C interface serialises."""
+"""LightGBM's private names: its number of threads, and the bins in the description that it serialises of a dataset."""
 
 import ctypes
 import struct
 from typing import Any, NamedTuple
 
 import numpy as np
-from lightgbm.basic import _LIB, _safe_call
+from lightgbm import basic
 
 # Every field starts at a multiple of eight bytes.
 _PREAMBLE = struct.Struct("=56xQ")  # a token, a version, and the length of the header
@@ -25,6 +25,12 @@ class BinMappers(NamedTuple):
         """Whether the library has bundled features that clash in some row, and so trains on altered data."""
         is_uncommon = codes != np.array(self.most_freq_bin)[:, np.newaxis]
         return any(is_uncommon[bundle].sum(axis=0).max() > 1 for bundle in self.bundles)
+
+
+def requested_threads(estimator: Any) -> Any:
+    """The `num_threads` that `fit` would pass on. By default one for each physical core, whatever OpenMP's limit."""
+    params = basic._choose_param_value("num_threads", estimator.get_params(), None)
+    return estimator._process_n_jobs(params["num_threads"])
 
 
 def read_bins(dataset: Any) -> BinMappers:
@@ -48,12 +54,14 @@ def read_bins(dataset: Any) -> BinMappers:
 
 def _describe(dataset: Any) -> bytes:
     buffer, length, byte = ctypes.c_void_p(), ctypes.c_int32(), ctypes.c_uint8()
-    _safe_call(_LIB.LGBM_DatasetSerializeReferenceToBinary(dataset._handle, ctypes.byref(buffer), ctypes.byref(length)))
+    lib = basic._LIB
+    status = lib.LGBM_DatasetSerializeReferenceToBinary(dataset._handle, ctypes.byref(buffer), ctypes.byref(length))
+    basic._safe_call(status)
     description, into = bytearray(), ctypes.byref(byte)
     try:
         for position in range(length.value):
-            _LIB.LGBM_ByteBufferGetAt(buffer, position, into)
+            lib.LGBM_ByteBufferGetAt(buffer, position, into)
             description.append(byte.value)
     finally:
-        _LIB.LGBM_ByteBufferFree(buffer)
+        lib.LGBM_ByteBufferFree(buffer)
     return bytes(description)

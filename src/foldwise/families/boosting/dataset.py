@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from foldwise.families.boosting.reuse import reused, with_arrays
+from foldwise.families.boosting.reuse import n_values, reused, with_arrays
 from foldwise.families.boosting.rule import StagedFit
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.rules import Blueprint, Fold
@@ -19,11 +19,11 @@ from foldwise.rules.shortcuts import Shortcut
 if TYPE_CHECKING:
     from foldwise.families.boosting.training import KernelTrainer
 
-MAX_VALUES = 400_000
-"""On a small table a library spends most of a round on bookkeeping. On a larger one it is as fast as a kernel."""
 KERNEL_CASES = ((0,), (2,), (3,))
 """A kernel's self-check takes the number of classes, which is 0 for regression."""
 
+# On a small table a library spends most of a round on bookkeeping. On a larger one it is as fast as a kernel.
+_MAX_VALUES, _MAX_VALUES_AGAINST_THREADS = 400_000, 100_000
 _SECONDS_SAVED_PER_TREE = 3e-4
 _ROWS_CHECKED = 1000
 
@@ -46,11 +46,17 @@ class BoosterDataset(ABC):
 
     def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
         self.estimator = blueprint.build()
+        self.max_values = _MAX_VALUES if self.n_threads() == 1 else _MAX_VALUES_AGAINST_THREADS
+        self.is_small = n_values(fold.X) <= self.max_values
         self._trainer: KernelTrainer | None = None
         self._refusal: Refusal | None = None
 
     @abstractmethod
-    def train(self, blueprint: Blueprint, rounds: int) -> Any:
+    def n_threads(self) -> Any:
+        """How many the library has for a fit that no kernel covers."""
+
+    @abstractmethod
+    def train(self, blueprint: Blueprint, rounds: int, *, one_thread: bool) -> Any:
         """The library's booster after some rounds."""
 
     @abstractmethod
@@ -61,11 +67,14 @@ class BoosterDataset(ABC):
         """Of all splits, in any order, with the digits of single precision."""
 
     @abstractmethod
-    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit: ...
+    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold, *, one_thread: bool) -> StagedFit: ...
 
     @abstractmethod
-    def check_kernel(self, blueprint: Blueprint, n_trees: int, fold: Fold) -> None:
-        """Raise `Decline` unless the kernel covers these parameters, and would be faster."""
+    def check_kernel(self, blueprint: Blueprint, fold: Fold) -> None:
+        """Raise `Decline` unless the kernel covers these parameters."""
+
+    def check_first_fit(self, blueprint: Blueprint, n_trees: int) -> None:  # noqa: B027
+        """Raise `Decline` if this fit would not repay making a trainer."""
 
     @abstractmethod
     def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> KernelTrainer:
@@ -73,23 +82,35 @@ class BoosterDataset(ABC):
 
     @classmethod
     def fit(cls, kernel: Shortcut, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
+        """A kernel gives the library's result on one thread, whose sums may differ from those on several.
+
+        So what a kernel covers is fitted on one thread without it too: no score depends on whether it was loaded.
+        """
         key = blueprint.key_without("n_estimators", *cls.booster_params)
         dataset = reused(fold, "dataset", key, lambda: cls(blueprint, fold), bytes_per_value=8)
+        is_covered = False
         with fold.workspace.trying(kernel):
-            return dataset._fit_with_kernel(kernel, blueprint, rounds, fold)
-        return dataset.fit_with_library(blueprint, rounds, fold)
+            dataset.check_kernel(blueprint, fold)
+            if not dataset.is_small:
+                raise Decline(f"on more than {dataset.max_values:,} values, the library is as fast")
+            matrices, is_covered = _dense_matrices(fold), True
+            return dataset._fit_with_kernel(kernel, blueprint, rounds, matrices, fold)
+        return dataset.fit_with_library(blueprint, rounds, fold, one_thread=is_covered)
 
-    def _fit_with_kernel(self, kernel: Shortcut, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
+    def _fit_with_kernel(
+        self, kernel: Shortcut, blueprint: Blueprint, rounds: int, matrices: list[np.ndarray], fold: Fold
+    ) -> StagedFit:
         n_trees, classes = rounds * self.params.get("num_class", 1), getattr(self.estimator, "classes_", None)
-        self.check_kernel(blueprint, n_trees, fold)
+        if self._trainer is None:
+            self.check_first_fit(blueprint, n_trees)
         if self._refusal is not None:
             raise Decline(self._refusal)
-        matrices, case = _dense_matrices(fold), 0 if classes is None else 2 if n_trees == rounds else 3
+        case = 0 if classes is None else 2 if n_trees == rounds else 3
         fold.workspace.require(kernel, case, seconds_saved=_SECONDS_SAVED_PER_TREE * n_trees, key=blueprint.key)
         with self._refusing_for_good(kernel):
             self._trainer = self._trainer or self.new_trainer(matrices, fold)
         n_checked, rows = min(rounds, self.rounds_checked), np.ascontiguousarray(matrices[0][:_ROWS_CHECKED])
-        booster = self.train(blueprint, n_checked)  # it also rejects invalid values
+        booster = self.train(blueprint, n_checked, one_thread=True)  # it also rejects invalid values
         model = self._trainer.train(blueprint, rounds, booster)
         with self._refusing_for_good(kernel):
             scores = self.raw_scores(booster, rows)
@@ -133,7 +154,7 @@ def shared_bins_match(cls: type[BoosterDataset], params: dict[str, Any]) -> bool
     """Whether a candidate that trains on another's dataset predicts as its ordinary fit does."""
     fold, first = _fold(n_classes=2), Blueprint.of(cls.estimators[0](**_PARAMS, **params))
     second = first.replace(colsample_bytree=0.7, **_BOOSTER_PARAMS)
-    ours = cls(first, fold).fit_with_library(second, _ROUNDS, fold)
+    ours = cls(first, fold).fit_with_library(second, _ROUNDS, fold, one_thread=True)
     return are_identical(ours.respond(_ROUNDS, "predict_proba", 0), fold.fit(second).respond("predict_proba", 0))
 
 
@@ -142,7 +163,7 @@ def kernel_matches(cls: type[BoosterDataset], params: dict[str, Any], n_classes:
     fold, method = _fold(n_classes), "predict_proba" if n_classes else "predict"
     blueprint = Blueprint.of(cls.estimators[0 if n_classes else 1](**_PARAMS, **_BOOSTER_PARAMS, **params))
     dataset = cls(blueprint, fold)
-    booster, theirs = dataset.train(blueprint, _ROUNDS), fold.fit(blueprint)
+    booster, theirs = dataset.train(blueprint, _ROUNDS, one_thread=True), fold.fit(blueprint)
     model = dataset.new_trainer([fold.X, *fold.queries], fold).train(blueprint, _ROUNDS, booster)
     gains, ours = model.trees.nodes["gain"][: model.trees.starts[-1]], model.staged(theirs.classes)
     return (

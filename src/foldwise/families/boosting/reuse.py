@@ -38,13 +38,14 @@ def reused(fold: Fold, kind: str, key: Hashable, make: Callable[[], T], bytes_pe
         return kept[kind].item
     kept.pop(kind, None)  # free the old item before making the new
     item = make()
-    n_bytes = 0 if item is None else int(bytes_per_value * _n_values(fold.X))
+    n_bytes = 0 if item is None else int(bytes_per_value * n_values(fold.X))
     if n_bytes <= fold.workspace.memory:
         kept[kind] = _KeptItem(identity, item, fold.workspace.account.reserve(n_bytes), data)
     return item
 
 
-def _n_values(X: Any) -> int:
+def n_values(X: Any) -> int:
+    """Of a sparse matrix, only those that are stored."""
     return int(X.nnz if issparse(X) else prod(X.shape) if hasattr(X, "shape") else len(X) * np.size(X[0]))
 
 

@@ -12,11 +12,12 @@ import lightgbm
 import numpy as np
 
 from foldwise.compat.estimators import with_booster
+from foldwise.compat.lightgbm import requested_threads
 from foldwise.compat.releases import Releases
+from foldwise.compat.threads import openmp_threads, within_thread_share
 from foldwise.families.boosting import RoundsRule, StagedFit, is_count
 from foldwise.families.boosting.dataset import (
     KERNEL_CASES,
-    MAX_VALUES,
     BoosterDataset,
     kernel_matches,
     require_covered,
@@ -68,15 +69,22 @@ class LightGBMDataset(BoosterDataset):
         """A fit of one round checks and bins the data, and leaves an estimator that can predict."""
         super().__init__(blueprint, fold)
         X, y, fit_params = fold.fit_arguments()
-        seen = []
-        self.estimator.set_params(n_estimators=1)
+        seen, self._n_threads = [], self.n_threads()
+        one_is_enough = self.is_small and is_count(self._n_threads)  # to bin and to predict
+        self.estimator.set_params(n_estimators=1, num_threads=1 if one_is_enough else self._n_threads)
         self.estimator.fit(X, y, callbacks=[lambda env: seen.append((env.model.train_set, env.params))], **fit_params)
         self.train_set, self.params = seen[0]
 
-    def train(self, blueprint: Blueprint, rounds: int) -> lightgbm.Booster:
+    def n_threads(self) -> Any:
+        """LightGBM overrides a worker's limit, and then stalls as its threads wait for the other workers' cores."""
+        requested = requested_threads(self.estimator)
+        exceeds_share = is_count(requested) and within_thread_share(requested) < requested
+        return min(requested, openmp_threads()) if exceeds_share else requested
+
+    def train(self, blueprint: Blueprint, rounds: int, *, one_thread: bool) -> lightgbm.Booster:
         common = {name: value for name, value in self.params.items() if name not in _BOOSTER_PARAMS}
         own = {name: blueprint[name] for name in _BOOSTER_PARAMS if name in blueprint}
-        booster = lightgbm.Booster(common | own, self.train_set)
+        booster = lightgbm.Booster(common | own | {"num_threads": 1 if one_thread else self._n_threads}, self.train_set)
         for _ in range(rounds):
             booster.update()
         return booster
@@ -87,8 +95,8 @@ class LightGBMDataset(BoosterDataset):
     def split_gains(self, booster: lightgbm.Booster) -> list[str]:
         return re.findall(r"'split_gain': ([^,]+)", repr(booster.dump_model()))
 
-    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
-        booster, iterations = self.train(blueprint, 0), []
+    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold, *, one_thread: bool) -> StagedFit:
+        booster, iterations = self.train(blueprint, 0, one_thread=one_thread), []
         for _ in range(rounds):
             booster.update()
             iterations.append(booster.current_iteration())  # a round that finds no split adds none
@@ -100,7 +108,7 @@ class LightGBMDataset(BoosterDataset):
 
         return StagedFit(respond, getattr(estimator, "classes_", None), partial(_tree_sizes, booster))
 
-    def check_kernel(self, blueprint: Blueprint, n_trees: int, fold: Fold) -> None:
+    def check_kernel(self, blueprint: Blueprint, fold: Fold) -> None:
         numbers = (*_BOOSTER_PARAMS, "scale_pos_weight", "min_child_samples", "min_child_weight")
         require_covered({name: _is_number(blueprint.get(name, 0)) for name in numbers})
         require_covered(
@@ -109,18 +117,16 @@ class LightGBMDataset(BoosterDataset):
             | {
                 "objective": self.params["objective"] in _OBJECTIVES[blueprint.cls],
                 "boosting_type": blueprint["boosting_type"] == "gbdt",
+                "n_jobs": is_count(self._n_threads),
                 "min_child_samples": blueprint["min_child_samples"] > 0,
                 "min_child_weight": blueprint["min_child_weight"] >= _MIN_CHILD_WEIGHT,
             }
         )
-        n_features = self.train_set.num_feature()
-        if self.train_set.num_data() * n_features > MAX_VALUES:
-            raise Decline(f"on more than {MAX_VALUES:,} values, LightGBM is as fast")
-        if self.params["num_threads"] != 1:
-            raise Decline("it needs n_jobs=1 on the estimator, as LightGBM's sums depend on its number of threads")
+
+    def check_first_fit(self, blueprint: Blueprint, n_trees: int) -> None:
         n_leaves = n_trees * blueprint["num_leaves"] * blueprint.get("feature_fraction", blueprint["colsample_bytree"])
-        n_bins = map(self.train_set.feature_num_bin, range(n_features))
-        if self._trainer is None and n_leaves < _LEAVES_OF_A_LONG_FIT and sum(n_bins) > _FEW_BINS:
+        n_bins = map(self.train_set.feature_num_bin, range(self.train_set.num_feature()))
+        if n_leaves < _LEAVES_OF_A_LONG_FIT and sum(n_bins) > _FEW_BINS:
             raise Decline("reading LightGBM's bins would take longer than so short a fit saves")
 
     def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> "LightGBMTrainer":
@@ -168,6 +174,7 @@ class LightGBMRule(RoundsRule):
     limits = ("max_depth", "num_leaves")
     fit_params = ("sample_weight", "init_score", "feature_name", "categorical_feature")
     shortcuts = (SHARED_BINS, KERNEL)
+    thread_safe = False  # each fit sets the number of threads, which is one variable for the whole process
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         if _why_unshared(blueprint):

@@ -126,7 +126,9 @@ def _update_tree(nodes: Any, buffers: TreeBuffers, features: Any, param: TrainPa
         leaf = stack[top]
         depth = max(depth, leaf.depth)
         if leaf.depth == param.max_depth or not _evaluate_splits(leaf, buffers, features, param):
-            bins.set_leaf(nodes, leaf.node, _calc_weight(leaf.sum_grad, leaf.sum_hess, param) * float32(param.learning_rate))
+            bins.set_leaf(
+                nodes, leaf.node, _calc_weight(leaf.sum_grad, leaf.sum_hess, param) * float32(param.learning_rate)
+            )
             top -= 1
             continue
         node, left, middle = nodes[leaf.node], stack[top + 1], leaf.start

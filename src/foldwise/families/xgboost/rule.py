@@ -17,7 +17,6 @@ from foldwise.compat.xgboost import fit_without_training, train
 from foldwise.families.boosting import RoundsRule, StagedFit, is_count
 from foldwise.families.boosting.dataset import (
     KERNEL_CASES,
-    MAX_VALUES,
     BoosterDataset,
     kernel_matches,
     require_covered,
@@ -29,7 +28,6 @@ from foldwise.rules.shortcuts import Shortcut
 if TYPE_CHECKING:
     from foldwise.families.xgboost.training import XGBoostTrainer
 
-_MAX_VALUES_AGAINST_THREADS = 100_000
 _MAX_SAMPLED_COLUMNS = 200  # every tree shuffles all columns in Python, and sums the histograms of all
 # With less, rounding residue in an empty bin could pass for a leaf's weight.
 _MIN_CHILD_WEIGHT = 1e-3
@@ -59,9 +57,13 @@ class XGBoostDataset(BoosterDataset):
         super().__init__(blueprint, fold)
         self.params, self.matrix = fit_without_training(self.estimator, *fold.fit_arguments())
 
-    def train(self, blueprint: Blueprint, rounds: int) -> xgboost.Booster:
+    def n_threads(self) -> int:
+        return self.estimator.n_jobs if is_count(self.estimator.n_jobs) else openmp_threads()
+
+    def train(self, blueprint: Blueprint, rounds: int, *, one_thread: bool) -> xgboost.Booster:
+        own = {name: blueprint[name] for name in self.booster_params} | ({"n_jobs": 1} if one_thread else {})
         with xgboost.config_context(verbosity=self.estimator.verbosity):
-            return train(self.params | {name: blueprint[name] for name in self.booster_params}, self.matrix, rounds)
+            return train(self.params | own, self.matrix, rounds)
 
     def raw_scores(self, booster: xgboost.Booster, X: np.ndarray) -> np.ndarray:
         return booster.inplace_predict(X, predict_type="margin", validate_features=False)
@@ -69,10 +71,10 @@ class XGBoostDataset(BoosterDataset):
     def split_gains(self, booster: xgboost.Booster) -> list[str]:
         return re.findall(r"gain=([^,]+)", "".join(booster.get_dump(with_stats=True)))
 
-    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold) -> StagedFit:
-        return staged_fit(with_booster(self.estimator, self.train(blueprint, rounds)), fold)
+    def fit_with_library(self, blueprint: Blueprint, rounds: int, fold: Fold, *, one_thread: bool) -> StagedFit:
+        return staged_fit(with_booster(self.estimator, self.train(blueprint, rounds, one_thread=one_thread)), fold)
 
-    def check_kernel(self, blueprint: Blueprint, n_trees: int, fold: Fold) -> None:
+    def check_kernel(self, blueprint: Blueprint, fold: Fold) -> None:
         given = {name: value for name, value in blueprint.params.items() if value is not None}
         depth, weight = given.get("max_depth", 6), given.get("min_child_weight", 1)
         require_covered(
@@ -84,16 +86,13 @@ class XGBoostDataset(BoosterDataset):
                 "objective": self.params["objective"] in _OBJECTIVES[blueprint.cls],
                 "tree_method": isinstance(self.matrix, xgboost.QuantileDMatrix),
                 "missing": blueprint["missing"] != blueprint["missing"],  # NaN
+                "n_jobs": type(given.get("n_jobs", 1)) is int,
                 "max_depth": is_count(depth) and depth <= 30,
                 "min_child_weight": isinstance(weight, Real) and float(weight) >= _MIN_CHILD_WEIGHT,
             }
         )
         if given.get("colsample_bytree", 1) != 1 and self.matrix.num_col() > _MAX_SAMPLED_COLUMNS:
             raise Decline(f"XGBoost is faster at sampling from more than {_MAX_SAMPLED_COLUMNS} columns")
-        n_threads = given["n_jobs"] if is_count(given.get("n_jobs")) else openmp_threads()
-        limit, threads = (MAX_VALUES, "one thread") if n_threads == 1 else (_MAX_VALUES_AGAINST_THREADS, "its threads")
-        if self.matrix.num_row() * self.matrix.num_col() > limit:
-            raise Decline(f"on more than {limit:,} values, XGBoost is as fast with {threads}")
 
     def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> "XGBoostTrainer":
         from foldwise.families.xgboost.training import XGBoostTrainer

@@ -1,4 +1,4 @@
-"""Prepare the arguments of XGBoost's kernel. Column sampling follows src/common/random.{h,cc} of XGBoost 3.2 and 3.4."""
+"""Prepare the arguments of XGBoost's kernel. Column sampling follows src/common/random.{h,cc} of 3.2 and 3.4."""
 
 import json
 from collections.abc import Iterator
