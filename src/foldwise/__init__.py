@@ -7,6 +7,11 @@ from typing import TYPE_CHECKING, Any
 from foldwise._old_pickles import OldModuleFinder
 
 if TYPE_CHECKING:
+    # Ours have the installed release's signatures, which an editor can read only there.
+    from sklearn.model_selection import cross_val_score as cross_val_score
+    from sklearn.model_selection import cross_validate as cross_validate
+    from sklearn.model_selection import validation_curve as validation_curve
+
     from foldwise.reporting import Report as Report
     from foldwise.search.bayes.search import BayesSearchCV as BayesSearchCV
     from foldwise.search.grid_and_random import GridSearchCV as GridSearchCV
@@ -33,11 +38,14 @@ _HOMES = {
     "Report": "reporting",
     "StoreError": "store",
     "StoredSearch": "search.loading",
+    "cross_val_score": "search.validation",
+    "cross_validate": "search.validation",
     "holdout": "search.holdout",
     "load_search": "search.loading",
     "nested_cv": "search.nested",
     "show_versions": "versions",
     "simplest_within": "search.results.selection",
+    "validation_curve": "search.validation",
 }
 __all__ = list(_HOMES)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from inspect import unwrap
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 
@@ -12,9 +12,14 @@ def rebound(function: Callable[..., Any], **helpers: Any) -> Callable[..., Any]:
     Validation, early stopping and the like thus stay the library's, and other threads see no change.
     """
     original = unwrap(function)
-    if unused := helpers.keys() - set(original.__code__.co_names):
+    if unused := helpers.keys() - _names_in(original.__code__):
         raise LookupError(f"{original.__qualname__} does not use {sorted(unused)}")
     names = original.__globals__ | helpers
     copy = FunctionType(original.__code__, names, None, original.__defaults__, original.__closure__)
     copy.__kwdefaults__ = original.__kwdefaults__
     return copy
+
+
+def _names_in(code: CodeType) -> set[str]:
+    """With those of its inner functions and generator expressions."""
+    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))

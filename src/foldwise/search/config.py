@@ -1,6 +1,6 @@
 """The arguments of a search and of its `fit`, checked and frozen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -69,15 +69,16 @@ class SearchConfig:
         params = take_params(X, params)
         fit_params, score_params, split_params = route_params(search, params)
         scoring = Scoring.of(scorer, score_params)
+        parts, train_scores = [search, *walk(search.estimator)], bool(search.return_train_score)
         job = Job(
             estimator=clone(search.estimator),
             X=X,
             y=y,
             fit_params=fit_params,
             scoring=scoring,
-            train_scores=bool(search.return_train_score),
+            train_scores=train_scores,
             raise_errors=search.error_score == "raise",
-            why_unshared=_why_unshared(search, scoring, X) if option("share", True) else "share=False",
+            why_unshared=why_unshared(parts, scoring, X, train_scores) if option("share", True) else "share=False",
         )
         limits = option("fit_timeout", None), option("time_budget", None)
         return cls(
@@ -118,12 +119,12 @@ class SearchConfig:
         return self.cv.get_n_splits(self.job.X, self.job.y, **self.split_params)
 
 
-def _why_unshared(search: BaseSearchCV, scoring: Scoring, X: Any) -> str | None:
-    if has_callbacks(search) or any(map(has_callbacks, walk(search.estimator))):
+def why_unshared(estimators: Iterable[Any], scoring: Scoring, X: Any, train_scores: bool) -> str | None:
+    if any(map(has_callbacks, estimators)):
         return "scikit-learn callbacks are attached, and they expect to see every fit"
     if scoring.looks_inside:
         return "a scorer does more with the estimator than call its predict methods, so it gets a real one"
-    if search.return_train_score and is_untidy(X):
+    if train_scores and is_untidy(X):
         return "train scores depend on whether a fit sorts the sparse X; call X.sum_duplicates() first to share"
     return None
 

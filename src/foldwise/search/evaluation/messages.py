@@ -9,7 +9,7 @@ from typing import Any
 from joblib.logger import short_format_time
 
 from foldwise.compat.search import announce_fit_failures
-from foldwise.execution import FitResult
+from foldwise.execution import FitResult, FitWarning
 from foldwise.scoring import SINGLE
 from foldwise.search.results.results import SearchResults
 
@@ -70,12 +70,24 @@ def _settings(params: Mapping[str, Any]) -> str:
 def repeat_warnings(results: SearchResults, candidates: range) -> None:
     """Raise each warning of these candidates' fits once, with a count."""
     for raised, raisers in results.fit_warnings(candidates).items():
-        message = raised.message + (f" [raised by {len(raisers)} fits]" if len(raisers) > 1 else "")
-        try:
-            warning = raised.category(message)
-        except TypeError:  # a category with a constructor of its own
-            warning = UserWarning(message)
-        warnings.warn_explicit(warning, type(warning), raised.filename, raised.lineno)
+        repeat_warning(raised, f" [raised by {len(raisers)} fits]" if len(raisers) > 1 else "")
+
+
+def repeat_warning(raised: FitWarning, ending: str = "") -> None:
+    try:
+        warning = raised.category(raised.message + ending)
+    except TypeError:  # a category with a constructor of its own
+        warning = UserWarning(raised.message + ending)
+    warnings.warn_explicit(warning, type(warning), raised.filename, raised.lineno)
+
+
+def warn_of_failed_scoring(details: str, error_score: Any) -> None:
+    warnings.warn(
+        f"Scoring failed. The score on this train-test partition for these parameters will be set to "
+        f"{error_score}. Details: \n{details}",
+        IncompleteScoresWarning,
+        stacklevel=3,
+    )
 
 
 def announce_time_out(results: SearchResults, time_budget: float) -> None:
@@ -92,12 +104,7 @@ def announce_failures(results: SearchResults, candidates: range, error_score: An
     """Warn of failed scores and failed fits, each cause once. Raise if every fit failed."""
     unscored = Counter(failure.details for failure in results.failures(candidates) if failure.stage == "score")
     for details, count in unscored.items():
-        warnings.warn(
-            f"Scoring failed. The score on this train-test partition for these parameters will be set to "
-            f"{error_score}. Details: \n{details}It failed in this way {count} times.",
-            IncompleteScoresWarning,
-            stacklevel=2,
-        )
+        warn_of_failed_scoring(f"{details}It failed in this way {count} times.", error_score)
     fits = [
         {"fit_error": next((failure.details for failure in fit.failures if failure.stage != "score"), None)}
         for *_, fit in results.fits(candidates)
