@@ -15,13 +15,13 @@ import foldwise
 NO_WINNER = "No candidate has a score on every fold"
 
 
-def run_suite(module, folder):
+def run_suite(module, folder, *options):
     """The names of the tests that passed, and the message of each that failed."""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "swap_in", "--junitxml=out.xml", "--pyargs", module]
     environment = os.environ | {
         "PYTHONPATH": f"{Path(__file__).parent}{os.pathsep}{Path(foldwise.__file__).parents[1]}"
     }
-    subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
+    subprocess.run([*command, *options], cwd=folder, env=environment, capture_output=True, check=False)
     cases = list(ElementTree.parse(folder / "out.xml").iter("testcase"))
     failed = {case.get("name"): part.get("message") for case in cases for part in case if part.tag != "skipped"}
     return [case.get("name") for case in cases if not len(case)], failed
@@ -40,8 +40,12 @@ def test_search_suite(tmp_path):
     assert len(passed) >= 136
 
 
-def test_halving_suite(tmp_path):
-    passed, failed = run_suite("sklearn.model_selection.tests.test_successive_halving", tmp_path)
+def test_halving_and_validation_suites(tmp_path):
+    not_ours = "cross_val_predict or learning_curve or permutation or fit_and_score"
+    slow = "many_jobs or coo_array or csr_"  # these pass too, and take longer than all the others
+    validation = "sklearn.model_selection.tests.test_validation", "-k", f"not ({not_ours} or {slow})"
+    passed, failed = run_suite("sklearn.model_selection.tests.test_successive_halving", tmp_path, *validation)
+    assert sum("cross_val" in name or "validation_curve" in name for name in passed) >= 40
     # It takes every second call of `set_params` and `fit` for a new candidate, and ours go fold by fold.
     differences = {f"test_base_estimator_inputs[Halving{kind}SearchCV]" for kind in ("Grid", "Random")}
     assert failed.keys() == differences, failed

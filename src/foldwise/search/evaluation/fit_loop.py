@@ -17,15 +17,17 @@ from foldwise.execution import Batch, Evaluator, FitResult, Settings, Split, Tas
 from foldwise.execution.fit_warnings import listening
 from foldwise.jit import loading
 from foldwise.planning import Job, Plan, make_plan
+from foldwise.rules import rule_for
 from foldwise.rules.fit_counts import FitCounts
 from foldwise.rules.refusals import Decline, Refusal
 from foldwise.scoring import SINGLE, Scoring
 from foldwise.search.config import why_unshared
 from foldwise.search.evaluation.messages import VerbosePrinter, repeat_warning, warn_of_failed_scoring
 from foldwise.search.observers import SearchSummary, notify
-from foldwise.utils.identity import walk
+from foldwise.utils.identity import is_estimator, walk
 
 _BYTES_OF_SPLITS = 2**27  # in one batch; leave-one-out has as many splits as rows
+_NOTHING_TO_SHARE = "no rule serves it, and one candidate has nothing to share"
 
 Outcome = dict[str, Any]
 """What scikit-learn's `_fit_and_score` returns."""
@@ -110,15 +112,18 @@ def _plan_for(first_fold: Sequence[FitCall]) -> tuple[Job, Plan]:
     if get_config()["array_api_dispatch"]:
         raise Decline("array_api_dispatch is on")
     scoring, train_scores = Scoring.of(options["scorer"], options["score_params"]), bool(options["return_train_score"])
-    if reason := why_unshared(walk(estimator), scoring, X, train_scores):
+    parts = list(walk(estimator))
+    if reason := why_unshared(parts, scoring, X, train_scores):
         raise Decline(reason)
+    is_one_score = len(first_fold) == len(scoring.scorers) == 1 and not train_scores
+    if is_one_score and not any(rule_for(type(part)) for part in parts if is_estimator(part)):
+        raise Decline(_NOTHING_TO_SHARE)  # known without a plan, which takes as long as a tiny fit
     raise_errors = options["error_score"] == "raise"
-    job = Job(clone(estimator), X, y, options["fit_params"], scoring, train_scores, raise_errors, why_unshared=None)
+    job = Job(estimator, X, y, options["fit_params"], scoring, train_scores, raise_errors, why_unshared=None)
     plan = make_plan(job, [call.options["parameters"] or {} for call in first_fold])
     route = plan.candidates[0].route
-    is_one_score = len(plan.candidates) == len(scoring.scorers) == 1 and not train_scores
     if is_one_score and not any(step.rule for step in route):
-        raise Decline(route[-1].declined or "no rule serves it, and one candidate has nothing to share")
+        raise Decline(route[-1].declined or _NOTHING_TO_SHARE)
     return job, plan
 
 
