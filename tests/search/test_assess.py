@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from foldwise import GridSearchCV, holdout
+from foldwise.assessment.bootstrap import binomial_interval, percentile_interval
 from foldwise.assessment.row_hashes import hash_rows
 
 X, X_test, y, y_test = train_test_split(*load_breast_cancer(return_X_y=True), random_state=0)
@@ -83,7 +84,11 @@ def test_resampled_predictions_score_as_resampled_rows_do(scoring):
 
     resampled = [score(generator.integers(len(y_test), size=len(y_test))) for _ in range(10)]
     assert final.score == score(slice(None))
-    assert final.interval == pytest.approx(np.quantile(resampled, [0.025, 0.975]))
+    low, high = percentile_interval(np.array(resampled), len(y_test))
+    if scoring == "roc_auc":  # so near 1, it takes in the binomial interval
+        exact = binomial_interval(final.score, np.bincount(y_test).min())
+        low, high = min(low, exact[0]), max(high, exact[1])
+    assert final.interval == pytest.approx((low, high))
 
 
 def test_groups_are_drawn_whole():
@@ -97,6 +102,46 @@ def test_a_perfect_score_still_has_an_interval():
     rows, labels = load_iris(return_X_y=True)
     final = fitted(rows[:100:2], labels[:100:2]).assess(rows[1:100:2], labels[1:100:2], **QUICK)
     assert final.interval == pytest.approx(tuple(stats.binomtest(50, 50).proportion_ci()))
+
+
+@pytest.mark.parametrize(("scoring", "lowest"), [("f1", 0.863), ("roc_auc", 0.863), ("matthews_corrcoef", None)])
+def test_no_interval_is_without_width(scoring, lowest):
+    rows, labels = load_iris(return_X_y=True)
+    final = fitted(rows[:100:2], labels[:100:2], scoring=scoring).assess(rows[1:100:2], labels[1:100:2], **QUICK)
+    assert final.interval == (lowest and pytest.approx((lowest, 1), abs=0.001))
+
+
+@pytest.mark.parametrize("label", [lambda n: 10**12 + n, "subject {}".format])
+def test_a_grouped_search_needs_other_groups(label):
+    search = GridSearchCV(GaussianNB(), {}, cv=GroupKFold(2)).fit(X, y, groups=[label(n % 9) for n in range(len(y))])
+    search, numbers = pickle.loads(pickle.dumps(search)), np.arange(len(y_test)) % 9
+    with pytest.raises(ValueError, match="need theirs"):
+        search.assess(X_test, y_test)
+    with pytest.raises(ValueError, match=r"shares groups with the search \(1 of the 9"):
+        search.assess(X_test, y_test, groups=pd.Series(numbers + 8).map(label))
+    assert search.assess(X_test, y_test, groups=pd.Series(numbers + 9).map(label), **QUICK).interval
+    assert search.assess(X_test, y_test, groups=pd.Series(numbers % 3 + 9).map(label), **QUICK).interval is None
+
+
+def test_after_a_search_by_time_stretches_are_drawn():
+    search = pickle.loads(pickle.dumps(fitted(cv=TimeSeriesSplit(2))))
+    by_hand = search.assess(X_test, y_test, groups=np.arange(len(y_test)) * 10 // len(y_test), **QUICK)
+    assert search.assess(X_test, y_test, **QUICK).interval == by_hand.interval
+
+
+class Watching(GaussianNB):
+    def fit(self, X, y, **watched):
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "watched", [{"eval_set": [(X_test[:90], y_test[:90])]}, {"X_val": X_test[:90], "y_val": y_test[:90]}]
+)
+def test_an_eval_set_is_a_look(watched):
+    search = pickle.loads(pickle.dumps(GridSearchCV(Watching(), {}, cv=2).fit(X, y, **watched)))
+    with pytest.warns(UserWarning, match="look 2 .* development data"):
+        assert "eval_set" in str(search.assess(X_test[:60], y_test[:60], **QUICK))
+    assert search.assess(X_test[90:], y_test[90:], **QUICK).looks == 1
 
 
 def test_rare_classes_still_give_an_interval():

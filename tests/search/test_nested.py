@@ -74,6 +74,24 @@ def test_no_group_crosses_a_split_at_either_level(routing, outer):
     assert nested.scores.tolist() == nested.tuning_scores.tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("inner", "outer", "expected"),
+    [
+        (model_selection.TimeSeriesSplit(2, gap=3), None, model_selection.TimeSeriesSplit(2, gap=3)),
+        (model_selection.TimeSeriesSplit(2, gap=3), 3, model_selection.TimeSeriesSplit(3, gap=3)),
+        (KFold(2, shuffle=True, random_state=0), None, KFold(2, shuffle=True, random_state=0)),
+    ],
+)
+def test_it_splits_as_the_search_does(inner, outer, expected):
+    splits = nested_cv(GridSearchCV(Ridge(), {}, cv=inner), X, y, outer).splits
+    np.testing.assert_equal([tuple(split) for split in splits], list(expected.split(X)))
+
+
+def test_outer_splits_that_train_on_the_future_get_a_warning():
+    with pytest.warns(UserWarning, match="train on the future"):
+        nested_cv(GridSearchCV(Ridge(), {}, cv=model_selection.TimeSeriesSplit(2)), X, y, KFold(2))
+
+
 def test_outer_splits_that_mix_groups_get_a_warning():
     with pytest.warns(UserWarning, match="same rows or groups on both sides"):
         nested_cv(GridSearchCV(*RIDGES, cv=GroupKFold(2)), X, y, list(KFold(2).split(X)), groups=GROUPS)

@@ -82,6 +82,19 @@ def row_positions(rows: Any) -> np.ndarray:
     return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
 
 
+def follows_row_order(splits: Sequence[tuple[Any, Any]]) -> bool:
+    """Whether the splits take the rows to be in time order: all test after they train or, if several, all before."""
+    directions = set()
+    for split in splits:
+        train, test = map(row_positions, split)
+        if not (len(train) and len(test)):
+            return False
+        directions.add(1 if train.max() < test.min() else -1 if test.max() < train.min() else 0)
+        if 0 in directions:
+            return False
+    return directions == {1} or (directions == {-1} and len(splits) > 1)
+
+
 def _are_disjoint(tests: Sequence[np.ndarray]) -> bool:
     return bool(np.diff(np.sort(np.concatenate(tests))).all())
 

@@ -10,6 +10,7 @@ from foldwise.compat.scorers import scorer_behind_score, scorer_spec
 
 _SHARES: tuple[str, ...] = ("accuracy", "balanced_accuracy", "top_k_accuracy", "roc_auc", "average_precision")
 _SHARES += ("f1", "fbeta", "precision", "recall", "jaccard")
+_SHARES_OF_ROWS = ("accuracy", "top_k_accuracy")
 _EXPLAINED_SHARES = ("r2", "explained_variance", "d2")
 _SCORED_BY_D2 = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 _WORDS = {"r2": "R²", "d2": "D²", "roc": "ROC", "auc": "AUC", "f1": "F1", "brier": "Brier"}
@@ -48,6 +49,11 @@ class Metric:
     def is_share(self) -> bool:
         """Whether it lies between 0 and 1."""
         return not self.is_loss and self._is_one_of(_SHARES)
+
+    @property
+    def is_share_of_rows(self) -> bool:
+        """Whether it is a share to which every row adds alike. The others rest on the rarest class."""
+        return self.is_share and (self._is_one_of(_SHARES_OF_ROWS) or self.name.endswith(("micro", "weighted")))
 
     @property
     def is_explained_share(self) -> bool:

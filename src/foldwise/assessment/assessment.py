@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -14,9 +14,10 @@ from sklearn.utils import check_consistent_length, indexable
 
 from foldwise.analysis.metrics import Metric
 from foldwise.assessment import bootstrap
+from foldwise.assessment.dependence import Dependence, hash_groups
 from foldwise.assessment.plain_fits import fit_safely
 from foldwise.assessment.refit_metric import RefitMetric
-from foldwise.assessment.row_hashes import RowHashes, leaked_share
+from foldwise.assessment.row_hashes import RowHashes
 from foldwise.compat.mlflow import unlogged
 from foldwise.reporting import words
 from foldwise.store import Store, fingerprint
@@ -24,8 +25,11 @@ from foldwise.store import Store, fingerprint
 _LARGELY = 0.5
 _RESAMPLES, _FEWEST_RESAMPLES = 1000, 200
 _RESAMPLED_ROWS = 20_000_000
-_FEW_GROUPS = 10
+_FEWEST_GROUPS = 5
+_FEW_MISTAKES = 5
+_COLLISIONS = 1e-4  # the share of groups that may match only by a pickle's shortened hashes
 _WHAT_MAKES_A_SEARCH = ("method", "estimator", "space", "scoring", "refit", "data", "n_candidates")
+_NO_INTERVAL = "There is no interval: resamples of these rows cannot show the doubt. Use more test rows or groups."
 
 Ends = tuple[float, float]
 
@@ -41,11 +45,11 @@ class Assessment:
     score : float
     interval : (float, float) or None
         A 95% bootstrap interval. It shows the luck of the test rows, not that of the training rows.
-        None, with a caution, if the metric is undefined on most resamples.
+        None, with a caution, where the rows or groups are too few for one.
     looks : int
         How often these test rows have been assessed, this time included.
     is_development_data : bool
-        Whether a different search has been assessed on them.
+        Whether a different search has been assessed on them, or the fits had them as an `eval_set`.
     baseline_score : float or None
         The untuned estimator's score, if `train` was given.
     gain_interval : (float, float) or None
@@ -93,7 +97,7 @@ class Assessment:
     def _looks(self) -> str:
         if self.is_development_data:
             return (
-                f"This is look {self.looks} at these rows, and the search has changed between looks, so they are "
+                f"This is look {self.looks} at these rows, and an earlier one may have shaped the search, so they are "
                 "now development data. Report a score from fresh rows."
             )
         if self.looks > 1:
@@ -110,6 +114,7 @@ class Winner:
     training_rows: RowHashes | None
     untuned: Any = None
     count_look: Callable[[str], tuple[int, int]] = lambda test_set: (1, 1)
+    dependence: Dependence = field(default_factory=Dependence)
 
 
 def count_look(
@@ -143,6 +148,12 @@ def assess(
     test = bootstrap.HeldOut(X, y, {} if sample_weight is None else {"sample_weight": sample_weight})
     rows = RowHashes.of(X, y)
     cautions = list(_check_for_leak(winner.training_rows, rows))
+    _check_groups(winner.dependence.groups, groups)
+    if groups is None and winner.dependence.is_in_time_order:
+        groups = bootstrap.stretches(len(test))
+    was_eval_set = rows is not None and any(seen.share_taken(rows) for seen in winner.dependence.eval_sets)
+    if was_eval_set:
+        cautions.append("The fits had these rows, or some of them, as their eval_set. That counts as a look.")
     models = [winner.model, *([] if train is None else [_untuned(winner.untuned, *train)])]
     scorers = [bootstrap.Rescorer(model, winner.refit_metric, test) for model in models]
     metric = winner.refit_metric.metric_of(winner.model)
@@ -151,20 +162,20 @@ def assess(
     n_resamples = n_resamples or int(np.clip(affordable, _FEWEST_RESAMPLES, _RESAMPLES))
     resampled = bootstrap.resampled_scores(scorers, draws, n_resamples, seed)
     n_units = len(test) if groups is None else len(np.unique(groups))
-    interval = bootstrap.percentile_interval(resampled[0]) if n_units > 1 else None
-    if metric.name == "accuracy" and metric.is_share and scorers[0].score in (0, 1):
-        interval = bootstrap.unanimous_interval(scorers[0].score, n_units)
+    is_enough = groups is None or n_units >= _FEWEST_GROUPS
+    interval = _interval(scorers[0].score, resampled[0], metric, test, n_units) if is_enough else None
+    has_gain = train is not None and interval is not None
     looks, n_searches = winner.count_look(rows.content if rows else fingerprint(X, y))
     final = Assessment(
         score=scorers[0].score,
         interval=interval,
-        looks=looks,
-        is_development_data=n_searches > 1,
+        looks=looks + was_eval_set,
+        is_development_data=n_searches > 1 or was_eval_set,
         baseline_score=None if train is None else scorers[1].score,
-        gain_interval=None if train is None else bootstrap.percentile_interval(resampled[0] - resampled[1]),
+        gain_interval=bootstrap.percentile_interval(resampled[0] - resampled[1], n_units) if has_gain else None,
         n_rows=len(test),
         metric=metric,
-        cautions=(*cautions, *_interval_cautions(interval, None if groups is None else n_units)),
+        cautions=(*cautions, *([] if interval else [_NO_INTERVAL])),
     )
     if final.is_development_data:
         warnings.warn(final._looks(), stacklevel=3)
@@ -187,7 +198,7 @@ def _check_for_leak(own: RowHashes | None, test: RowHashes | None) -> Iterator[s
         yield "These rows could not be compared with the search's own. Make sure that it never saw them."
         return
     n_duplicated, which = own.n_duplicated, "test rows" if n_compared == len(test) else "sampled test rows"
-    share = 1.0 if own.content == test.content else leaked_share(n_matching, n_compared, n_duplicated, len(own))
+    share = own.share_taken(test)
     facts = (
         f"{n_matching:,} of the {n_compared:,} {which} equal rows that the search was fitted on, where "
         f"ordinary duplicates would explain about {n_compared * n_duplicated / len(own):,.0f}."
@@ -203,6 +214,23 @@ def _check_for_leak(own: RowHashes | None, test: RowHashes | None) -> Iterator[s
         yield caution
 
 
+def _check_groups(own: RowHashes | None, groups: Any) -> None:
+    if own is None:
+        return
+    if groups is None:
+        raise ValueError(
+            "The search had groups, so its test rows need theirs: call assess(X, y, groups=...). Without them, "
+            "shared groups would go unseen and the interval would be too narrow. For the bare number, call `score`."
+        )
+    n_shared, n_compared = own.compare(hash_groups(groups))
+    if n_shared > (_COLLISIONS * n_compared if own.packed else 0):
+        raise ValueError(
+            f"This test set shares groups with the search ({n_shared:,} of the {n_compared:,} compared), so its score "
+            "would be too good for new groups. Set whole groups aside before `fit`, as GroupShuffleSplit does. If "
+            "other groups only have the same labels, give them their own. For the bare number, call `score`."
+        )
+
+
 @unlogged()
 def _untuned(estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None = None) -> Any:
     model = clone(estimator)
@@ -215,10 +243,16 @@ def _untuned(estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | Non
     return model
 
 
-def _interval_cautions(interval: Ends | None, n_groups: int | None) -> Iterator[str]:
-    if interval is None:
-        yield "There is no interval: too few resamples have a score of their own. Use more test rows or groups."
-    elif interval[0] == interval[1]:
-        yield "Every resample scores the same, so the interval understates the doubt. Use more test rows."
-    elif n_groups is not None and n_groups < _FEW_GROUPS:
-        yield f"With only {n_groups} groups the interval is too narrow."
+def _interval(
+    score: float, resampled: np.ndarray, metric: Metric, test: bootstrap.HeldOut, n_units: int
+) -> Ends | None:
+    """The bootstrap's interval, which near a share's bound is too narrow and so takes in the binomial one."""
+    if (ends := bootstrap.percentile_interval(resampled, n_units)) is None:
+        return None
+    if metric.is_share and 0 <= score <= 1:
+        by_rows = metric.is_share_of_rows or np.ndim(test.y) != 1
+        n_trials = len(test) if by_rows else int(np.unique(test.y, return_counts=True)[1].min())
+        if min(score, 1 - score) * n_trials < _FEW_MISTAKES:
+            low, high = bootstrap.binomial_interval(score, min(n_trials, n_units) if ends[0] == ends[1] else n_trials)
+            ends = min(ends[0], low), max(ends[1], high)
+    return ends if ends[0] < ends[1] else None

@@ -9,6 +9,7 @@ from itertools import repeat
 from typing import Any, cast
 
 import numpy as np
+from scipy.special import betaincinv, ndtr, stdtrit
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
@@ -23,6 +24,7 @@ from foldwise.scoring import FittedCandidate, FoldScorer, NeedsRealEstimator
 from foldwise.utils.copies import copy_if_needed, is_library_code
 
 _TAIL = (1 - 0.95) / 2
+_STRETCHES = 10  # few, so that each outlasts the likeness of neighbours
 
 Draw = Callable[[np.random.Generator], np.ndarray]
 
@@ -102,7 +104,7 @@ def resampled_scores(scorers: Sequence[Rescorer], draws: Iterable[Draw], count: 
     """Each model's scores on the same resamples, drawn in the first way that leaves the metric defined."""
     for draw in draws:
         scores = [scorer.on_each(map(draw, repeat(np.random.default_rng(seed), count))) for scorer in scorers]
-        if percentile_interval(scores[0]):
+        if _is_mostly_defined(scores[0]):
             break
     return scores
 
@@ -118,6 +120,11 @@ def ways_to_draw(model: Any, test: HeldOut, groups: Any) -> Iterator[Draw]:
         order, starts, sizes = _runs(np.asarray(test.y))
         low, high = np.repeat(starts, sizes), np.repeat(starts + sizes, sizes)
         yield lambda generator: order[generator.integers(low, high)]
+
+
+def stretches(n_rows: int) -> np.ndarray:
+    """Groups of consecutive rows, for rows in time order."""
+    return np.arange(n_rows) * _STRETCHES // n_rows
 
 
 def _draw_groups(groups: np.ndarray) -> Draw:
@@ -139,20 +146,24 @@ def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes, sizes
 
 
-def percentile_interval(scores: np.ndarray) -> tuple[float, float] | None:
-    """Efron's (1979) bootstrap percentiles. None if the score is undefined in most resamples.
+def _is_mostly_defined(scores: np.ndarray) -> bool:
+    return 2 * np.count_nonzero(np.isfinite(scores)) > len(scores)
 
-    It assumes that the rows or groups are independent draws from the population of interest, and
-    covers less often than it claims on a few dozen of them.
+
+def percentile_interval(scores: np.ndarray, n_units: int) -> tuple[float, float] | None:
+    """Bootstrap percentiles, moved outward for few units as Hesterberg (2015) does. None if most have no score.
+
+    It assumes that the units, rows or groups, are independent draws from the population of interest.
     """
-    defined = scores[np.isfinite(scores)]
-    if 2 * len(defined) <= len(scores):
+    if n_units < 2 or not _is_mostly_defined(scores):
         return None
-    low, high = np.quantile(defined, [_TAIL, 1 - _TAIL])
+    tail = ndtr(stdtrit(n_units - 1, _TAIL) * math.sqrt(n_units / (n_units - 1)))
+    low, high = np.quantile(scores[np.isfinite(scores)], [tail, 1 - tail])
     return float(low), float(high)
 
 
-def unanimous_interval(share: float, n_trials: int) -> tuple[float, float]:
-    """Clopper and Pearson's (1934) interval for a share of 0 or 1, where no resample can differ."""
-    bound = _TAIL ** (1 / n_trials)
-    return (bound, 1.0) if share else (0.0, 1 - bound)
+def binomial_interval(share: float, n_trials: float) -> tuple[float, float]:
+    """Clopper and Pearson's (1934) interval. It allows for mistakes that no resample can show, as none was made."""
+    hits, misses = share * n_trials, (1 - share) * n_trials
+    low = betaincinv(hits, misses + 1, _TAIL) if hits > 0 else 0.0
+    return float(low), float(betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 0 else 1.0)

@@ -47,7 +47,11 @@ class RowHashes:
     @classmethod
     def of(cls, X: Any, y: Any) -> "RowHashes | None":
         hashes = hash_rows(X, y)
-        return None if hashes is None else cls(np.sort(hashes), _digest(hashes))
+        return None if hashes is None else cls.from_hashes(hashes)
+
+    @classmethod
+    def from_hashes(cls, hashes: np.ndarray) -> "RowHashes":
+        return cls(np.sort(hashes), _digest(hashes))
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -70,6 +74,13 @@ class RowHashes:
             hashes = hashes[hashes <= np.uint64(self.packed["highest"])] >> np.uint64(self.packed["shift"])
         nearest = np.searchsorted(self.hashes, hashes).clip(max=len(self) - 1)
         return int(np.count_nonzero(self.hashes[nearest] == hashes)), len(hashes)
+
+    def share_taken(self, others: "RowHashes") -> float:
+        """The share of the other rows that were taken from these. 0.0 unless beyond chance."""
+        if self.content == others.content:
+            return 1.0
+        n_matching, n_compared = self.compare(others)
+        return _leaked_share(n_matching, n_compared, self.n_duplicated, len(self)) if n_compared else 0.0
 
     def pack(self) -> dict[str, Any]:
         """Under three bits a row, in built-in types. Pickled searches hold this, so it must stay readable."""
@@ -181,7 +192,7 @@ def _token(cell: Any) -> int:
     return _token(repr(cell) if is_plain else fingerprint(cell))
 
 
-def leaked_share(n_matching: int, n_test: int, n_duplicated: int, n_train: int) -> float:
+def _leaked_share(n_matching: int, n_test: int, n_duplicated: int, n_train: int) -> float:
     """Estimate the share of test rows that were taken from the training rows. 0.0 unless beyond chance.
 
     A fresh row equals some training row about as often as a training row equals another (Good, 1953).

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from foldwise.assessment.dependence import Dependence
 from foldwise.assessment.plain_fits import check_same_rows, fit_safely, predict_out_of_fold
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
@@ -57,6 +58,7 @@ class SharedSearch(BaseSearchCV):
     _is_inner = False
     """Whether `nested_cv` runs it. Its store then does not list it, and it keeps no hashes of its rows."""
     _row_hashes: RowHashes | None = None
+    _dependence = Dependence()
     cv_results_: dict[str, Any]
 
     def _keep_arguments(self, arguments: Mapping[str, Any]) -> None:
@@ -139,7 +141,8 @@ class SharedSearch(BaseSearchCV):
     ) -> "Assessment":
         """Score the winner on a test set by the search's metric, with an interval, and count the look.
 
-        A test set that is largely the search's own rows is refused.
+        A test set that is largely the search's own rows is refused, and so is one that shares its groups.
+        After a search by time, give the rows in their order: the bootstrap draws stretches of them.
 
         Parameters
         ----------
@@ -150,7 +153,7 @@ class SharedSearch(BaseSearchCV):
         sample_weight : array-like, optional
             The test rows' weights in the score.
         groups : array-like, optional
-            The test rows' groups. The bootstrap then draws whole groups.
+            The test rows' groups, which a grouped search needs. The bootstrap then draws whole groups.
         n_resamples : int, optional
             By default 1,000, and down to 200 where each is costly.
         random_state : int, default=0
@@ -165,7 +168,8 @@ class SharedSearch(BaseSearchCV):
         if not hasattr(self, "best_estimator_"):
             raise NotFittedError("There is no fitted winner to assess. Call `fit` with `refit` on, or `refit_best`.")
         count = partial(count_look, self.record_, self.__dict__.setdefault("_looks", {}), self.store)
-        winner = Winner(self.best_estimator_, RefitMetric.of(self, "assess"), self._row_hashes, self.estimator, count)
+        metric = RefitMetric.of(self, "assess")
+        winner = Winner(self.best_estimator_, metric, self._row_hashes, self.estimator, count, self._dependence)
         return assess(winner, X, y, train, sample_weight, groups, n_resamples, random_state)
 
     def cross_val_predict(self, X: Any, y: Any = None, *, method: str = "predict", **params: Any) -> Any:
@@ -278,7 +282,11 @@ class SharedSearch(BaseSearchCV):
             self.__dict__.update(evaluation.results.attributes())
         self.scorer_ = named_scorers(config.scorer) or config.scorer
         self.seed_, self.record_, self._packed_splits = evaluation.seed, evaluation.record(), evaluation.packed_splits()
-        self._row_hashes = None if self._is_inner else RowHashes.of(config.job.X, config.job.y)
+        if not self._is_inner:
+            self._row_hashes = None if config.row_hashes is None else RowHashes.from_hashes(config.row_hashes)
+            self._dependence = Dependence.of(
+                evaluation.splits, config.split_params.get("groups"), config.job.fit_params
+            )
 
     def _choose(self, evaluation: Evaluation) -> None:
         if self.multimetric_:

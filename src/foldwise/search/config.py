@@ -7,11 +7,13 @@ from functools import cached_property, partial
 from os import PathLike
 from typing import Any, Literal, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
+from foldwise.assessment.row_hashes import hash_rows
 from foldwise.compat.estimators import has_callbacks
 from foldwise.compat.search import BaseSearchCV, InvalidParameterError, route_params, scorer_of, take_params
 from foldwise.execution import Settings
@@ -113,6 +115,10 @@ class SearchConfig:
         except RecursionError:
             logger.debug("The data could not be hashed.", exc_info=True)
             return None
+
+    @cached_property
+    def row_hashes(self) -> np.ndarray | None:
+        return hash_rows(self.job.X, self.job.y)
 
     @cached_property
     def n_splits(self) -> int:

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,9 +11,17 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroupKFold
+from sklearn.model_selection import (
+    GroupKFold,
+    LeaveOneOut,
+    LeavePOut,
+    PredefinedSplit,
+    StratifiedGroupKFold,
+    TimeSeriesSplit,
+)
 from sklearn.utils.multiclass import type_of_target
 
+from foldwise.analysis.folds import follows_row_order
 from foldwise.analysis.metrics import Metric
 from foldwise.assessment.refit_metric import RefitMetric, deciding_metric
 from foldwise.compat.mlflow import unlogged
@@ -26,11 +35,18 @@ from foldwise.scoring import SINGLE
 from foldwise.search.base import SharedSearch
 from foldwise.search.config import SearchConfig, check_scorer_names
 from foldwise.search.evaluation.checkpoint import open_checkpoint
-from foldwise.search.splits import list_splits
+from foldwise.search.evaluation.setup_warnings import BLIND_TO_GROUPS
+from foldwise.search.holdout import Holdout
+from foldwise.search.splits import keeping_global_generator, list_splits
 from foldwise.utils.containers import private_copy
 from foldwise.utils.copies import copy_params_if_needed
 
 _WINNERS_SHOWN = 3
+_FOLDS = 5
+_TRAINS_ON_THE_FUTURE = (
+    "The search splits by time, but the outer splits train on the future, so the nested score is too good. "
+    "Leave out the `cv` of nested_cv, or give a number of folds."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,7 +112,7 @@ class NestedScores:
 
 
 def nested_cv(
-    search: BaseSearchCV, X: Any, y: Any = None, cv: Any = 5, *, groups: Any = None, **params: Any
+    search: BaseSearchCV, X: Any, y: Any = None, cv: Any = None, *, groups: Any = None, **params: Any
 ) -> NestedScores:
     """Repeat a search inside each outer fold, and score its winner on the rows left out.
 
@@ -112,8 +128,9 @@ def nested_cv(
     X : array-like, data frame, sparse matrix or list
         The rows. For a precomputed kernel or distance, a square matrix.
     y : array-like, default=None
-    cv : int, splitter or iterable of splits, default=5
-        The outer splits. A number of folds is stratified for a classifier, and keeps `groups` apart.
+    cv : int, splitter or iterable of splits, default=None
+        The outer splits. By default they are made as the search makes its own. A number of folds follows
+        time if the search does. Otherwise it is stratified for a classifier, and keeps `groups` apart.
     groups : array-like, default=None
         For the splitters at both levels.
     **params
@@ -125,14 +142,18 @@ def nested_cv(
     nested : NestedScores
     """
     template = _nestable(search)
-    outer = clone(template).set_params(cv=_outer_splitter(cv, template, y, groups))
+    timed = _splits_by_time(template.cv, X, y, groups)
+    outer = clone(template).set_params(cv=_outer_splitter(cv, template, y, groups, timed))
     check_scorer_names(outer.scoring, type(outer).__name__)
     config = SearchConfig.of(outer, X, y, _with_groups(outer, params, groups))
     if (names := list(config.job.scoring.scorers)) != [SINGLE]:
         deciding_metric(config.refit, names, "nested_cv")
     with open_checkpoint(config, is_listed=False) as checkpoint:  # which replays the draws of folds not yet begun
         splits = checkpoint.first_splits(config.cv) if checkpoint else list_splits(config)
-        _warn_of_leaks(splits, np.arange(count_rows(config.job.X)) if groups is None else np.asarray(groups))
+        if timed and not follows_row_order(splits):
+            warnings.warn(_TRAINS_ON_THE_FUTURE, stacklevel=2)
+        units = np.arange(count_rows(config.job.X)) if groups is None or timed else np.asarray(groups)
+        _warn_of_leaks(splits, units)
         pairwise, inner_params, folds = _pairwise_part(config), _with_groups(template, params, groups), []
         for number, split in enumerate(splits):
             try:
@@ -163,11 +184,34 @@ def _nestable(search: BaseSearchCV) -> BaseSearchCV:
     return template
 
 
-def _outer_splitter(cv: Any, search: BaseSearchCV, y: Any, groups: Any) -> Any:
-    if groups is None or not (cv is None or isinstance(cv, Integral)):
+def _splits_by_time(cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
+    """The splitter's splits of all rows if they follow time, and otherwise none."""
+    if not hasattr(cv, "split") or isinstance(cv, (LeaveOneOut, LeavePOut)):
+        return []
+    with keeping_global_generator(), warnings.catch_warnings(action="ignore"):  # the searches will raise them
+        splits = list(deepcopy(cv).split(X, y, **({} if groups is None else {"groups": groups})))
+    return splits if follows_row_order(splits) else []
+
+
+def _outer_splitter(cv: Any, search: BaseSearchCV, y: Any, groups: Any, timed: Sequence[tuple[Any, Any]]) -> Any:
+    if cv is None:
+        cv = search.cv if timed or _serves_outside(search.cv, groups) else _FOLDS
+    if not isinstance(cv, Integral):
         return list(cv) if isinstance(cv, Iterator) else cv
+    if timed and type(search.cv) in (TimeSeriesSplit, Holdout):
+        return TimeSeriesSplit(cv, gap=getattr(search.cv, "gap", 0))
+    if timed:  # only a splitter of the user's own knows which rows belong together
+        return timed[-int(cv) :]
+    if groups is None:
+        return cv
     has_classes = is_classifier(search) and y is not None and type_of_target(y) in ("binary", "multiclass")
-    return (StratifiedGroupKFold if has_classes else GroupKFold)(5 if cv is None else cv)
+    return (StratifiedGroupKFold if has_classes else GroupKFold)(cv)
+
+
+def _serves_outside(cv: Any, groups: Any) -> bool:
+    """Not with one split, one for each row, or no regard for the groups."""
+    is_blind = groups is not None and type(cv) in BLIND_TO_GROUPS
+    return not (cv is None or is_blind or isinstance(cv, (Holdout, LeaveOneOut, LeavePOut)))
 
 
 def _with_groups(search: BaseSearchCV, params: Mapping[str, Any], groups: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from foldwise._old_pickles import upgraded_state
 from foldwise.analysis.table import Failure, RepeatedWarning
+from foldwise.assessment.dependence import Dependence
 from foldwise.assessment.row_hashes import RowHashes
 from foldwise.search.splits import pack_splits
 
@@ -16,6 +17,8 @@ def pack_state(attributes: dict[str, Any]) -> dict[str, Any]:
         state["_packed_splits"] = pack_splits(splits, state["record_"]["data"]["rows"])
     if row_hashes := state.pop("_row_hashes", None):
         state["_packed_rows"] = row_hashes.pack()
+    if dependence := state.pop("_dependence", None):
+        state["_packed_dependence"] = dependence.pack()
     return state | {name: [vars(each) for each in state[name]] for name in _AS_DICTS if name in state}
 
 
@@ -23,6 +26,8 @@ def unpack_state(state: dict[str, Any]) -> dict[str, Any]:
     attributes = upgraded_state(state)
     if packed_rows := attributes.pop("_packed_rows", None):
         attributes["_row_hashes"] = RowHashes.unpack(packed_rows)
+    if packed_dependence := attributes.pop("_packed_dependence", None):
+        attributes["_dependence"] = Dependence.unpack(packed_dependence)
     for name in _AS_DICTS.keys() & attributes.keys():
         attributes[name] = [_AS_DICTS[name](**each) for each in attributes[name]]
     return attributes

@@ -14,7 +14,7 @@ from foldwise.planning import Plan
 from foldwise.search.config import SearchConfig
 
 _NEED_EVERY_CLASS = tuple(map(unpatched, (metrics.log_loss, metrics.roc_auc_score, metrics.d2_log_loss_score)))
-_BLIND_TO_GROUPS = (
+BLIND_TO_GROUPS = (
     model_selection.KFold,
     model_selection.LeaveOneOut,
     model_selection.LeavePOut,
@@ -97,7 +97,7 @@ def _absent_classes(used: list[object], splits: Sequence[Split], config: SearchC
 
 
 def _ignored_groups(config: SearchConfig) -> Iterator[SetupWarning]:
-    if config.params.get("groups") is not None and type(config.cv) in _BLIND_TO_GROUPS:
+    if config.params.get("groups") is not None and type(config.cv) in BLIND_TO_GROUPS:
         yield SetupWarning(
             "groups_ignored",
             f"Groups were given, but {type(config.cv).__name__} ignores them, so rows of one group can be on both "
