@@ -34,7 +34,7 @@ from solver_checks import (
 
 from foldwise import GridSearchCV
 from foldwise.compat.linear_model import Centred
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.releases import SINCE_1_8, SINCE_1_10
 from foldwise.families.linear_model import coordinate_descent, lbfgs, logistic, ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -134,10 +134,23 @@ def test_class_weights_for_a_missing_class_fail_alone():
     assert (work.shared.total(), work.ordinary.total()) == (2, 2)
 
 
-@has_penalty
-def test_the_deprecated_penalty_is_still_warned_of():
-    with pytest.warns(FutureWarning, match="'penalty' was deprecated"):
-        GridSearchCV(LogisticRegression(), {"penalty": ["l2", None]}, refit=False).fit(X, BINARY)
+@pytest.mark.parametrize("y", [BINARY, NAMES])
+def test_settings_are_warned_of_in_the_estimators_words(y):
+    settings = [{"C": np.inf}, {"penalty": None}, {"multi_class": "auto"}, {"n_jobs": 1}, {"intercept_scaling": 1}]
+    for setting in (each for each in settings if each.keys() <= LogisticRegression().get_params().keys()):
+        with warnings.catch_warnings(record=True, action="always") as ours:
+            ((blueprint, fold),) = fit_by_rule(LogisticRegression(**setting), {}, y)
+        with warnings.catch_warnings(record=True, action="always") as theirs:
+            fold.fit(blueprint)
+        own = [[str(each.message) for each in caught if "iprint" not in str(each.message)] for caught in (ours, theirs)]
+        assert own[0] == own[1]
+
+
+@pytest.mark.skipif(SINCE_1_8, reason="LogisticRegression no longer has `multi_class`")
+@pytest.mark.parametrize("y", [BINARY, NAMES])
+def test_only_the_unusual_multi_class_is_left_to_the_estimator(y):
+    work = check(LogisticRegression(), {"multi_class": ["auto", "ovr", "multinomial"], "C": [0.1, 1]}, X, y)
+    assert (work.shared.total(), work.ordinary.total()) == (8, 4)
 
 
 def test_a_warning_set_to_raise_fails_only_its_candidate():
@@ -251,7 +264,7 @@ def test_self_checks_see_the_intercepts_last_bit(shortcut, estimator, monkeypatc
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("return coefs @ coefs", "return np.nextafter(coefs @ coefs, np.inf)"),
+        ("float(penalty)", "np.nextafter(penalty, np.inf)"),
         ("np.add.reduce(self._losses)", "np.add.reduce(self._losses[::-1])"),
         ("np.add.reduce(grad_pointwise)", "np.add.reduce(grad_pointwise[::-1])"),
         ("grad_pointwise /= self.sw_sum", "grad_pointwise *= 1 / self.sw_sum"),

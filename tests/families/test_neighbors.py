@@ -62,6 +62,11 @@ def test_string_labels_and_train_scores():
     assert_all_shared(KNeighborsClassifier(), GRID, X, labels, return_train_score=True)
 
 
+def test_string_labels_under_a_vote_that_older_releases_fail():
+    labels = np.array(["b", "c", "a"])[NOISY]
+    assert check_rule(KNeighborsClassifier(algorithm="brute", metric="manhattan"), GRID, X, labels, cv=2).shared
+
+
 @pytest.mark.parametrize("target", [np.c_[TARGET, y], TARGET[:, None], NOISY, TARGET.astype(np.float32)])
 def test_kinds_of_regression_target(target):
     assert_all_shared(KNeighborsRegressor(), GRID, X, target)

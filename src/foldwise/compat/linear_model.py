@@ -3,15 +3,14 @@
 Each is looked up when used, so one that has moved fails its self-check and spares the other shortcuts.
 """
 
-from collections.abc import Callable
 from enum import IntEnum
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
-import sklearn
 from scipy import optimize
-from sklearn import linear_model, utils
+from sklearn import linear_model
+
+from foldwise.compat.releases import SINCE_1_8
 
 
 class Centred(NamedTuple):
@@ -28,7 +27,7 @@ class Centred(NamedTuple):
 
 def centre_for_ridge(X: Any, y: Any, sample_weight: Any, fit_intercept: bool) -> Centred:
     """A centred copy of data that is known to be finite."""
-    options = {"sample_weight": sample_weight, "check_input": False, "rescale_with_sw": False}
+    options = {"sample_weight": sample_weight, "check_input": False} | ({"rescale_with_sw": False} if SINCE_1_8 else {})
     return Centred(*linear_model._base._preprocess_data(X, y, fit_intercept=fit_intercept, **options)[:4])
 
 
@@ -42,34 +41,6 @@ def centre_for_descent(
     arguments = {"precompute": gram, "Xy": Xy, "X_offset": X_mean, "X_scale": scale}
     X, y = linear_model._coordinate_descent._set_order(X, y, order="F")
     return Centred(X, y, X_mean, y_mean), arguments | {"sample_weight": sample_weight}
-
-
-def _log_loss(n_classes: int) -> Any:
-    return (
-        sklearn._loss.HalfBinomialLoss() if n_classes == 2 else sklearn._loss.HalfMultinomialLoss(n_classes=n_classes)
-    )
-
-
-def pointwise_log_loss(n_classes: int) -> Callable[..., None]:
-    """The compiled `f(y, raw_prediction, sample_weight, loss_out, gradient_out)`."""
-    return _log_loss(n_classes).closs.loss_gradient
-
-
-def logistic_objective(n_classes: int) -> Callable[..., tuple[float, np.ndarray]]:
-    """LogisticRegression's own function of the coefficients, which gives the value and the gradient."""
-    return linear_model._linear_loss.LinearModelLoss(_log_loss(n_classes), fit_intercept=True).loss_gradient
-
-
-def warn_unconverged(result: optimize.OptimizeResult, max_iter: int) -> None:
-    """Raise LogisticRegression's own ConvergenceWarning, if the result calls for one."""
-    # It blames its caller, and filters often name a module: so call it as if from the estimator's.
-    call = FunctionType(_call.__code__, {"__name__": "sklearn.linear_model._logistic"})
-    advice = linear_model._logistic._LOGISTIC_SOLVER_CONVERGENCE_MSG
-    call(utils.optimize._check_optimize_result, "lbfgs", result, max_iter, advice)
-
-
-def _call(function: Any, *arguments: Any) -> None:
-    function(*arguments)
 
 
 class LbfgsTask(IntEnum):

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin, ArgKminClassMode
 
+from foldwise.compat.releases import SINCE_1_9, SINCE_1_10
+
 # How a brute-force search splits its work, which decides between equally near rows.
 SPLITS = BY_QUERY_ROWS, BY_TRAINING_ROWS = "parallel_on_X", "parallel_on_Y"
 
@@ -36,6 +38,22 @@ def votes_while_searching(model: Any, query: Any) -> bool:
         and model.effective_metric_ != "euclidean"
         and ArgKminClassMode.is_usable_for(query, model._fit_X, model.metric)
     )
+
+
+def can_vote_while_searching(model: Any) -> bool:
+    """Up to 1.8, such a vote fails unless the labels can be read as integers."""
+    try:
+        return SINCE_1_9 or np.array(model.classes_, dtype=np.intp).size > 0
+    except (ValueError, TypeError, OverflowError):
+        return False
+
+
+def weighted_means(targets: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of each row's neighbours, for each column of `targets`, in the release's order of sums and precision."""
+    if SINCE_1_10:
+        return np.einsum("rkt,rk->rt", targets[indices], weights) / weights.sum(axis=1, keepdims=True)
+    sums = np.column_stack([(column[indices] * weights).sum(axis=1) for column in targets.T])
+    return (sums / weights.sum(axis=1, keepdims=True)).astype(np.float64)
 
 
 def heap_search(model: Any, points: Any, k: int, split: str) -> tuple[np.ndarray, np.ndarray]:

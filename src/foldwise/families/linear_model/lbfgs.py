@@ -1,7 +1,7 @@
 """One run of L-BFGS-B that serves every `max_iter` and `tol`, since these only say where on its path to stop.
 
 L-BFGS amplifies any rounding, so each sum in LogisticRegression's objective keeps scikit-learn's order. That follows
-`LinearModelLoss.loss_gradient` in sklearn/linear_model/_linear_loss.py, releases 1.9 and 1.10.
+`LinearModelLoss.loss_gradient` in sklearn/linear_model/_linear_loss.py, releases 1.6 to 1.10.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import OptimizeResult
-from sklearn.utils.extmath import squared_norm
 
-from foldwise.compat.linear_model import Lbfgs, LbfgsTask, pointwise_log_loss
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.linear_model import Lbfgs, LbfgsTask
+from foldwise.compat.logistic import fitted_model, pointwise_log_loss, sum_of_squares
 
 Objective = Callable[[np.ndarray, np.ndarray], float]
 """Returns the value at a point (the first argument), and writes the gradient into the second."""
@@ -58,21 +57,11 @@ class LogLoss:
         gradient[: self._n_coefs] = (X_grad + strength * coefs).astype(self.dtype, copy=False)
         if self._fit_intercept:
             gradient[self._n_coefs :] = np.add.reduce(grad_pointwise)
-        return float(np.add.reduce(self._losses) / self.sw_sum) + float(0.5 * strength * self._norm(coefs))
-
-    def _norm(self, coefs: np.ndarray) -> Any:
-        """The sum of squares. From 1.10 on scikit-learn adds them up class by class."""
-        if SINCE_1_10 and self._per_feature:
-            return squared_norm(coefs.reshape(-1, self._n_outputs).T)
-        return coefs @ coefs
+        penalty = 0.5 * strength * sum_of_squares(coefs, self._n_outputs)
+        return float(np.add.reduce(self._losses) / self.sw_sum) + float(penalty)
 
     def model(self, point: np.ndarray) -> tuple[np.ndarray, Any]:
-        """`coef_` and `intercept_` at a point, laid out in memory as the estimator's are."""
-        if SINCE_1_10 and self._fit_intercept and self._n_outputs > 1:
-            coefs, intercepts = np.split(point, [self._n_coefs])
-            point = np.concatenate([coefs, intercepts - intercepts.mean()])
-        table = point.astype(self.dtype).reshape(-1, self._n_outputs).T
-        return (table[:, :-1], table[:, -1]) if self._fit_intercept else (table, 0.0)
+        return fitted_model(point, self._n_outputs, self._fit_intercept, self.dtype)
 
 
 class StoppingRule(NamedTuple):

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.class_weight import compute_class_weight
 
-from foldwise.compat.linear_model import logistic_objective, warn_unconverged
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat import logistic as compat
 from foldwise.families.common import ValidatedFold, checked_weights, group_by, warnings_may_raise
 from foldwise.families.linear_model.lbfgs import LogLoss, StoppingRule, minimize
 from foldwise.families.linear_model.rule import LinearRule, linear_fit, validate_for_solver
@@ -19,12 +17,10 @@ from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.identity import value_key
 
-_UNSET = "deprecated"  # the default of `penalty` in scikit-learn 1.9; of `C`, `dual` and `intercept_scaling` in 1.10
-
 
 def _self_check() -> bool:
     binary = LogisticRegression(C=30.0, class_weight="balanced")
-    multinomial = LogisticRegression(max_iter=6, **{"alpha" if SINCE_1_10 else "C": 30.0})
+    multinomial = LogisticRegression(max_iter=6, **{compat.STRENGTH_NAME: 30.0})
     return all(
         _objective_matches(n_classes)
         and matches_ordinary_fit(_fit_by_lbfgs, estimator, small_fold(n_classes), ("predict", "predict_proba"))
@@ -37,7 +33,7 @@ def _objective_matches(n_classes: int) -> bool:
     fold, strength = small_fold(n_classes), 0.7
     X, y, weights = fold.X, fold.y.astype(float), fold.X[:, 0] + 0.5 if n_classes == 2 else None
     ours = LogLoss(X, y, n_classes, weights, fit_intercept=True)
-    theirs = partial(logistic_objective(n_classes), X=X, y=y, sample_weight=weights, l2_reg_strength=strength)
+    theirs = partial(compat.logistic_objective(n_classes), X=X, y=y, sample_weight=weights, l2_reg_strength=strength)
     points, gradient = np.sin(np.arange(12.0 * ours.size) ** 2).reshape(12, -1), np.empty(ours.size)
     return all(are_identical((ours.evaluate(strength, point, gradient), gradient), theirs(point)) for point in points)
 
@@ -53,27 +49,24 @@ class LogisticRule(LinearRule):
 
     def unread(self, blueprint: Blueprint) -> list[str]:
         solver = blueprint["solver"]
-        shuffles = solver == "liblinear" and (blueprint["dual"] or _penalty(blueprint) != "l2")
+        shuffles = solver == "liblinear" and (blueprint["dual"] or compat.penalty(blueprint.params) != "l2")
         is_read = {
             "random_state": shuffles or solver in ("sag", "saga"),
             "intercept_scaling": solver == "liblinear" and blueprint["fit_intercept"],
-            "C": blueprint.get("penalty", _UNSET) is not None,
+            "C": blueprint.get("penalty", "l2") is not None,
             "warm_start": False,
         }
         return [name for name, read in is_read.items() if not read]
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
-        if _may_warn(blueprint) and warnings_may_raise():
+        if compat.settings_warned_of(blueprint.params) and warnings_may_raise():
             raise Decline("the settings may cause a warning, and a filter raises warnings as errors")
-        changes = dict(super().canonical(blueprint, needs))
-        if (penalty := blueprint.get("penalty", _UNSET)) in ("l1", "l2", None):
-            changes["l1_ratio"] = 1.0 if penalty == "l1" else 0.0
-        return changes
+        return {**super().canonical(blueprint, needs), **compat.implied_l1_ratio(blueprint.params)}
 
     def group(self, blueprint: Blueprint) -> Hashable:
         if blueprint["solver"] in ("auto", "newton-cd", "newton-cd-gram") and not _runs_lbfgs(blueprint):
             raise Decline("Newton's coordinate descent takes its data in another layout")
-        return super().group(blueprint), _runs_lbfgs(blueprint)
+        return super().group(blueprint), _runs_lbfgs(blueprint), blueprint.get("multi_class")
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         if _runs_lbfgs(group[0]) and fold.workspace.allows(LBFGS):
@@ -81,43 +74,31 @@ class LogisticRule(LinearRule):
         return super().fit(group, fold)
 
 
-def _penalty(blueprint: Blueprint) -> str | None:
-    if (penalty := blueprint.get("penalty", _UNSET)) != _UNSET:
-        return penalty
-    if blueprint["C"] == np.inf or (blueprint["C"] == _UNSET and blueprint["alpha"] == 0):
-        return None
-    return {None: "l2", 0: "l2", 1: "l1"}.get(blueprint["l1_ratio"], "elasticnet")
-
-
 def _runs_lbfgs(blueprint: Blueprint) -> bool:
     """False also for the settings that L-BFGS rejects: those must meet the estimator's own error."""
-    has_two_strengths = blueprint["C"] != _UNSET and blueprint.get("alpha", 1) != 1
-    if has_two_strengths or blueprint["dual"] not in (False, _UNSET):
-        return False
-    return blueprint["solver"] in ("lbfgs", "auto") and _penalty(blueprint) in ("l2", None)
-
-
-def _strength(blueprint: Blueprint, sw_sum: float) -> float:
-    """The penalty's factor beside the mean loss."""
-    if blueprint["C"] == _UNSET:
-        return blueprint["alpha"] / sw_sum
-    return 0.0 if _penalty(blueprint) is None else 1.0 / (blueprint["C"] * sw_sum)
+    params = blueprint.params
+    is_valid = compat.penalty(params) in ("l2", None) and not (
+        compat.has_two_strengths(params) or compat.is_dual(params)
+    )
+    return is_valid and params["solver"] in ("lbfgs", "auto")
 
 
 def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
-    data = validate_for_solver(group[0], fold)
+    data = validate_for_solver(group[0], fold, compat.LBFGS_DTYPES)
     classes, codes = data.encode_labels()
     if len(classes) < 2:
         raise Decline("the fold has one class")
-    for blueprint in {_deprecated_settings(each): each for each in group if _may_warn(each)}.values():
-        # Let the estimator word its own warnings, in a fit that has converged before it starts.
-        blueprint.build(class_weight=None).fit(np.zeros((2, 1)), [0, 1])
+    if not compat.has_usual_loss(group[0].params, len(classes)):
+        raise Decline("multi_class asks for another loss than the usual one")
+    for settings, blueprint in {compat.settings_warned_of(each.params): each for each in group}.items():
+        if settings:
+            compat.warn_of_settings(blueprint.build(), len(classes))
 
     def build_loss(blueprint: Blueprint) -> LogLoss:
         weights, class_weight = checked_weights(fold.sample_weight, data.X, data.X.dtype), blueprint["class_weight"]
         if class_weight is not None:
             weights = np.ones(len(codes), data.X.dtype) if weights is None else weights
-            by_class = compute_class_weight(class_weight, classes=classes, y=data.y, sample_weight=weights)
+            by_class = compat.class_weights(class_weight, classes, data.y, weights)
             weights *= by_class[codes].astype(weights.dtype)
         if weights is not None and weights.sum() == 0:
             raise Decline("the weights add up to zero")
@@ -129,7 +110,7 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
             stops = {position: StoppingRule(each["max_iter"], float(each["tol"])) for position, each in run}
             try:
                 loss = loss or build_loss(run[0][1])
-                objective = partial(loss.evaluate, _strength(run[0][1], float(loss.sw_sum)))
+                objective = partial(loss.evaluate, compat.l2_reg_strength(run[0][1].params, float(loss.sw_sum)))
                 results = minimize(objective, loss.size, loss.dtype, stops.values())
             except Exception as error:  # weights that do not suit the classes, say
                 yield from ((position, error) for position in stops)
@@ -141,17 +122,7 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
 def _as_fit(result: OptimizeResult, max_iter: int, loss: LogLoss, data: ValidatedFold, classes: Any) -> Fit | Warning:
     if result.status:
         try:
-            warn_unconverged(result, max_iter)
+            compat.warn_unconverged(result, max_iter)
         except Warning as warning:  # a filter raises it
             return warning
     return linear_fit(*loss.model(result.x), data.query, data.seconds + result.seconds, classes)
-
-
-def _deprecated_settings(blueprint: Blueprint) -> tuple[Any, ...]:
-    if "alpha" in blueprint:
-        return *(blueprint[name] == _UNSET for name in ("C", "dual", "intercept_scaling")), blueprint["l1_ratio"]
-    return blueprint.get("penalty", _UNSET), blueprint["l1_ratio"], blueprint.get("n_jobs")
-
-
-def _may_warn(blueprint: Blueprint) -> bool:
-    return _deprecated_settings(blueprint) not in ((_UNSET, 0, None), (True, True, True, 0))

@@ -11,6 +11,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils.extmath import softmax
 
+from foldwise.compat.logistic import both_probabilities
 from foldwise.families.common import NumpyRule, ValidatedFold, at_defaults, fit_until_converged, require_silence
 from foldwise.rules import Blueprint, Fit, Fold, Needs
 
@@ -37,8 +38,7 @@ def linear_fit(coef: np.ndarray, intercept: Any, query: Callable[[int], Any], se
 def _probabilities(scores: np.ndarray) -> np.ndarray:
     if scores.ndim == 2:
         return softmax(scores, copy=False)
-    positive = expit(scores)
-    return np.stack([1 - positive, positive], axis=1)
+    return both_probabilities(expit(scores))
 
 
 def validate_for_solver(blueprint: Blueprint, fold: Fold, dtype: Any = FLOATS) -> ValidatedFold:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import weighted_mode
 
-from foldwise.compat.neighbors import training_targets
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.neighbors import can_vote_while_searching, training_targets, weighted_means
 from foldwise.families.neighbors.ranking import NeighborRanking, Neighbours
 from foldwise.rules import Decline
 
@@ -29,6 +28,8 @@ class NeighborsPredictor:
         if not hasattr(self.model, "classes_"):
             if method == "predict":
                 return self._mean_target()
+        elif self._votes_while_searching and not can_vote_while_searching(self.model):
+            raise Decline("the estimator cannot vote on such labels")
         elif method == "predict":
             return self.model.classes_[self._winners()]
         elif method == "predict_proba":
@@ -63,13 +64,8 @@ class NeighborsPredictor:
             rows = np.union1d(rows, reordered)
         distances, indices = self._neighbours(rows)
         columns = targets.reshape(len(targets), -1)
-        if self.weights == "distance" and SINCE_1_10:
-            weights = self._weigh(distances)
-            means = np.einsum("rkt,rk->rt", columns[indices], weights) / weights.sum(axis=1, keepdims=True)
-        elif self.weights == "distance":
-            weights = self._weigh(distances)
-            sums = np.column_stack([(column[indices] * weights).sum(axis=1) for column in columns.T])
-            means = (sums / weights.sum(axis=1, keepdims=True)).astype(np.float64)
+        if self.weights == "distance":
+            means = weighted_means(columns, indices, self._weigh(distances))
         else:
             means = columns[indices].mean(axis=1)
         return means.reshape(-1, *targets.shape[1:])
