@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn import config_context
 from sklearn.datasets import load_iris
 from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import KFold
@@ -127,6 +128,24 @@ def test_brute_force_searches_only_the_tied_rows_again(searches, p, n_queried):
     model = KNeighborsRegressor(algorithm="brute", p=p)
     assert_all_shared(model, {"n_neighbors": [2, 3, 12]}, points, target, cv=split)
     assert searches == [12]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_tied_rows_keep_their_places_in_the_chunks_of_a_matrix_product(searches, dtype):
+    random = np.random.default_rng(4)
+    points, target = random.normal(size=(1000, 17)).astype(dtype), random.normal(size=1000)
+    points[[1, 3]] = points[[0, 2]]
+    split = [(np.arange(203), np.arange(203, 1000))]
+    with config_context(pairwise_dist_chunk_size=23):
+        assert_all_shared(KNeighborsRegressor(), {"n_neighbors": [1, 3, 12]}, points, target, cv=split)
+    assert searches == [12]
+
+
+def test_a_tree_is_asked_once_for_equal_rows(monkeypatch):
+    model, asked = KNeighborsClassifier().fit(X, y), []
+    monkeypatch.setattr(model, "kneighbors", lambda rows, k: asked.append(len(rows)) or model._tree.query(rows, k))
+    _, indices = ranking.search_whole(model, X[[5, 0, 5, 5]], 1)
+    assert (asked, indices.ravel().tolist()) == ([2], [5, 0, 5, 5])
 
 
 def test_names_for_one_metric_merge():

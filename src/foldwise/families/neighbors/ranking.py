@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import check_array
 
 from foldwise.compat import neighbors as private
@@ -23,7 +24,7 @@ Neighbours = tuple[np.ndarray, np.ndarray]  # distances and row numbers, nearest
 _Method = Callable[[np.ndarray, int], Neighbours]
 
 _N_TRIAL_ROWS = 16
-_FEW_ROWS = 1 / 3  # past this share, one whole search is cheaper, as both weightings can use it
+_FEW_ROWS = 1 / 2  # past this share, one whole search is cheaper, as both weightings can use it
 
 # A tree prunes by rounded bounds, so it may confuse distances that differ by less than these shares
 # of the distance itself and of the data's radius.
@@ -35,7 +36,7 @@ class Requery:
     """Searches again for a few rows, with the result that they get within the whole query, which gave `found`.
 
     A tree treats each row alone. Brute force does not: its rounding and its order among equals can depend
-    on the size of the batch. Where that cannot be ruled out, the whole query is searched again.
+    on the batch, and on the row's place in it. Where those cannot be kept, the whole query is searched again.
     """
 
     def __init__(self, model: Any, query: Any, found: Neighbours) -> None:
@@ -45,9 +46,10 @@ class Requery:
     def search(self, model: Any, k: int, rows: np.ndarray) -> Neighbours:
         """What `model.kneighbors` gives those rows."""
         if (tree := private.search_tree(model)) is not None:
-            return tree.query(self._points[rows], k)
+            points = self._points[rows]
+            return _once_for_equal_rows(points, lambda distinct: tree.query(points[distinct], k))
         if self._whole[1].shape[1] != k:
-            if len(rows) < _FEW_ROWS * len(self._found[1]):
+            if len(self._batch(rows)[0]) < _FEW_ROWS * len(self._found[1]):
                 results = [method(rows, k) for method in self._possible_methods]
                 if results and all(_are_equal(result, results[0]) for result in results[1:]):
                     return results[0]
@@ -60,7 +62,7 @@ class Requery:
 
     @cached_property
     def _points(self) -> Any:
-        return check_array(copy_if_needed(self._query, False), accept_sparse="csr", order="C", ensure_all_finite=False)
+        return _as_points(self._query)
 
     @cached_property
     def _possible_methods(self) -> list[_Method]:
@@ -72,25 +74,64 @@ class Requery:
 
     def _methods(self) -> list[_Method]:
         metric = self._model.effective_metric_
-        if metric in ("euclidean", "sqeuclidean") and not self._products_are_exact():
-            return []
         if private.searches_by_heap(self._model, self._points):
             return [partial(self._heap_search, split) for split in private.SPLITS]
-        return [self._matrix_search] if metric in ("euclidean", "manhattan") else []
+        return [self._matrix_search] if metric in ("euclidean", "manhattan") and not self._rounds_by_place else []
 
-    def _products_are_exact(self) -> bool:
+    @cached_property
+    def _rounds_by_place(self) -> bool:
         """Euclidean distances come from a matrix product, which rounds a row by its place in the batch."""
-        return _is_small_and_whole(self._points) and _is_small_and_whole(private.training_points(self._model))
+        if self._model.effective_metric_ not in ("euclidean", "sqeuclidean"):
+            return False
+        return not (_is_small_and_whole(self._points) and _is_small_and_whole(private.training_points(self._model)))
+
+    def _batch(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to search for the sake of these, and where these are among them."""
+        if self._rounds_by_place:
+            return _in_same_places(rows, len(self._found[1]), get_config()["pairwise_dist_chunk_size"])
+        return rows, np.arange(len(rows))
 
     def _heap_search(self, split: str, rows: np.ndarray, k: int) -> Neighbours:
-        return private.heap_search(self._model, self._points[rows], k, split)
+        batch, places = self._batch(rows)
+        distances, indices = private.heap_search(self._model, self._points[batch], k, split)
+        return distances[places], indices[places]
 
     def _matrix_search(self, rows: np.ndarray, k: int) -> Neighbours:
         return search_whole(self._model, take_rows(self._query, rows), k)
 
 
 def search_whole(model: Any, query: Any, k: int) -> Neighbours:
-    return model.kneighbors(copy_if_needed(query, False), k)
+    if search_tree(model) is None or sparse.issparse(query):
+        return model.kneighbors(copy_if_needed(query, False), k)
+    return _once_for_equal_rows(_as_points(query), lambda distinct: model.kneighbors(take_rows(query, distinct), k))
+
+
+def _as_points(query: Any) -> Any:
+    return check_array(copy_if_needed(query, False), accept_sparse="csr", order="C", ensure_all_finite=False)
+
+
+def _once_for_equal_rows(points: np.ndarray, search: Callable[[np.ndarray], Neighbours]) -> Neighbours:
+    """A table with many ties repeats its rows. `search` is given the numbers of the distinct ones."""
+    as_bytes = points.view(f"V{points.itemsize * points.shape[1]}").ravel()
+    _, distinct, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
+    distances, indices = search(distinct)
+    return distances[inverse], indices[inverse]
+
+
+def _in_same_places(rows: np.ndarray, n_rows: int, chunk_size: int) -> tuple[np.ndarray, np.ndarray]:
+    """A short batch in which each of `rows` has its old place in a chunk of its old size; and where each is in it."""
+    last_start = n_rows // chunk_size * chunk_size
+    is_in_last = rows >= last_start
+    offsets = rows[~is_in_last] % chunk_size
+    order = offsets.argsort()
+    n_earlier_alike = np.empty_like(offsets)
+    n_earlier_alike[order] = np.arange(len(order)) - np.searchsorted(offsets[order], offsets[order])
+    n_in_full_chunks = (n_earlier_alike.max(initial=-1) + 1) * chunk_size
+    places = rows - last_start + n_in_full_chunks
+    places[~is_in_last] = n_earlier_alike * chunk_size + offsets
+    batch = np.zeros(n_in_full_chunks + (n_rows - last_start) * is_in_last.any(), np.intp)  # row 0 fills the gaps
+    batch[places] = rows
+    return batch, places
 
 
 def _are_equal(ours: Neighbours, theirs: Neighbours) -> bool:
