@@ -11,6 +11,7 @@ from sklearn.linear_model import ElasticNet, Lasso, enet_path
 from sklearn.utils.validation import check_array
 
 from foldwise.compat.linear_model import Centred, centre_for_descent
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import ValidatedFold, checked_weights, declining_bad_data, fit_until_converged
 from foldwise.families.linear_model.rule import FLOATS, LinearRule, linear_fit
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
@@ -25,7 +26,7 @@ def _self_check() -> bool:
     return matches_ordinary_fit(_fit_group, ElasticNet(0.01), small_fold(sample_weight=np.arange(1.0, 25.0)))
 
 
-DESCENT = Shortcut("coordinate descent on data centred once", _self_check)
+DESCENT = Shortcut("coordinate descent on data centred once", _self_check, releases=(SKLEARN_RELEASES,))
 
 
 class CoordinateDescentRule(LinearRule):

@@ -9,6 +9,7 @@ from scipy.optimize import OptimizeResult
 from sklearn.linear_model import LogisticRegression
 
 from foldwise.compat import logistic as compat
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import ValidatedFold, checked_weights, group_by, warnings_may_raise
 from foldwise.families.linear_model.lbfgs import LogLoss, StoppingRule, minimize
 from foldwise.families.linear_model.rule import LinearRule, linear_fit, validate_for_solver
@@ -38,7 +39,7 @@ def _objective_matches(n_classes: int) -> bool:
     return all(are_identical((ours.evaluate(strength, point, gradient), gradient), theirs(point)) for point in points)
 
 
-LBFGS = Shortcut("the L-BFGS driver of logistic regression", _self_check)
+LBFGS = Shortcut("the L-BFGS driver of logistic regression", _self_check, releases=(SKLEARN_RELEASES,))
 
 
 class LogisticRule(LinearRule):

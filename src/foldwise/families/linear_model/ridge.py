@@ -16,6 +16,7 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.class_weight import compute_sample_weight
 
 from foldwise.compat.linear_model import centre_for_ridge
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import ValidatedFold, checked_weights, declining_bad_data, fit_each
 from foldwise.families.linear_model.rule import FLOATS, LinearRule, linear_fit
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
@@ -35,7 +36,9 @@ def _self_check(cls: type) -> bool:
     return matches_ordinary_fit(_fit_group, classifier, small_fold(3), ("predict", "decision_function"))
 
 
-RIDGE = Shortcut("the shared ridge solver", _self_check, cases=((Ridge,), (RidgeClassifier,)))
+RIDGE = Shortcut(
+    "the shared ridge solver", _self_check, cases=((Ridge,), (RidgeClassifier,)), releases=(SKLEARN_RELEASES,)
+)
 
 
 class RidgeRule(LinearRule):

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from foldwise.compat.neighbors import search_tree, votes_while_searching
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.search import count_rows
 from foldwise.families.common import Member, declining_bad_data, group_by
 from foldwise.families.neighbors.predictions import NeighborsPredictor
@@ -46,7 +47,10 @@ def _self_check(cls: type, algorithm: str) -> bool:
 
 
 SHARED_QUERY = Shortcut(
-    "the shared query for neighbours", _self_check, tuple(product(_ESTIMATORS, ("kd_tree", "brute")))
+    "the shared query for neighbours",
+    _self_check,
+    tuple(product(_ESTIMATORS, ("kd_tree", "brute"))),
+    releases=(SKLEARN_RELEASES,),
 )
 
 

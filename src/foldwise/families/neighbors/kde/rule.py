@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KDTree, KernelDensity
 
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.search import count_rows
 from foldwise.families.common import checked_queries, declining_bad_data
 from foldwise.families.self_checks import are_identical
@@ -31,7 +32,12 @@ def _self_check() -> bool:
     return are_identical(np.concatenate(ours), [model.score_samples(queries) for model in models])
 
 
-KERNEL = Shortcut("the KernelDensity kernel", _self_check, kernel="foldwise.families.neighbors.kde.kernel")
+KERNEL = Shortcut(
+    "the KernelDensity kernel",
+    _self_check,
+    kernel="foldwise.families.neighbors.kde.kernel",
+    releases=(SKLEARN_RELEASES,),
+)
 
 
 class KernelDensityRule(Rule):
