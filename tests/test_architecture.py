@@ -17,6 +17,7 @@ LAYERS = [
         "reporting",
         "assessment",
         "search",
+        "patching",
         "testing",
         "versions",
         "compiling",

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from sklearn.model_selection import cross_validate as cross_validate
     from sklearn.model_selection import validation_curve as validation_curve
 
+    from foldwise.patching import patch as patch
+    from foldwise.patching import unpatch as unpatch
     from foldwise.reporting import Report as Report
     from foldwise.search.bayes.search import BayesSearchCV as BayesSearchCV
     from foldwise.search.grid_and_random import GridSearchCV as GridSearchCV
@@ -43,8 +45,10 @@ _HOMES = {
     "holdout": "search.holdout",
     "load_search": "search.loading",
     "nested_cv": "search.nested",
+    "patch": "patching",
     "show_versions": "versions",
     "simplest_within": "search.results.selection",
+    "unpatch": "patching",
     "validation_curve": "search.validation",
 }
 __all__ = list(_HOMES)
@@ -56,6 +60,15 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'foldwise' has no attribute {name!r}")
     return getattr(import_module(f"foldwise.{_HOMES[name]}"), name)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext foldwise` calls `patch`."""
+    __getattr__("patch")()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    __getattr__("unpatch")()
 
 
 def __dir__() -> list[str]:

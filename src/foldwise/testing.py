@@ -13,6 +13,7 @@ from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, make_scorer
 
+from foldwise.compat import model_selection as originals
 from foldwise.compat.scorers import scorer_spec
 from foldwise.rules.fit_counts import FitCounts
 from foldwise.search.grid_and_random import GridSearchCV
@@ -62,8 +63,8 @@ def check_rule(
     if any(caution["kind"] == "unseeded" for caution in record.get("cautions", ())):
         theirs = GridSearchCV(pristine, param_grid, **options).set_params(share=False)
     else:
-        common = {name: options[name] for name in options.keys() & signature(model_selection.GridSearchCV).parameters}
-        theirs = model_selection.GridSearchCV(pristine, param_grid, **common | {"n_jobs": 1})
+        common = {name: options[name] for name in options.keys() & signature(originals.GridSearchCV).parameters}
+        theirs = originals.GridSearchCV(pristine, param_grid, **common | {"n_jobs": 1})
     their_error = _fit(theirs, X, y, fit_params, warnings_as_errors)
     if hasattr(theirs, "cv_results_"):
         assert record, f"Only foldwise raised {our_error!r}"
@@ -90,7 +91,7 @@ def assert_same_results(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> N
 
 
 def _fit(
-    search: model_selection.GridSearchCV,
+    search: originals.GridSearchCV,
     X: Any,
     y: Any,
     fit_params: Mapping[str, Any] | None,

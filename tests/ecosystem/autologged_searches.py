@@ -32,7 +32,7 @@ def main():
     model_selection.GridSearchCV(Ridge(), GRID).fit(X, y)
     seen = {"theirs": new_runs()}
 
-    from foldwise import GridSearchCV, RandomizedSearchCV, nested_cv
+    from foldwise import GridSearchCV, RandomizedSearchCV, cross_val_score, nested_cv, patch
     from foldwise.compat.scorers import scorer_spec
     from foldwise.scoring.metrics import quick_version
 
@@ -45,11 +45,17 @@ def main():
     search.cross_val_predict(X, y)
     search.assess(X + 0.01, y, train=(X, y), n_resamples=200)
     nested_cv(GridSearchCV(Ridge(), GRID, cv=2), X, y, cv=2)
+    cross_val_score(Ridge(), X, y, cv=2)
     seen["auxiliary"] = new_runs()
 
     mlflow.sklearn.autolog(max_tuning_runs=1, **OPTIONS)
+    patch()
     RandomizedSearchCV(Ridge(), GRID, n_iter=2).fit(X, y)
     seen["enabled again"] = new_runs()
+
+    mlflow.sklearn.autolog(max_tuning_runs=1, **OPTIONS)
+    model_selection.GridSearchCV(Ridge(), GRID).fit(X, y)
+    seen["enabled under the patch"] = new_runs()
 
     mlflow.sklearn.autolog(disable=True)
     search.fit(X, y)

@@ -61,6 +61,10 @@ def test_options_set_after_the_import_apply(seen):
     assert seen["disabled"] == []
 
 
+def test_autologging_that_begins_under_the_patch_logs_a_search_once(seen):
+    assert len(parents(seen["enabled under the patch"])) == len(children(seen["enabled under the patch"])) == 1
+
+
 def test_a_store_filled_with_autologging_serves_without(seen):
     assert not any(seen["resumed work"].values())
 

@@ -49,6 +49,8 @@ np.array_equal(search.cv_results_["mean_test_score"], theirs.cv_results_["mean_t
     "report": "search.report()",
     "run again": 'n_fitted(tune(lambda X: X + 1, store="s.db"))',
     "edited": 'n_fitted(tune(lambda X: X + 2, store="s.db"))',
+    "load": "%load_ext foldwise\nmodel_selection.GridSearchCV is GridSearchCV",
+    "unload": "%unload_ext foldwise\nmodel_selection.GridSearchCV is GridSearchCV",
 }
 
 
@@ -80,6 +82,10 @@ def test_the_search_shows_its_diagram(outputs):
 
 def test_the_report_shows_as_html(outputs):
     assert "<table" in shown(outputs["report"], "text/html")
+
+
+def test_the_extension_patches_and_unpatches(outputs):
+    assert (shown(outputs["load"]), shown(outputs["unload"])) == ("True", "False")
 
 
 def test_the_store_knows_code_by_its_content_not_its_cell(outputs):

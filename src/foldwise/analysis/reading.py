@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import sklearn
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 
 from foldwise.analysis.folds import Folds
 from foldwise.analysis.metrics import Metric
 from foldwise.analysis.ranges import owner_of
 from foldwise.analysis.table import Failure, Halving, ScoreTable
+from foldwise.compat.model_selection import RandomizedSearchCV
 from foldwise.compat.search import BaseSearchCV
 from foldwise.utils.identity import is_estimator
 

@@ -20,6 +20,8 @@ from foldwise.cli.options import RUN, DataOptions, FileOptions, OutputOptions, R
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
 NewRows = Annotated[Path, typer.Argument(metavar="FILE", help="The rows to predict; - for standard input.")]
+Script = Annotated[str, typer.Argument(metavar="SCRIPT", help="The script, unchanged.")]
+ScriptArguments = Annotated[list[str] | None, typer.Argument(metavar="ARGS", help="The script's own arguments.")]
 AsJson = Annotated[bool, flag(RUN, "Print one JSON object.", "--json")]
 Trust = Annotated[list[str] | None, option(RUN, "A type of your own that the model may hold.", "TYPE")]
 
@@ -137,6 +139,14 @@ def compile() -> None:
 
     if not compile_kernels():
         raise typer.Exit(1)
+
+
+@app.command("run", cls=_InSections, context_settings={"allow_interspersed_args": False})
+def run_script(script: Script, arguments: ScriptArguments = None) -> None:
+    """Run a Python script with foldwise's searches in place of scikit-learn's."""
+    from foldwise.cli.script.runner import run_script
+
+    run_script(script, arguments or ())
 
 
 def _show(work: Callable[[], _CommandResult], as_json: bool) -> None:

@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 from sklearn import model_selection
 from sklearn.base import BaseEstimator
 
+from foldwise.compat import model_selection as originals
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -35,7 +37,9 @@ def autologged(fit: Method) -> Method:
 
     @wraps(fit)
     def logged_fit(search: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
-        return _patched_like(model_selection.GridSearchCV.fit, fit)(search, *args, **kwargs)
+        # Under `foldwise.patch`, MLflow has patched whichever class had the name when autologging began.
+        fits = originals.GridSearchCV.fit, model_selection.GridSearchCV.fit
+        return _patched_like(next(filter(is_mlflow_patch, fits), None), fit)(search, *args, **kwargs)
 
     return cast(Method, logged_fit)
 

@@ -27,10 +27,12 @@ from foldwise.rules import Blueprint
 from foldwise.search.config import SearchConfig, check_scorer_names
 from foldwise.search.evaluation.checkpoint import open_checkpoint
 from foldwise.search.evaluation.evaluation import Evaluation
+from foldwise.search.observers import SearchSummary, notify
 from foldwise.search.pickling import pack_state, unpack_state
 from foldwise.search.plan import SearchPlan
 from foldwise.search.results.selection import check_refit_rule
 from foldwise.search.splits import Pair, unpack_splits
+from foldwise.search.stand_in import StandIn
 
 if TYPE_CHECKING:
     from foldwise.assessment.assessment import Assessment
@@ -50,13 +52,15 @@ _STALE: tuple[str, ...] = ("best_index_", "best_score_", "best_params_", "best_e
 _STALE += ("feature_names_in_", "splits_", "all_cv_results_")
 
 
-class SharedSearch(BaseSearchCV):
+class SharedSearch(BaseSearchCV, metaclass=StandIn):
     """Subclasses propose candidates in `_run_search`, as scikit-learn's do."""
 
     _method: str
     """The kind of search, for the record."""
     _is_inner = False
     """Whether `nested_cv` runs it. Its store then does not list it, and it keeps no hashes of its rows."""
+    store: str | PathLike[str] | None = None
+    """A default, as a subclass that was written for scikit-learn's search may store the arguments itself."""
     _row_hashes: RowHashes | None = None
     _dependence = Dependence()
     cv_results_: dict[str, Any]
@@ -287,6 +291,8 @@ class SharedSearch(BaseSearchCV):
             self._dependence = Dependence.of(
                 evaluation.splits, config.split_params.get("groups"), config.job.fit_params
             )
+        n_fits = len(evaluation.results) * config.n_splits
+        notify(SearchSummary(type(self).__name__, type(self.estimator).__name__, n_fits, evaluation.evaluator.work))
 
     def _choose(self, evaluation: Evaluation) -> None:
         if self.multimetric_:

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
+from foldwise.compat import model_selection as originals
 from foldwise.compat.callbacks import run_search
 from foldwise.compat.search import Interval
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
@@ -24,7 +25,7 @@ from foldwise.utils.public import public
 
 @public
 @documented
-class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
+class GridSearchCV(SharedSearch, originals.GridSearchCV):
     """Search every combination of parameter values: scikit-learn's answer, with work shared.
 
     Parameters
@@ -45,8 +46,10 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
     """
 
     _method = "grid"
+    _original = originals.GridSearchCV
+    widen = 0
     _parameter_constraints = {
-        **model_selection.GridSearchCV._parameter_constraints,
+        **originals.GridSearchCV._parameter_constraints,
         **OPTION_CONSTRAINTS,
         "race": ["boolean"],
         "widen": [Interval(Integral, 0, None, closed="left")],
@@ -102,7 +105,7 @@ def _sample(grid: Any) -> list[dict[str, Any]]:
 
 @public
 @documented
-class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
+class RandomizedSearchCV(SharedSearch, originals.RandomizedSearchCV):
     """Search a sample of parameter values: scikit-learn's sample and answer, with work shared.
 
     Parameters
@@ -123,8 +126,9 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
     """
 
     _method = "random"
+    _original = originals.RandomizedSearchCV
     _parameter_constraints = {
-        **model_selection.RandomizedSearchCV._parameter_constraints,
+        **originals.RandomizedSearchCV._parameter_constraints,
         **OPTION_CONSTRAINTS,
         "race": ["boolean"],
     }

@@ -156,6 +156,7 @@ class HalvingGridSearchCV(_Halving, originals.HalvingGridSearchCV):
     {halving_attributes}
     """
 
+    _original = originals.HalvingGridSearchCV
     _parameter_constraints = {**originals.HalvingGridSearchCV._parameter_constraints, **OPTION_CONSTRAINTS}
 
     def __init__(
@@ -207,6 +208,7 @@ class HalvingRandomSearchCV(_Halving, originals.HalvingRandomSearchCV):
     {halving_attributes}
     """
 
+    _original = originals.HalvingRandomSearchCV
     _parameter_constraints = {**originals.HalvingRandomSearchCV._parameter_constraints, **OPTION_CONSTRAINTS}
 
     def __init__(

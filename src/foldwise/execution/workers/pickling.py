@@ -194,7 +194,9 @@ def _make_class(home: str, path: str, metaclass: type, bases: tuple[type, ...], 
     """The class of that name, or a new one if it is missing or built otherwise. The module's state fills it."""
     outer, _, name = path.rpartition(".")
     cls = getattr(owner := find(home, outer), name, None)
-    if not (isinstance(cls, type) and cls.__bases__ == bases and repr(_fixed_members(cls)) == repr(members)):
+    # By identity, since under `foldwise.patch` a base may be one of our searches, which equals scikit-learn's.
+    has_bases = isinstance(cls, type) and list(map(id, cls.__bases__)) == list(map(id, bases))
+    if not (isinstance(cls, type) and has_bases and repr(_fixed_members(cls)) == repr(members)):
         body = {"__module__": home, "__qualname__": path} | members
         cls = types.new_class(name, bases, {"metaclass": metaclass}, lambda namespace: namespace.update(body))
         setattr(owner, name, cls)

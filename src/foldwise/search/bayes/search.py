@@ -9,10 +9,10 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from sklearn import model_selection
 from sklearn.utils import check_random_state
 
 from foldwise.assessment.refit_metric import deciding_metric
+from foldwise.compat import model_selection as originals
 from foldwise.planning import Job, make_plan
 from foldwise.planning.steps import fit_params_of
 from foldwise.rules.refusals import logger
@@ -121,7 +121,7 @@ class BayesPlan(SearchPlan):
 
 @public
 @documented
-class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
+class BayesSearchCV(SharedSearch, originals.RandomizedSearchCV):
     """Search lists and distributions with Optuna, which proposes candidates near those that scored well.
 
     Where the model has parameters whose further values are nearly free, such as `n_estimators` or
@@ -149,7 +149,7 @@ class BayesSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
 
     _method = "bayes"
     _parameter_constraints = {
-        **model_selection.RandomizedSearchCV._parameter_constraints,
+        **originals.RandomizedSearchCV._parameter_constraints,
         **OPTION_CONSTRAINTS,
         "sampler": "no_validation",
     }

@@ -1,0 +1,1 @@
+"""`foldwise run`: a user's script under the patch. It needs none of the table commands' libraries."""
