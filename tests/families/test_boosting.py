@@ -51,8 +51,7 @@ def why_skipped(estimator, X, y, **params):
 @pytest.mark.parametrize(
     ("change", "params", "reason"),
     [
-        (with_gaps, {}, "X has missing values"),
-        (sparse.csr_matrix, {}, "it takes only dense arrays"),
+        (np.float16, {}, "it takes only dense arrays"),
         (lambda X: X.astype(int) + 2**24, {}, "X has values that are too large"),
         (np.asarray, {"max_delta_step": 0.5}, "it does not cover this setting of max_delta_step"),
         (np.asarray, {"min_child_weight": 0}, "it does not cover this setting of min_child_weight"),
@@ -61,6 +60,27 @@ def why_skipped(estimator, X, y, **params):
 def test_the_record_says_why_the_kernel_was_not_used(compiled, estimator, kernel, change, params, reason):
     X, y = table()
     assert why_skipped(estimator, change(X), y, **params).startswith(f"{kernel.name}: {reason}")
+
+
+def unsorted(X):
+    X = sparse.csr_matrix(X[:, ::-1])
+    return sparse.csr_matrix((X.data, X.shape[1] - 1 - X.indices, X.indptr), X.shape)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "change", "reason"),
+    [
+        (LIGHTGBM, with_gaps, "X has missing values"),
+        (LIGHTGBM, sparse.csr_matrix, "it takes only dense arrays and"),
+        (XGBOOST, lambda X: with_gaps(X) * 5e37, "X has values that are too large"),
+        (XGBOOST, unsorted, "unsorted or repeated indices"),
+        (XGBOOST, lambda X: sparse.csr_matrix(np.tile(X, 2)), "more than 500 cells"),
+    ],
+)
+def test_gaps_that_no_kernel_covers(compiled, monkeypatch, estimator, change, reason):
+    monkeypatch.setattr("foldwise.families.boosting.matrices._MAX_SPARSE_CELLS", 500)
+    X, y = table()
+    assert reason in why_skipped(estimator, change(X), y)
 
 
 @EACH_LIBRARY
@@ -175,7 +195,8 @@ def add_pair(histogram, index, grad, hess):
     histogram[index // 2] += grad, hess
 
 
-# By library: the number of classes, a piece of the kernel, and a way to compute it that differs in the last bit.
+GAPS = (2, True)
+# By library: the number of classes or GAPS, a piece of the kernel, and a variant that differs in a last bit or a tie.
 CHANGES = {
     xgboost_training: [
         (0, "(p - targets[row, 0]) * weight", "(double(p) - targets[row, 0]) * weight"),
@@ -192,6 +213,10 @@ CHANGES = {
             "(_calc_gain(rest_grad, rest_hess, param) - root_gain)",
         ),
         (0, "return float32(-threshold_l1(", "return (-threshold_l1("),
+        (GAPS, "", ""),
+        (GAPS, "max(p * (float32(1) - p), _EPS)", "max(float32(p - double(p) * p), _EPS)"),
+        (GAPS, "for n_passed in range(len(hist)):", "for n_passed in range(len(hist) - 1):"),
+        (GAPS, "if leaf.gain < loss_chg <", "if leaf.gain <= loss_chg <"),
     ],
     lightgbm_training: [
         (0, "np.float64(np.float32(scores[row] - label))", "scores[row] - label"),
@@ -208,14 +233,14 @@ CHANGES = {
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs the C library's expf")
 @pytest.mark.parametrize(
-    ("library", "n_classes", "old", "new"),
+    ("library", "case", "old", "new"),
     [
         (library, *change)
         for library, changes in CHANGES.items()
         for change in [(0, "", ""), (2, "", ""), (3, "", ""), *changes]
     ],
 )
-def test_the_self_check_passes_only_if_no_last_bit_is_changed(monkeypatch, library, n_classes, old, new):
+def test_the_self_check_passes_only_if_no_last_bit_is_changed(monkeypatch, library, case, old, new):
     records = {name: np.dtype((np.record, getattr(bins, name))) for name in ("NODE", "LEAF")}
     unchanged = {"add_trees": bins.add_trees, "TreeArrays": bins.TreeArrays}
     own_bins = uncompiled_copy(bins, (old, new), add_pair=add_pair, **unchanged, **records)
@@ -224,12 +249,12 @@ def test_the_self_check_passes_only_if_no_last_bit_is_changed(monkeypatch, libra
     monkeypatch.setattr(training, "bins", own_bins)
     shortcut = xgboost_rule.KERNEL if library is xgboost_training else lightgbm_rule.KERNEL
     with np.errstate(over="ignore"):  # the generators wrap around
-        assert shortcut.self_check(n_classes) == (old == new)
+        assert shortcut.self_check(*case if case is GAPS else (case, False)) == (old == new)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="column sampling follows the GNU C++ library")
 def test_the_self_check_sees_another_shuffle(monkeypatch):
-    assert xgboost_rule.COLUMN_SAMPLING_KERNEL.self_check(0)
+    assert xgboost_rule.COLUMN_SAMPLING_KERNEL.self_check(0, False)
     monkeypatch.setattr(xgboost_training, "_draws", xgboost_training._draws.__wrapped__)
     monkeypatch.setattr(xgboost_training, "_below", lambda limit, stream: next(stream) % limit)
-    assert not xgboost_rule.COLUMN_SAMPLING_KERNEL.self_check(0)
+    assert not xgboost_rule.COLUMN_SAMPLING_KERNEL.self_check(0, False)

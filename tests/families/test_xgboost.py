@@ -52,12 +52,43 @@ def test_the_kernel_serves_all_rounds(compiled, runs, estimator, n_classes, fit_
     assert len(runs) == sum(n for name, n in work.shortcuts.items() if "kernel" in name) == 2
 
 
+def one_gap(X):
+    """One fold trains on complete rows, and meets the gap only when it predicts."""
+    X[0, :2] = np.nan
+    return X
+
+
+def telling_gaps(X):
+    """Splits that part the gaps from all values, and in the other half, values far beyond those seen."""
+    X[:, 5] = np.where(X[:, 0] > 0, np.nan, np.r_[np.ones(60), np.resize([-9, 9], 60)])
+    X[:60, 4] = np.nan
+    return X[:, 1:]
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "change"),
+    [
+        (3, lambda X: pd.DataFrame(with_gaps(X))),
+        (0, one_gap),
+        (0, telling_gaps),
+        (2, sparse.csr_matrix),
+        (0, lambda X: sparse.csr_array(with_gaps(X))),
+        (0, lambda X: sparse.csr_matrix(X).floor().astype(int)),  # it stores some zeros
+    ],
+)
+def test_the_kernel_takes_missing_values_and_sparse_matrices(compiled, n_classes, change):
+    X, y = table(n_classes)
+    estimator = (XGBClassifier if n_classes else XGBRegressor)(subsample=0.8, min_child_weight=0.5)
+    work = check(estimator, {"n_estimators": [3, 12]}, change(X), y, scoring="neg_log_loss" if n_classes else "r2")
+    assert all_shared(work) and work.shortcuts["the XGBoost kernel"] == 2
+
+
 @pytest.mark.parametrize(
     ("estimator", "n_classes", "container"),
     [
         (XGBClassifier(colsample_bynode=0.5), 3, np.asarray),
         (XGBClassifier(tree_method="exact", subsample=0.7), 2, sparse.csr_matrix),
-        (XGBRegressor(), 0, with_gaps),
+        (XGBRegressor(colsample_bylevel=0.5), 0, with_gaps),
         (XGBRegressor(missing=0.0), 0, np.asarray),
         (XGBRegressor(objective="reg:absoluteerror", num_parallel_tree=2), 0, pd.DataFrame),
         (XGBRegressor(grow_policy="lossguide", max_leaves=5), 0, np.asarray),

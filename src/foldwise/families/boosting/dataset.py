@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from scipy.sparse import csr_matrix, issparse
 
-from foldwise.families.boosting.reuse import n_values, reused, with_arrays
+from foldwise.families.boosting.matrices import KernelInput, kernel_input
+from foldwise.families.boosting.reuse import n_values, reused
 from foldwise.families.boosting.rule import StagedFit
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.rules import Blueprint, Fold
@@ -19,8 +21,9 @@ from foldwise.rules.shortcuts import Shortcut
 if TYPE_CHECKING:
     from foldwise.families.boosting.training import KernelTrainer
 
-KERNEL_CASES = ((0,), (2,), (3,))
-"""A kernel's self-check takes the number of classes, which is 0 for regression."""
+KERNEL_CASES = ((0, False), (2, False), (3, False))
+"""A kernel's self-check takes the number of classes, which is 0 for regression, and whether values are missing."""
+GAP_CASES = ((0, True), (2, True), (3, True))
 
 # On a small table a library spends most of a round on bookkeeping. On a larger one it is as fast as a kernel.
 _MAX_VALUES, _MAX_VALUES_AGAINST_THREADS = 400_000, 100_000
@@ -41,6 +44,8 @@ class BoosterDataset(ABC):
     """Parameters that the library's estimator hands on as they are, and that play no part in binning."""
     rounds_checked: ClassVar[int]
     """How many rounds of every fit in the kernel are compared with the library's."""
+    takes_gaps: ClassVar[bool] = False
+    """Whether the kernel covers missing values, and sparse matrices as a form of them."""
     params: dict[str, Any]
     """What the estimator passes to the library's booster."""
 
@@ -60,7 +65,7 @@ class BoosterDataset(ABC):
         """The library's booster after some rounds."""
 
     @abstractmethod
-    def raw_scores(self, booster: Any, X: np.ndarray) -> np.ndarray: ...
+    def raw_scores(self, booster: Any, X: Any) -> np.ndarray: ...
 
     @abstractmethod
     def split_gains(self, booster: Any) -> list[str]:
@@ -77,7 +82,7 @@ class BoosterDataset(ABC):
         """Raise `Decline` if this fit would not repay making a trainer."""
 
     @abstractmethod
-    def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> KernelTrainer:
+    def new_trainer(self, matrices: list[Any], fold: Fold) -> KernelTrainer:
         """Imports the kernel. `matrices` are the training rows and the queries."""
 
     @classmethod
@@ -93,27 +98,27 @@ class BoosterDataset(ABC):
             dataset.check_kernel(blueprint, fold)
             if not dataset.is_small:
                 raise Decline(f"on more than {dataset.max_values:,} values, the library is as fast")
-            matrices, is_covered = _dense_matrices(fold), True
-            return dataset._fit_with_kernel(kernel, blueprint, rounds, matrices, fold)
+            data, is_covered = kernel_input(fold, cls.takes_gaps), True
+            return dataset._fit_with_kernel(kernel, blueprint, rounds, data, fold)
         return dataset.fit_with_library(blueprint, rounds, fold, one_thread=is_covered)
 
     def _fit_with_kernel(
-        self, kernel: Shortcut, blueprint: Blueprint, rounds: int, matrices: list[np.ndarray], fold: Fold
+        self, kernel: Shortcut, blueprint: Blueprint, rounds: int, data: KernelInput, fold: Fold
     ) -> StagedFit:
         n_trees, classes = rounds * self.params.get("num_class", 1), getattr(self.estimator, "classes_", None)
         if self._trainer is None:
             self.check_first_fit(blueprint, n_trees)
         if self._refusal is not None:
             raise Decline(self._refusal)
-        case = 0 if classes is None else 2 if n_trees == rounds else 3
-        fold.workspace.require(kernel, case, seconds_saved=_SECONDS_SAVED_PER_TREE * n_trees, key=blueprint.key)
+        case = 0 if classes is None else 2 if n_trees == rounds else 3, data.has_gaps
+        fold.workspace.require(kernel, *case, seconds_saved=_SECONDS_SAVED_PER_TREE * n_trees, key=blueprint.key)
         with self._refusing_for_good(kernel):
-            self._trainer = self._trainer or self.new_trainer(matrices, fold)
-        n_checked, rows = min(rounds, self.rounds_checked), np.ascontiguousarray(matrices[0][:_ROWS_CHECKED])
+            self._trainer = self._trainer or self.new_trainer(data.matrices, fold)
+        n_checked, rows = min(rounds, self.rounds_checked), data.matrices[0][:_ROWS_CHECKED]
         booster = self.train(blueprint, n_checked, one_thread=True)  # it also rejects invalid values
         model = self._trainer.train(blueprint, rounds, booster)
         with self._refusing_for_good(kernel):
-            scores = self.raw_scores(booster, rows)
+            scores = self.raw_scores(booster, csr_matrix(rows) if issparse(rows) else np.ascontiguousarray(rows))
             fold.workspace.require_match(kernel, None, lambda: model.has_training_scores(scores, n_checked))
         return model.staged(classes)
 
@@ -134,33 +139,17 @@ def require_covered(is_covered: Mapping[str, bool]) -> None:
             raise Decline(f"it does not cover this setting of {name}")
 
 
-def _dense_matrices(fold: Fold) -> list[np.ndarray]:
-    fold = with_arrays(fold)
-    matrices = [fold.X, *fold.queries]
-    for X in matrices:
-        if type(X) not in (np.ndarray, np.memmap) or X.dtype.char not in "?bBhHiIlLqQfd":
-            raise Decline("it takes only dense arrays and pandas DataFrames of numbers, without categories")
-        if X.shape[1:] != fold.X.shape[1:] or not X.size:
-            raise Decline("there are no rows to score, or they have other columns than the training rows")
-        largest = np.abs([float(X.min()), float(X.max())]).max()
-        if np.isnan(largest):
-            raise Decline("X has missing values")
-        if largest >= (1e38 if X.dtype.kind == "f" else 2**24):
-            raise Decline("X has values that are too large for single precision")
-    return matrices
-
-
 def shared_bins_match(cls: type[BoosterDataset], params: dict[str, Any]) -> bool:
     """Whether a candidate that trains on another's dataset predicts as its ordinary fit does."""
-    fold, first = _fold(n_classes=2), Blueprint.of(cls.estimators[0](**_PARAMS, **params))
+    fold, first = _fold(n_classes=2, has_gaps=False), Blueprint.of(cls.estimators[0](**_PARAMS, **params))
     second = first.replace(colsample_bytree=0.7, **_BOOSTER_PARAMS)
     ours = cls(first, fold).fit_with_library(second, _ROUNDS, fold, one_thread=True)
     return are_identical(ours.respond(_ROUNDS, "predict_proba", 0), fold.fit(second).respond("predict_proba", 0))
 
 
-def kernel_matches(cls: type[BoosterDataset], params: dict[str, Any], n_classes: int) -> bool:
+def kernel_matches(cls: type[BoosterDataset], params: dict[str, Any], n_classes: int, has_gaps: bool) -> bool:
     """Whether the kernel has the library's gains, raw scores and predictions."""
-    fold, method = _fold(n_classes), "predict_proba" if n_classes else "predict"
+    fold, method = _fold(n_classes, has_gaps), "predict_proba" if n_classes else "predict"
     blueprint = Blueprint.of(cls.estimators[0 if n_classes else 1](**_PARAMS, **_BOOSTER_PARAMS, **params))
     dataset = cls(blueprint, fold)
     booster, theirs = dataset.train(blueprint, _ROUNDS, one_thread=True), fold.fit(blueprint)
@@ -173,7 +162,7 @@ def kernel_matches(cls: type[BoosterDataset], params: dict[str, Any], n_classes:
     )
 
 
-def _fold(n_classes: int) -> Fold:
+def _fold(n_classes: int, has_gaps: bool) -> Fold:
     """A column ties with its negative but for rounding, so the last bit of a gain decides which the query meets."""
     random = np.random.RandomState(0)
     levels, noise = random.randint(-3, 4, size=(120, 3)), random.normal(size=120)
@@ -182,4 +171,7 @@ def _fold(n_classes: int) -> Fold:
     labels = y.argsort().argsort() * n_classes // len(y) if n_classes else y
     # Single-precision gradients add up exactly in double precision, unless their sizes are far apart.
     weights = random.uniform(1, 3, len(y)) * np.where(np.arange(len(y)) % 3, 1, 1e-11)
-    return fold_of(X, labels, 2 * random.normal(size=X.shape), sample_weight=weights)
+    query = 2 * random.normal(size=X.shape)
+    if has_gaps:  # the constant column now tells much, by its gaps alone
+        X[noise < 0, -1] = X[::5, [0, 3]] = query[random.random(X.shape) < 0.2] = np.nan
+    return fold_of(X, labels, query, sample_weight=weights)

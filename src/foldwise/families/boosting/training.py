@@ -27,12 +27,9 @@ class KernelTrainer(ABC):
     ) -> None:
         """`edges` lie between each feature's bins. Histograms will leave out its bin in `skipped`."""
         n_bins = np.array([len(own) + 1 for own in edges])
-        if n_bins.max() > 2**16:
-            raise Decline("a feature has more than 65,536 bins")
-        codes, *self.query_codes = (
-            np.array([own.searchsorted(column, side) for own, column in zip(edges, X.T, strict=True)], np.uint16)
-            for X in matrices
-        )
+        if n_bins.max() > bins.MISSING:
+            raise Decline(f"a feature has more than {bins.MISSING:,} bins")
+        codes, *self.query_codes = (_codes(X, edges, side) for X in matrices)
         self.data, self._account = bins.index_rows(codes, n_bins, np.array(skipped)), fold.workspace.account
         self.n_features, self.n_rows = codes.shape
 
@@ -56,6 +53,12 @@ class KernelTrainer(ABC):
         if not np.isfinite(scores).all():
             raise Decline("the fit diverges")
         return KernelModel(self, trees, base_scores, reservation)
+
+
+def _codes(X: np.ndarray, edges: Sequence[np.ndarray], side: Literal["left", "right"]) -> np.ndarray:
+    codes = np.array([own.searchsorted(column, side) for own, column in zip(edges, X.T, strict=True)], np.uint16)
+    codes[np.isnan(X.T)] = bins.MISSING
+    return codes
 
 
 @dataclass(frozen=True)

@@ -183,9 +183,7 @@ def _best_leaf(leaves: Any, n_leaves: int) -> int:
 @step
 def _split(nodes: Any, left: Any, right: Any, first_child: int, middle: int, config: TreeConfig) -> None:
     """Turn the leaf in `left` into its left child, and fill in the right one."""
-    node = nodes[left.node]
-    node.feature, node.bin, node.child = left.feature, left.bin, first_child
-    node.gain = left.gain + config.min_gain_to_split
+    bins.set_split(nodes, left, first_child, left.gain + config.min_gain_to_split)
     right.node, right.start, right.stop, right.depth = first_child + 1, middle, left.stop, left.depth + 1
     right.sum_grad, right.sum_hess = left.sum_grad - left.left_grad, left.sum_hess + 2 * _EPSILON - left.left_hess
     left.node, left.stop, left.depth = first_child, middle, left.depth + 1

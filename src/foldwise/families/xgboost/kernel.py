@@ -1,8 +1,10 @@
-"""The rounds of XGBoost's `hist` method on complete data, for squared error and log loss.
+"""The rounds of XGBoost's `hist` method, for squared error and log loss.
 
 It follows XGBoost 3.2 and 3.4: in src/tree, updater_quantile_hist.cc, driver.h, split_evaluator.h, param.h and
 hist/{evaluate_splits.h,histogram.cc,sampler.cc}; src/objective/{regression_obj.cu,regression_loss.h,multiclass_obj.cu};
 and src/common/math.h. As there, scores, gradients and gains are single precision, and sums are double.
+
+A feature's first and last bin are not the library's. They hold no training row, only queries beyond its outer cuts.
 """
 
 import math
@@ -113,9 +115,15 @@ def _init_root(buffers: TreeBuffers, n_rows: int) -> None:
         buffers.leaves[slot].slot = slot
     bins.build_histogram(histogram, buffers, 0, n_rows)
     root.node, root.start, root.stop, root.depth, root.sum_grad, root.sum_hess = 0, 0, n_rows, 0, 0.0, 0.0
-    for code in range(buffers.data.offsets[1]):
-        root.sum_grad += histogram[code, 0]
-        root.sum_hess += histogram[code, 1]
+    is_dense = len(buffers.data.positions) == buffers.data.codes.size
+    if is_dense:
+        for code in range(buffers.data.offsets[1]):
+            root.sum_grad += histogram[code, 0]
+            root.sum_hess += histogram[code, 1]
+    else:
+        for row in buffers.rows[:n_rows]:
+            root.sum_grad += buffers.gpair[row, 0]
+            root.sum_hess += buffers.gpair[row, 1]
 
 
 @step
@@ -131,12 +139,12 @@ def _update_tree(nodes: Any, buffers: TreeBuffers, features: Any, param: TrainPa
             )
             top -= 1
             continue
-        node, left, middle = nodes[leaf.node], stack[top + 1], leaf.start
-        node.feature, node.bin, node.child, node.gain = leaf.feature, leaf.bin, n_nodes, leaf.gain
+        left, middle = stack[top + 1], leaf.start
+        bins.set_split(nodes, leaf, n_nodes, leaf.gain)
         is_last_level = leaf.depth + 1 == param.max_depth
         if not is_last_level:
-            rows = buffers.rows[leaf.start : leaf.stop]
-            middle += partition(rows, buffers.spare_rows, buffers.data.codes[leaf.feature], leaf.bin, -1)
+            rows, extra_left = buffers.rows[leaf.start : leaf.stop], bins.MISSING if leaf.default_left else -1
+            middle += partition(rows, buffers.spare_rows, buffers.data.codes[leaf.feature], leaf.bin, extra_left)
         _apply_tree_split(leaf, left, n_nodes, middle)
         if not is_last_level:
             _build_histograms(left, leaf, buffers)
@@ -168,19 +176,21 @@ def _evaluate_splits(leaf: Any, buffers: TreeBuffers, features: Any, param: Trai
     if leaf.sum_hess < 2 * param.min_child_weight * _WELL_BELOW:
         return False
     leaf.gain, histogram, cut_ptr = 0.0, buffers.histograms[leaf.slot], buffers.data.offsets
+    root_gain = _calc_gain(leaf.sum_grad, leaf.sum_hess, param)
     for feature in features:
-        hist = histogram[cut_ptr[feature] : cut_ptr[feature + 1]]
+        hist = histogram[cut_ptr[feature] + 1 : cut_ptr[feature + 1] - 1]
         # The library takes any gap between the bins' sums and the node's, rounding too, for missing values.
-        if _enumerate_split(leaf, hist, feature, param, False) != (leaf.sum_grad, leaf.sum_hess):
-            _enumerate_split(leaf, hist, feature, param, True)
+        if _enumerate_split(leaf, hist, feature, root_gain, param, False) != (leaf.sum_grad, leaf.sum_hess):
+            _enumerate_split(leaf, hist, feature, root_gain, param, True)
     return bool(leaf.gain > _RT_EPS and leaf.gain >= param.min_split_loss)
 
 
 @step
-def _enumerate_split(leaf: Any, hist: Any, feature: int, param: TrainParam, backward: bool) -> tuple[float, float]:
-    """Try each cut of one feature, adding up its bins from one end. Returns their sums."""
+def _enumerate_split(
+    leaf: Any, hist: Any, feature: int, root_gain: Any, param: TrainParam, backward: bool
+) -> tuple[float, float]:
+    """Try each cut of a feature, adding up its bins from one end. Missing values join the other. Returns the sums."""
     alpha, sum_grad, sum_hess = param.reg_alpha, leaf.sum_grad, leaf.sum_hess
-    root_gain = _calc_gain(sum_grad, sum_hess, param)
     bound = (leaf.gain + root_gain) * _WELL_BELOW
     grad = hess = 0.0
     for n_passed in range(len(hist)):
@@ -195,7 +205,7 @@ def _enumerate_split(leaf: Any, hist: Any, feature: int, param: TrainParam, back
         loss_chg = _calc_gain(grad, hess, param) + _calc_gain(rest_grad, rest_hess, param) - root_gain
         if leaf.gain < loss_chg < np.inf:
             leaf.gain, bound = loss_chg, (np.float64(loss_chg) + root_gain) * _WELL_BELOW
-            leaf.feature, leaf.bin = feature, signed(code) - backward
+            leaf.feature, leaf.bin, leaf.default_left = feature, signed(code) + 1 - backward, backward
             leaf.left_grad, leaf.left_hess = (rest_grad, rest_hess) if backward else (grad, hess)
             leaf.right_grad, leaf.right_hess = (grad, hess) if backward else (rest_grad, rest_hess)
     return grad, hess

@@ -16,6 +16,7 @@ from foldwise.compat.threads import openmp_threads
 from foldwise.compat.xgboost import fit_without_training, train
 from foldwise.families.boosting import RoundsRule, StagedFit, is_count
 from foldwise.families.boosting.dataset import (
+    GAP_CASES,
     KERNEL_CASES,
     BoosterDataset,
     kernel_matches,
@@ -52,6 +53,7 @@ class XGBoostDataset(BoosterDataset):
         *("scale_pos_weight", "base_score", "random_state"),
     )
     rounds_checked = 2
+    takes_gaps = True
 
     def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
         super().__init__(blueprint, fold)
@@ -65,7 +67,7 @@ class XGBoostDataset(BoosterDataset):
         with xgboost.config_context(verbosity=self.estimator.verbosity):
             return train(self.params | own, self.matrix, rounds)
 
-    def raw_scores(self, booster: xgboost.Booster, X: np.ndarray) -> np.ndarray:
+    def raw_scores(self, booster: xgboost.Booster, X: Any) -> np.ndarray:
         return booster.inplace_predict(X, predict_type="margin", validate_features=False)
 
     def split_gains(self, booster: xgboost.Booster) -> list[str]:
@@ -94,7 +96,7 @@ class XGBoostDataset(BoosterDataset):
         if given.get("colsample_bytree", 1) != 1 and self.matrix.num_col() > _MAX_SAMPLED_COLUMNS:
             raise Decline(f"XGBoost is faster at sampling from more than {_MAX_SAMPLED_COLUMNS} columns")
 
-    def new_trainer(self, matrices: list[np.ndarray], fold: Fold) -> "XGBoostTrainer":
+    def new_trainer(self, matrices: list[Any], fold: Fold) -> "XGBoostTrainer":
         from foldwise.families.xgboost.training import XGBoostTrainer
 
         return XGBoostTrainer(self.matrix, fold, matrices)
@@ -132,7 +134,7 @@ SHARED_MATRIX = Shortcut("XGBoost's shared matrix", partial(shared_bins_match, X
 KERNEL = Shortcut(
     "the XGBoost kernel",
     partial(kernel_matches, XGBoostDataset, _CHECKED),
-    cases=KERNEL_CASES,
+    cases=KERNEL_CASES + GAP_CASES,
     releases=(Releases("xgboost", ("3.2", "3.4")),),
     kernel="foldwise.families.xgboost.kernel",
 )

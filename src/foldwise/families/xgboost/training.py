@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from foldwise.compat import xgboost as compat
 from foldwise.families.boosting.training import KernelModel, KernelTrainer
@@ -16,7 +17,7 @@ _BINS_IN_ANY_CACHE = 50_000  # of 16 bytes each. The library counts on 0.8 MiB w
 
 
 class XGBoostTrainer(KernelTrainer):
-    def __init__(self, matrix: Any, fold: Fold, matrices: list[np.ndarray]) -> None:
+    def __init__(self, matrix: Any, fold: Fold, matrices: list[Any]) -> None:
         self._labels, weights = matrix.get_label(), matrix.get_weight()
         if self._labels.shape != (matrix.num_row(),):
             raise Decline("y has several columns")
@@ -25,8 +26,10 @@ class XGBoostTrainer(KernelTrainer):
         if compat.SUMS_LARGE_HISTOGRAMS_IN_BLOCKS and len(cut_values) > _BINS_IN_ANY_CACHE:
             raise Decline(f"with more than {_BINS_IN_ANY_CACHE:,} bins, XGBoost's sums depend on the processor")
         # A feature's cuts are a lower bound, then each bin's upper bound, which the bin excludes.
-        edges = [own[1:-1] for own in np.split(cut_values, cut_ptrs[1:-1].astype(np.intp))]
-        super().__init__(fold, [X.astype(np.float32) for X in matrices], edges, "right", [-1] * len(edges))
+        edges = np.split(cut_values, cut_ptrs[1:-1].astype(np.intp))
+        X, *queries = map(_with_nan, matrices)
+        X = X.clip([own[0] for own in edges], [np.nextafter(own[-1], -np.inf) for own in edges])  # as `SearchBin` does
+        super().__init__(fold, [X, *queries], edges, "right", [-1] * len(edges))
 
     def train(self, blueprint: Blueprint, rounds: int, booster: Any) -> KernelModel:
         config = json.loads(booster.save_config())["learner"]  # the parameters as the library has parsed them
@@ -53,6 +56,15 @@ class XGBoostTrainer(KernelTrainer):
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return kernel.pred_transform(scores)
+
+
+def _with_nan(X: Any) -> np.ndarray:
+    """In single precision. To XGBoost, what a sparse matrix does not store is missing, and not zero."""
+    if not issparse(X):
+        return X.astype(np.float32)
+    dense, entries = np.full(X.shape, np.nan, np.float32, order="F"), X.tocoo()
+    dense[entries.row, entries.col] = entries.data
+    return dense
 
 
 @lru_cache(maxsize=32)

@@ -10,12 +10,17 @@ from numba import types
 from foldwise.jit.decorators import jit, step
 from foldwise.jit.intrinsics import intrinsic, unsigned
 
-NO_BIN = 2**31 - 1
-# A row goes on to `child`, or the node after it if its bin is above `bin`. A leaf leads to itself.
-NODE = np.dtype([("feature", "u4"), ("bin", "u4"), ("child", "u4"), ("gain", "f4"), ("value", "f8")], align=True)
+MISSING = 2**16 - 1
+"""The code of a missing value, which is above every bin."""
+# A row goes on to `child`, or the node after it if its code plus `default_left` is above `bin`: adding one wraps
+# MISSING around to zero. A leaf leads to itself.
+NODE = np.dtype(
+    [("feature", "u4"), ("bin", "u2"), ("default_left", "u2"), ("child", "u4"), ("gain", "f4"), ("value", "f8")],
+    align=True,
+)
 # A leaf of a growing tree, with its rows, its sums and its best split. `slot` is the number of its histogram.
 LEAF = np.dtype(
-    [(name, "i8") for name in ("node", "start", "stop", "depth", "slot", "feature", "bin")]
+    [(name, "i8") for name in ("node", "start", "stop", "depth", "slot", "feature", "bin", "default_left")]
     + [(name, "f8") for name in ("sum_grad", "sum_hess", "gain", "left_grad", "left_hess", "right_grad", "right_hess")]
 )
 
@@ -50,7 +55,7 @@ class TreeArrays(NamedTuple):
 
 
 def index_rows(codes: np.ndarray, n_bins: np.ndarray, skipped: np.ndarray) -> BinnedRows:
-    offsets, is_counted = np.cumsum([0, *n_bins], dtype=np.int64), skipped != codes.T
+    offsets, is_counted = np.cumsum([0, *n_bins], dtype=np.int64), (skipped != codes.T) & (codes.T != MISSING)
     positions = (codes.T + offsets[:-1].astype(np.uint32))[is_counted]
     row_ptr = np.append(0, is_counted.sum(axis=1)).cumsum().astype(np.uint32)
     return BinnedRows(codes, offsets, skipped, positions, row_ptr)
@@ -134,7 +139,14 @@ def softmax(scores: np.ndarray, min_shift: Any, proba: np.ndarray) -> None:
 @step
 def set_leaf(nodes: Any, index: int, value: float) -> None:
     node = nodes[index]
-    node.feature, node.bin, node.child, node.gain, node.value = 0, NO_BIN, index, 0.0, value
+    node.feature, node.bin, node.default_left, node.child, node.gain, node.value = 0, MISSING, 0, index, 0.0, value
+
+
+@step
+def set_split(nodes: Any, leaf: Any, first_child: int, gain: float) -> None:
+    node = nodes[leaf.node]
+    node.feature, node.bin, node.default_left = leaf.feature, leaf.bin + leaf.default_left, leaf.default_left
+    node.child, node.gain = first_child, gain
 
 
 @jit
@@ -151,6 +163,6 @@ def add_trees(trees: TreeArrays, first: int, stop: int, codes: np.ndarray, score
         for _ in range(trees.depths[tree]):
             for row in range(len(places)):
                 node = nodes[places[row]]
-                places[row] = node.child + (codes[node.feature, row] > node.bin)
+                places[row] = node.child + (np.uint16(codes[node.feature, row] + node.default_left) > node.bin)
         for row in range(len(places)):
             output[row] += nodes[places[row]].value
