@@ -163,7 +163,9 @@ def test_assess_counts_looks_even_across_searches(foldwise, tuned):
     first = foldwise.json("assess", "run")
     assert first["score"] == pytest.approx(roc_auc_score(sealed.y, load_model().predict_proba(sealed.X)[:, 1]))
     assert (first["looks"], first["rows"]) == (1, 24)
-    foldwise(*TUNE, "--model", "tree")
+    assert "worse than an earlier one" in foldwise(*TUNE, "--model", "tree").stderr
+    assert "predict run/earlier/1" in foldwise("predict", "run", "churn.csv").stderr
+    assert "Warning" not in foldwise("predict", "run/earlier/1", "churn.csv").stderr
     assert Path("run/earlier/1/report.html").read_bytes() == report
     assert read_rows(Path("run/sealed.parquet")).X.equals(sealed.X)
     assert "development data" in foldwise("assess", "run").stdout
@@ -195,6 +197,11 @@ def test_predict_takes_unseen_categories_and_empty_rows(foldwise, tuned):
     old, _, young = table_of(result)["prediction"]
     assert (old, young) == ("Yes", "No")
     assert "has not seen: 'gold'" in result.stderr
+    assert "'age', which is empty in 1 of 3 rows (none in tuning)" in result.stderr
+    assert (
+        "'balance', which is empty in every"
+        in foldwise("predict", "run", "-", stdin="age,balance,plan\n7,,plus").stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from foldwise.cli.data.dataset import load_dataset
 from foldwise.cli.data.leaks import is_identifier
 from foldwise.cli.messages import UserError
 from foldwise.cli.models.search_spec import make_search_spec
-from foldwise.cli.options import DataOptions, FileOptions, SearchOptions, TaskType
+from foldwise.cli.options import DataOptions, FileOptions, SearchOptions, SplitMethod, TaskType
 
 
 def posed(frame, target="churn", **options):
@@ -79,10 +79,12 @@ def test_tells_identifiers_from_features(name, values, expected):
     assert is_identifier(name, pd.Series(values).astype(str).astype("string[pyarrow]")) is expected
 
 
-def test_repeated_id_stops_until_the_user_decides(churn):
+def test_repeated_id_makes_groups_unless_the_user_decides(churn, capsys):
     visits = churn.assign(patient=np.arange(120) // 4)
+    assert np.array_equal(pd.factorize(posed(visits).rows.groups)[0], visits["patient"])
+    assert "as by --groups patient" in capsys.readouterr().err
     with pytest.raises(UserError, match="--groups patient.*--drop patient"):
-        posed(visits)
+        posed(visits.assign(store_id=np.arange(120) % 11))
     assert "patient" not in posed(visits, drop=["patient"]).rows.X
     assert "patient" in posed(visits, keep=["patient"]).rows.X
 
@@ -105,10 +107,29 @@ def test_time_seals_the_latest_rows_and_never_trains_on_the_future(churn):
         assert rows.X["day"].iloc[train].max() < rows.X["day"].iloc[test].min()
 
 
-def test_points_out_rows_in_time_order(churn):
-    daily = churn.assign(day=pd.date_range("2024-01-01", periods=120))
-    assert "--time" in posed(daily).warnings[0]
-    assert posed(daily, time="day").warnings == []
+DAYS = pd.date_range("2023-11-01", periods=120)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("when", [{"day": DAYS}, {"dy": DAYS.day, "month": DAYS.month_name(), "Year": DAYS.year}])
+def test_rows_in_time_order_are_split_by_time(churn, when, step):
+    daily = churn.assign(**when)[::step]
+    assert list(posed(daily).sealed.X["age"]) == list(churn["age"][-24:])
+    assert posed(daily, split=SplitMethod.RANDOM).rows.groups is None
+
+
+def test_a_target_that_follows_its_neighbours_is_split_in_stretches_but_a_sorted_one_is_not():
+    rng = np.random.default_rng(0)
+    walk = pd.DataFrame({"x": rng.random(300), "y": rng.normal(size=300).cumsum()})
+    dataset = posed(walk, "y")
+    rows, splitter = dataset.development, make_search_spec(dataset, SearchOptions()).splitter
+    assert list(dataset.sealed.y.index) == list(range(240, 300))
+    assert all((np.diff(test) == 1).all() for _, test in splitter.split(rows.X, rows.y, rows.groups))
+    dated = walk.assign(day=pd.date_range("2024-01-01", periods=300)).sample(frac=1, random_state=0)
+    assert posed(dated, "y").dependence.folding == "time"
+    by_feature = walk.assign(y=9 * walk["x"] + rng.normal(size=300)).sort_values("x")
+    for table in (walk.sort_values("y"), walk.assign(y=np.repeat(list("bac"), 100)), by_feature):
+        assert posed(table, "y").rows.groups is None
 
 
 def test_points_out_a_column_that_gives_the_target_away(churn):
@@ -153,20 +174,25 @@ def test_too_few_classes_or_rows_of_one(churn, labels, message):
         posed(churn.assign(Churn=labels))
 
 
-def test_a_repeating_number_that_acts_as_an_id_gets_a_warning_and_a_quantity_does_not():
+def test_a_repeating_number_that_acts_as_an_id_makes_groups_and_a_quantity_does_not():
     rng = np.random.default_rng(0)
     number, noise = np.repeat(np.arange(1000, 1120, 3), 6), rng.normal(0, 0.6, 240)
     frame = pd.DataFrame({"animal": number, "dose": rng.random(240)})
     by_animal = frame.assign(y=np.repeat(rng.normal(size=40), 6) + noise)
-    (warning,) = posed(by_animal, "y").warnings
-    assert "--groups animal" in warning
-    assert posed(by_animal, "y", groups="animal").warnings == []
-    assert posed(frame.assign(y=np.sin(number / 15) + noise), "y").warnings == []
-    assert posed(frame.assign(y=noise), "y").warnings == []
+    dataset = posed(by_animal, "y")
+    assert (dataset.identifiers, list(dataset.rows.X)) == (["animal"], ["dose"])
+    assert not set(number[dataset.split[0]]) & set(number[dataset.split[1]])
+    assert "animal" in posed(by_animal, "y", keep=["animal"]).rows.X
+    numbered_by_class = frame.assign(dose=by_animal["y"], y=number < 1060)
+    assert posed(numbered_by_class, "y").identifiers == ["animal"]
+    assert posed(frame.assign(y=np.sin(number / 15) + noise), "y").rows.groups is None
+    assert posed(frame.assign(y=noise), "y").rows.groups is None
 
 
-def test_copied_rows_get_a_warning_unless_chance_explains_them(churn):
-    features = churn.drop(columns="customerID")
-    (warning,) = posed(pd.concat([features, features])).warnings
-    assert "100% of the rows have an exact copy" in warning
-    assert posed(features[["plan", "Churn"]]).warnings == []
+def test_copies_stay_on_one_side_unless_chance_explains_them(churn):
+    features = churn.drop(columns="customerID").fillna(0)
+    dataset = posed(pd.concat([features, features[:40]]))
+    rows, splitter = dataset.development, make_search_spec(dataset, SearchOptions()).splitter
+    sides = [(rows.X.iloc[train], rows.X.iloc[test]) for train, test in splitter.split(rows.X, rows.y, rows.groups)]
+    assert all(one.merge(other).empty for one, other in [*sides, (rows.X, dataset.sealed.X)])
+    assert posed(features[["plan", "Churn"]]).rows.groups is None

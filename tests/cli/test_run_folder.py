@@ -81,3 +81,12 @@ def test_folder_of_format_1_opens_whole(foldwise, churn):
     assert list(written["note"]) == ["two\r=1+1"] * 120
     assert set(written["prediction"]) == {"Yes", "No"}
     assert "Resuming" in foldwise(*TUNE).stderr
+
+
+def test_folder_keeps_its_sealed_rows_when_the_split_changes(foldwise, churn):
+    churn.assign(t=np.arange(120) / 2).to_csv("churn.csv", index=False)
+    foldwise(*TUNE, "--split", "random")
+    sealed = pd.read_parquet("run/sealed.parquet").index
+    result = foldwise.json(*TUNE)
+    assert result["split"] == "time" and "rows that it first sealed" in result["warnings"][0]
+    assert pd.read_parquet("run/sealed.parquet").index.equals(sealed)

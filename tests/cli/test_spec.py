@@ -54,6 +54,13 @@ def test_nested_estimators_are_built_and_seeded():
     assert repr(from_plain(to_plain(model), seed=0)) == repr(model)
 
 
+def test_a_booster_takes_keywords_that_its_class_does_not_list():
+    booster = 'estimator = "lightgbm.LGBMClassifier"\nfixed.verbose = -1\n'
+    assert list(read(booster + "search.min_data_in_leaf = [5, 9]")[0].space) == ["min_data_in_leaf"]
+    with pytest.raises(UserError, match="Did you mean 'num_leaves'"):
+        read(booster + "search.num_leavs = [5, 9]")
+
+
 def test_values_that_toml_cannot_spell():
     assert [from_plain(value, 0) for value in ["None", [8, 4], {"0": 1, "1": 5}]] == [None, (8, 4), {0: 1, 1: 5}]
 

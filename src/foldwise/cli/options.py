@@ -34,6 +34,11 @@ class SearchMethod(StrEnum):
     BAYES = "bayes"
 
 
+class SplitMethod(StrEnum):
+    RANDOM = "random"
+    STRETCHES = "stretches"
+
+
 class DecimalMark(StrEnum):
     POINT = "point"
     COMMA = "comma"
@@ -70,6 +75,7 @@ class DataOptions:
     task: Annotated[TaskType | None, option(_DATA, "classification or regression. Default: inferred.", "KIND")] = None
     groups: Annotated[str | None, option(_DATA, "Keep rows with one value of it together.", "COLUMN")] = None
     time: Annotated[str | None, option(_DATA, "Train on earlier rows, test on later ones.", "COLUMN")] = None
+    split: Annotated[SplitMethod | None, option(_DATA, "random or stretches. Default: as the rows need.", "HOW")] = None
     drop: Annotated[Sequence[str], option(_DATA, "Leave a column out. Repeatable.", "COLUMN")] = ()
     keep: Annotated[Sequence[str], option(_DATA, "Use a column that looks like an ID.", "COLUMN")] = ()
     category: Annotated[Sequence[str], option(_DATA, "Read a column as categories.", "COLUMN")] = ()

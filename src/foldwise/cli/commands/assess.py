@@ -57,6 +57,7 @@ def run(path: Path, trust: Sequence[str]) -> AssessResult:
         dummy_score = float(get_scorer(spec.scoring)(dummy, sealed.X, spec.target.encode(sealed.y)))
     for warning in record["problem"]["warnings"]:
         warn(warning)
+    folder.warn_of_a_better_model()
     final = replace(final, looks=len(looks), is_development_data=len(set(looks)) > 1)
     return AssessResult(final, spec.scoring, dummy_score)
 

@@ -51,10 +51,8 @@ def show_overview(dataset: Dataset, spec: SearchSpec, search: SharedSearch) -> S
     classes = f" ({listed(dataset.target.labels, 6)})" if target.labels else ""
     kinds = Counter(column.kind for column in spec.columns)
     direction = "lower" if spec.metric.is_loss else "higher"
-    options, how = dataset.options, "stratified" if target.labels else "at random"
-    if options.time or options.groups:
-        how = f"{'in order of' if options.time else 'grouped by'} {quoted(options.time or options.groups)}"
-    folds = f"{len(rows):,} in {counted(options.cv, 'fold')}, {how}"
+    how = dataset.dependence.description or ("stratified" if target.labels else "at random")
+    folds = f"{len(rows):,} in {counted(spec.n_splits, 'fold')}, {how}"
     facts = {
         "Task": f"{target.task} of {quoted(target.name)}{classes}",
         "Metric": f"{spec.metric.label}; {direction} is better",
@@ -80,6 +78,7 @@ def describe_dataset(dataset: Dataset, spec: SearchSpec) -> dict[str, Any]:
         "target": spec.target.name,
         "task": spec.target.task,
         "scoring": spec.scoring,
+        "split": spec.folding,
         "method": spec.method,
         "warnings": dataset.warnings,
     }

@@ -1,7 +1,7 @@
 """``foldwise predict``: one prediction for each row of a file."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +10,17 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from foldwise.cli.data.target import Target
-from foldwise.cli.messages import UserError, counted, explaining, listed, nearest, quoted, say
+from foldwise.cli.messages import UserError, counted, explaining, listed, nearest, quoted, say, warn
 from foldwise.cli.models.search_spec import SearchSpec
 from foldwise.cli.options import FileOptions, OutputOptions
 from foldwise.cli.runs.folder import RunFolder, replacing
 from foldwise.cli.runs.model_file import load_model
-from foldwise.cli.tables.columns import ColumnReader, ColumnSpec
+from foldwise.cli.tables.columns import ColumnReader, ColumnSpec, empty_shares
 from foldwise.cli.tables.files import to_csv
 from foldwise.cli.tables.layout import TextTable, read_table
 
 _ROWS_PER_BATCH = 50_000
+_FAR_EMPTIER = 0.25
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".tsv", ".gz", ".zip")
 
 
@@ -37,6 +38,8 @@ def run(path: Path, file: Path, file_options: FileOptions, output: OutputOptions
     X = _features(table, spec.columns, ColumnReader(table, file_options, record["reading"].get("also_missing", ())))
     kept = table.cells[[table.find(name, "--keep") for name in output.keep]]
     model = load_model(folder, record, trust)
+    folder.warn_of_a_better_model()
+    _warn_of_empty_columns(X, record["reading"].get("empty", {}))
     batches = (X.iloc[start : start + _ROWS_PER_BATCH] for start in range(0, len(X), _ROWS_PER_BATCH))
     with explaining("The model cannot predict these rows"):
         predictions = pd.concat(_predict(model, batch, spec.target, output) for batch in batches)
@@ -71,6 +74,17 @@ def _features(table: TextTable, columns: Sequence[ColumnSpec], reader: ColumnRea
             f"The file lacks {counted(len(missing), 'column')} that the model needs: {listed(missing, 20)}.{hint}"
         )
     return pd.DataFrame({column.name: reader.read(replace(column, name=str(found[column.name]))) for column in columns})
+
+
+def _warn_of_empty_columns(X: pd.DataFrame, in_tuning: Mapping[str, float]) -> None:
+    """The model fills gaps without a word, though it has learnt nothing about those that tuning did not have."""
+    for name, share in empty_shares(X).items():
+        before = in_tuning.get(name)
+        is_new = share > 0 if before == 0 else share > (before or 0) + _FAR_EMPTIER
+        if is_new or share == 1:
+            where = "every row" if share == 1 else f"{round(share * len(X)):,} of {counted(len(X), 'row')}"
+            contrast = "" if before is None else f" ({f'{before:.1%}' if before else 'none'} in tuning)"
+            warn(f"The model uses {quoted(name)}, which is empty in {where}{contrast}. Those predictions may be poor.")
 
 
 def _predict(model: Pipeline, X: pd.DataFrame, target: Target, output: OutputOptions) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from foldwise.cli.models.search_spec import SearchSpec, make_search_spec, settin
 from foldwise.cli.options import DataOptions, FileOptions, RunOptions, SearchOptions
 from foldwise.cli.runs.folder import RunFolder, read_rows, write_rows
 from foldwise.cli.runs.model_file import library_versions, save_model, with_cleaning
-from foldwise.cli.tables.columns import PANDAS_MISSING
+from foldwise.cli.tables.columns import PANDAS_MISSING, empty_shares
 from foldwise.search.base import SharedSearch
 
 _CONNECTION_SECONDS = 10
@@ -57,6 +57,7 @@ def run(
             found = foldwise.nested_cv(search, rows.X, spec.target.encode(rows.y), cv=spec.splitter, groups=rows.groups)
             nested = {name: float(getattr(found, name)) for name in ("mean", "tuning_score", "optimism")}
             summary = _publish(replace(summary, record=record | {"nested": nested}), model)
+        folder.warn_of_a_better_model()
     return summary
 
 
@@ -74,6 +75,7 @@ def _first_record(dataset: Dataset, spec: SearchSpec, file_options: FileOptions)
             "missing": list(file_options.missing),
             "not_missing": list(file_options.not_missing),
             "also_missing": PANDAS_MISSING,
+            "empty": empty_shares(dataset.development.X),
         },
         "design": spec.to_json(),
         "baseline": _baseline_scores(dataset.development, spec),
@@ -105,7 +107,11 @@ def _begin(folder: RunFolder, dataset: Dataset, record: dict[str, Any]) -> None:
 
 
 def _search_of(record: Mapping[str, Any]) -> tuple[Any, ...]:
-    return record["design"], record["reading"]["missing"], record["reading"]["not_missing"]
+    return (
+        SearchSpec.from_json(record["design"]).to_json(),
+        record["reading"]["missing"],
+        record["reading"]["not_missing"],
+    )
 
 
 def _fit(search: SharedSearch, rows: LabelledRows, spec: SearchSpec) -> None:

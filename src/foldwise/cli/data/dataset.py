@@ -1,6 +1,7 @@
 """From a file and the options to a dataset: typed features, a target, and the sealed test rows."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foldwise.cli.data.dependence import by_subject, by_time, find_dependence, first_copies, in_stretches, rank_in_time
 from foldwise.cli.data.leaks import check_does_not_repeat, is_identifier, leak_warnings
-from foldwise.cli.data.splits import LabelledRows, check_folds, split_off_test_rows
+from foldwise.cli.data.splits import Dependence, LabelledRows, is_sealed_apart, split_off_test_rows
 from foldwise.cli.data.target import Target, has_target, read_target
 from foldwise.cli.messages import UserError, counted, listed, quoted, say
-from foldwise.cli.options import DataOptions, FileOptions, TaskType
-from foldwise.cli.tables.columns import PANDAS_MISSING, ColumnKind, ColumnReader, ColumnSpec
+from foldwise.cli.options import DataOptions, FileOptions, SplitMethod, TaskType
+from foldwise.cli.tables.columns import PANDAS_MISSING, ColumnReader, ColumnSpec
 from foldwise.cli.tables.layout import TextTable, read_table
 
 _IDENTIFIER = "an ID"
@@ -25,6 +27,7 @@ class Dataset:
     target: Target
     columns: list[ColumnSpec]
     rows: LabelledRows
+    dependence: Dependence
     split: tuple[np.ndarray, np.ndarray]
     """The positions of the development rows and of the sealed rows."""
     headers: dict[str, str]
@@ -42,7 +45,13 @@ class Dataset:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return leak_warnings(self.development, self.rows.X, self.target)
+        warnings = leak_warnings(self.development, self.target)
+        if not is_sealed_apart(self.development, self.sealed, self.dependence.folding):
+            warnings.append(
+                f"This folder keeps the rows that it first sealed, which were not split {self.dependence.description}, "
+                "so their score may be too good. To seal anew, choose another folder with --out."
+            )
+        return warnings
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -59,8 +68,9 @@ def load_dataset(options: DataOptions, file_options: FileOptions) -> Dataset:
     usable = table.rows(has_target(every_row, table.cells[name]))
     reader = ColumnReader(usable, file_options)
     target, y = read_target(reader, name, TaskType.CLASSIFICATION if name in options.category else options.task)
-    groups = _groups(reader, options, y.index)
     left_out = _left_out(every_row, table, options)
+    identifiers = [name for name, reason in left_out.items() if reason == _IDENTIFIER]
+    named = _named_dependence(reader, usable, options, identifiers)
     reader = ColumnReader(usable, file_options, PANDAS_MISSING)
     unused = {options.target, options.groups, *options.drop, *left_out}
     if not (features := [name for name in table.cells if name not in unused]):
@@ -70,13 +80,14 @@ def load_dataset(options: DataOptions, file_options: FileOptions) -> Dataset:
         )
     columns = [reader.as_category(name) if name in options.category else reader.infer(name) for name in features]
     X = pd.DataFrame({column.name: reader.read(column) for column in columns})
-    rows = LabelledRows(X.reset_index(drop=True), y.reset_index(drop=True), groups)
-    split = split_off_test_rows(rows, options, target)
-    identifiers = [name for name, reason in left_out.items() if reason == _IDENTIFIER]
+    rows = LabelledRows(X.reset_index(drop=True), y.reset_index(drop=True))
+    dependence, split = _first_that_splits([named] if named else _dependences(rows, options), rows, options, target)
+    if dependence.identifier in features:
+        identifiers.append(dependence.identifier)
+        columns = [column for column in columns if column.name != dependence.identifier]
+    rows = LabelledRows(rows.X[[column.name for column in columns]], rows.y, dependence.groups)
     headers = {name: table.headers.get(name, name) for name in table.cells}
-    dataset = Dataset(options, target, columns, rows, split, headers, identifiers, _fingerprint(usable))
-    check_folds(dataset.development, options, target)
-    return dataset
+    return Dataset(options, target, columns, rows, dependence, split, headers, identifiers, _fingerprint(usable))
 
 
 def _load(options: DataOptions, file_options: FileOptions) -> tuple[TextTable, DataOptions]:
@@ -104,34 +115,79 @@ def _with_exact_names(options: DataOptions, table: TextTable) -> DataOptions:
         options,
         target=table.find(str(options.target), "--target"),
         groups=options.groups and table.find(options.groups, "--groups"),
-        time=options.time and table.find(options.time, "--time"),
+        time=options.time and ",".join(_time_columns(table, options.time)),
         drop=[table.find(name, "--drop") for name in options.drop],
         keep=[table.find(name, "--keep") for name in options.keep],
         category=[table.find(name, "--category") for name in options.category],
     )
     if named.groups and named.time:
         raise UserError("Give --groups to predict for new groups or --time to predict the future, not both.")
+    if named.split and (named.groups or named.time):
+        raise UserError("--groups and --time each decide the split. Leave out --split.")
     if named.target in (named.groups, named.time, *named.drop):
         raise UserError(f"{quoted(named.target)} is the target, so it cannot be --groups, --time or --drop too.")
     return named
 
 
-def _groups(reader: ColumnReader, options: DataOptions, lines: pd.Index) -> np.ndarray | None:
-    """Number each row's group, or rank its time."""
+def _time_columns(table: TextTable, wanted: str) -> list[str]:
+    """Give the column that --time names, or the several that hold a date's parts."""
+    return [table.find(name, "--time") for name in ([wanted] if table.lookup(wanted) else wanted.split(","))]
+
+
+def _named_dependence(
+    reader: ColumnReader, table: TextTable, options: DataOptions, identifiers: Sequence[str]
+) -> Dependence | None:
+    """Give the split that --time or --groups asks for, or else that of an ID which repeats."""
+    ids = {name: reader.filled(name) for name in identifiers if name != options.time and not options.split}
+    repeating = sorted((name for name in ids if not ids[name].is_unique), key=lambda name: ids[name].nunique())
+    lines = table.cells.index
     if options.time:
-        if reader.kind(options.time) not in (ColumnKind.NUMBER, ColumnKind.DATE):
-            raise UserError(f"--time needs dates or numbers, and {quoted(options.time)} holds neither.")
-        values = reader.read(reader.infer(options.time))
+        names = _time_columns(table, options.time)
+        times = pd.concat([_complete(reader.read_time(name)) for name in names], axis=1)
+        dependence = by_time(names, rank_in_time(times))
     elif options.groups:
-        values = reader.filled(options.groups).reindex(lines)
+        dependence = by_subject(_complete(reader.filled(options.groups).reindex(lines)))
+    elif repeating:
+        dependence = by_subject(ids[repeating[0]].reindex(lines), f"Rows share the ID {quoted(repeating[0])}")
     else:
         return None
-    if values.isna().any():
+    for name in repeating:
+        check_does_not_repeat(name, ids[name], None if options.time else pd.Series(dependence.groups, lines))
+    return dependence
+
+
+def _complete(values: pd.Series) -> pd.Series:
+    if len(empty := values.index[values.isna()]):
         raise UserError(
-            f"{quoted(values.name)} decides each row's fold, but is empty in {counted(values.isna().sum(), 'row')} "
-            f"(line {listed(lines[values.isna()], 5)}). Fill them in or remove them."
+            f"{quoted(values.name)} decides each row's fold, but is empty in {counted(len(empty), 'row')} "
+            f"(line {listed(empty, 5)}). Fill them in or remove them."
         )
-    return pd.factorize(values, sort=True)[0]
+    return values
+
+
+def _dependences(rows: LabelledRows, options: DataOptions) -> Iterable[Dependence]:
+    if options.split is SplitMethod.STRETCHES:
+        return [in_stretches(first_copies(rows.X))]
+    if options.split is SplitMethod.RANDOM or options.demo:
+        return [Dependence()]
+    may_be_ids = [name for name in rows.X if name not in options.keep] if rows.X.shape[1] > 1 else []
+    return find_dependence(rows.X, rows.y, may_be_ids)
+
+
+def _first_that_splits(
+    dependences: Iterable[Dependence], rows: LabelledRows, options: DataOptions, target: Target
+) -> tuple[Dependence, tuple[np.ndarray, np.ndarray]]:
+    refusals = []
+    for dependence in dependences:
+        try:
+            split = split_off_test_rows(replace(rows, groups=dependence.groups), dependence, options, target)
+        except UserError as error:
+            refusals.append(f"{dependence.reason} {error}".strip())
+            continue
+        if dependence.reason:
+            say(dependence.reason)
+        return dependence, split
+    raise UserError(refusals[0])
 
 
 def _left_out(reader: ColumnReader, table: TextTable, options: DataOptions) -> dict[str, str]:
@@ -145,8 +201,6 @@ def _left_out(reader: ColumnReader, table: TextTable, options: DataOptions) -> d
         elif cells.nunique() == 1 and len(cells) == len(table.cells):
             reasons[name] = "the same in every row"
         elif name not in options.category and is_identifier(name, cells):
-            if name != options.time:
-                check_does_not_repeat(name, cells, table.cells[options.groups] if options.groups else None)
             reasons[name] = _IDENTIFIER
     for reason in dict.fromkeys(reasons.values()):
         say(f"Left out, as {reason}: {listed(name for name in reasons if reasons[name] == reason)}.")

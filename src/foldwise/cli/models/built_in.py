@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from foldwise.cli.data.dataset import Dataset
+from foldwise.cli.data.splits import Folding
 from foldwise.cli.messages import UserError, quoted, say, suggestion
 from foldwise.cli.models.model_spec import ModelSpec, NumericRange, Preparation, Space
 from foldwise.cli.options import TaskType
@@ -23,7 +24,7 @@ class DataProfile:
     """What the choice of models and of their ranges depends on."""
 
     def __init__(self, dataset: Dataset, scoring: str) -> None:
-        y, is_uneven = dataset.development.y, dataset.development.groups is not None
+        y, is_uneven = dataset.development.y, dataset.dependence.folding in (Folding.GROUPS, Folding.TIME)
         self.classifies = dataset.target.task is TaskType.CLASSIFICATION
         self.n_rows, self.n_columns = len(y), len(dataset.columns)
         self.smallest_training_set = len(y) // (2 * dataset.options.cv + 2 if is_uneven else 3)

@@ -167,7 +167,7 @@ def make_search_spec(dataset: Dataset, search_options: SearchOptions) -> SearchS
         dataset.columns,
         models,
         scoring,
-        Folding.of(options),
+        dataset.dependence.folding,
         len(dataset.development),
         options.cv,
         options.seed,

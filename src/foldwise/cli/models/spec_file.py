@@ -9,11 +9,12 @@ from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
-from foldwise.cli.messages import UserError, quoted, suggestion
+from foldwise.cli.messages import UserError, nearest, quoted, suggestion
 from foldwise.cli.models.model_spec import ModelSpec, NumericRange, Preparation, build_estimator, estimator_class
 from foldwise.cli.options import TaskType
 
 MAX_COUNT = 10_000
+_MISSPELT = 0.87  # "colsample_bynode" is 0.81 like "colsample_bytree"
 _KEYS = ("estimator", "name", "preparation", "fixed", "search")
 _RANGE_KEYS = ("low", "high", "count", "scale", "distribution")
 _DISTRIBUTIONS = ("uniform", "loguniform", "randint")
@@ -60,6 +61,9 @@ def _check_parameters(estimator: str, fixed: Mapping[str, Any], search: Mapping[
         if name in required or (name in signature and isinstance(value, dict))
     }
     valid = list(build_estimator(estimator, parts, seed=0).get_params())
+    if any(slot.kind == slot.VAR_KEYWORD for slot in signature.values()):
+        # A booster hands other keywords to its library, which has many more than the class lists.
+        valid += [name for name in (*fixed, *search) if not nearest(name, valid, cutoff=_MISSPELT)]
     _check_keys(fixed, valid, "fixed.")
     _check_keys(search, valid, "search.")
     if both := sorted(fixed.keys() & search.keys()):

@@ -14,11 +14,14 @@ import pandas as pd
 import psutil
 from filelock import FileLock, Timeout
 
+from foldwise.analysis.metrics import Metric
 from foldwise.cli.data.splits import LabelledRows
-from foldwise.cli.messages import UserError, listed, say
+from foldwise.cli.messages import UserError, listed, say, warn
+from foldwise.reporting import words
 from foldwise.store import Store, StoreError, fingerprint
 
 FORMAT = 1
+_SAME_SCALE = ("scoring", "folding", "n_splits")
 # Column names are trimmed, so none can clash with these.
 _TARGET, _GROUPS = " target", " groups"
 
@@ -115,6 +118,26 @@ class RunFolder:
             for path in filter(Path.exists, self._outputs):
                 path.rename(earlier / path.name)
         say(f"The search has changed. The previous one's results are now in {earlier}.")
+
+    def warn_of_a_better_model(self) -> None:
+        """Say so if an earlier search scored better than the folder's model, by the same metric on the same folds."""
+        latest = self.read_record()
+        records = {path.parent: RunFolder(path.parent).read_record() for path in self.earlier.glob("*/record.json")}
+        rivals = {
+            path: record["result"]["best_score"]
+            for path, record in records.items()
+            if "result" in record and all(record["design"][key] == latest["design"][key] for key in _SAME_SCALE)
+        }
+        if not rivals or "result" not in latest:
+            return
+        best, score = max(sorted(rivals), key=rivals.__getitem__), latest["result"]["best_score"]
+        if rivals[best] > score:
+            metric = Metric.named(latest["design"]["scoring"])
+            warn(
+                f"The model in {self.path} is the latest search's, and worse than an earlier one: {metric.label} "
+                f"{words.score(score, metric)} against {words.score(rivals[best], metric)}. For the better one, use "
+                f"`foldwise predict {shlex.quote(str(best))} FILE`, or run its `tune` again, which repeats no fold."
+            )
 
 
 def write_rows(rows: LabelledRows, path: Path) -> None:

@@ -19,6 +19,7 @@ from foldwise.cli.tables.notations import (
     category_steps,
     plain_number,
     read_dates,
+    read_months,
     read_numbers,
     spelling_steps,
 )
@@ -124,6 +125,14 @@ class ColumnReader:
             raise _unreadable(column, cells[values.isna()])
         return values.reindex(lines)
 
+    def read_time(self, name: str) -> pd.Series:
+        """Read a column that puts the rows in order: dates, numbers or the names of months."""
+        if self.kind(name) in (ColumnKind.NUMBER, ColumnKind.DATE):
+            return self.read(self.infer(name))
+        if (months := read_months(self._table.cells[name])).isna().all():
+            raise UserError(f"--time needs dates or numbers, and {quoted(name)} holds neither.")
+        return months
+
     def _categories(self, column: ColumnSpec) -> pd.Series:
         cells = self.filled(column.name)
         values = list(cells.unique())
@@ -174,6 +183,11 @@ class ColumnReader:
         if (line := _first_disagreement(readings)) is None:
             return None
         raise _ambiguous(name, cells, line, "dates", readings)
+
+
+def empty_shares(X: pd.DataFrame) -> dict[str, float]:
+    """Give the share of each typed column's cells that have no value."""
+    return {name: float(np.mean(X[name] == "" if X[name].dtype == object else X[name].isna())) for name in X}
 
 
 def _sample(cells: pd.Series) -> pd.Series:

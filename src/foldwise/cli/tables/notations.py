@@ -141,3 +141,8 @@ def read_dates(cells: pd.Series, order: DateOrder | None) -> pd.Series:
     with warnings.catch_warnings(action="ignore"):
         dates = pd.to_datetime(texts.mask(texts.str.startswith(_NOT_A_DATE)), format="mixed", errors="coerce", utc=True)
     return dates.dt.tz_localize(None).astype("datetime64[us]")
+
+
+def read_months(cells: pd.Series) -> pd.Series:
+    """Read the English names of months as 1 to 12."""
+    return pd.to_datetime(cells.str[:3], format="%b", errors="coerce").dt.month
