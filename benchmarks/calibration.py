@@ -119,6 +119,9 @@ CASES = [
     Case("abalone", "regression tree", "neg_root_mean_squared_error"),
     Case("parkinsons_grouped", "regression tree", MAE, "15 groups", cv=GroupKFold(), sample=some_groups),
     Case("beijing_pm25_timeseries", "regression tree", MAE, "in time", 300, TimeSeriesSplit(), a_stretch),
+    Case("phoneme", "tree", "f1"),
+    Case("credit_g", "SVM", "balanced_accuracy"),
+    Case("telco_churn", "tree", "neg_brier_score"),
     Case("abalone", "regression tree", "r2", "declined; forced here", cv=KFold()),
 ]
 
@@ -135,10 +138,10 @@ def draw(case, seed):
     return truth, report.best_score, report.corrected_score, *(report.interval or (np.nan, np.nan))
 
 
-def measure(case, draws):
+def measure(case, seeds):
     """A row for each draw. One whose sample leaves a fold without a class has no score, and is skipped."""
     rows = []
-    for seed in range(draws):
+    for seed in seeds:
         try:
             rows.append(draw(case, seed))
         except ValueError as error:
@@ -153,10 +156,11 @@ def summarise(name, scoring, results):
     before, after = np.mean(best - truth), np.mean(corrected - truth)
     noise = np.std(corrected - truth, ddof=1) / np.sqrt(len(truth))
     removed = f"{1 - abs(after) / before:.0%}" if before > 2 * noise else "no clear optimism"
-    covered = np.mean((low <= truth) & (truth <= high))
+    given = ~np.isnan(low)
+    covered = (low <= truth) & (truth <= high)
+    interval = f"{covered[given].mean():.0%} | {np.nanmean(high - low):.0f}" if given.any() else "withheld | "
     return (
-        f"| {name} | {scoring} | {len(truth)} | {before:+.1f} | {after:+.1f} ± {noise:.1f} | {removed} "
-        f"| {covered:.0%} | {np.nanmean(high - low):.0f} |"
+        f"| {name} | {scoring} | {len(truth)} | {before:+.1f} | {after:+.1f} ± {noise:.1f} | {removed} | {interval} |"
     )
 
 
@@ -165,6 +169,7 @@ def main():
     parser.add_argument("names", nargs="*")
     parser.add_argument("--data", required=True, help="the folder with the public tables")
     parser.add_argument("--draws", type=int, default=150)
+    parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()
     os.environ["FOLDWISE_DATA"] = args.data
     warnings.simplefilter("ignore")
@@ -174,7 +179,7 @@ def main():
     pooled = {"accuracy": [], "roc_auc": []}
     for case in CASES:
         if not args.names or any(part in f"{case} {case.scoring}" for part in args.names):
-            results = measure(case, args.draws)
+            results = measure(case, range(args.first_seed, args.first_seed + args.draws))
             pooled.get(case.scoring, []).append(results)
             print(summarise(case, case.scoring.removeprefix("neg_"), results), flush=True)
     for scoring, parts in pooled.items():

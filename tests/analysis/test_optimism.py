@@ -55,6 +55,30 @@ def test_a_winner_that_is_perfect_on_every_fold_still_gets_an_interval():
     assert correction.interval[0] < correction.score < correction.interval[1] <= 1.0
 
 
+def test_a_time_series_gets_no_interval():
+    correction = correct(numbered(NOISE, folds=Folds("time")))
+    assert (correction.score, correction.interval) == (correct(numbered(NOISE)).score, None)
+
+
+def test_independent_rows_narrow_the_interval_unless_the_folds_differ_beyond_chance():
+    def width(test_rows, are_independent):
+        known = {"metric": Metric("accuracy"), "folds": Folds("kfold", test_rows=test_rows)}
+        return np.ptp(correct(numbered(NOISE, has_independent_rows=are_independent, **known)).interval)
+
+    score = correct(numbered(NOISE)).score
+    assert width(200, True) == pytest.approx(2 * 1.96 * np.sqrt(score * (1 - score) / 500), rel=0.01)
+    assert width(200, True) < width(200, False)
+    assert width(20_000, True) == width(20_000, False)
+
+
+def test_auc_keeps_a_fifth_of_its_lead_unless_it_is_noise():
+    def optimism(scores, name):
+        return scores.mean(axis=1).max() - correct(numbered(scores, metric=Metric(name))).score
+
+    assert optimism(NOISE, "roc_auc") == pytest.approx(0.8 * optimism(NOISE, "f1"))
+    assert optimism(NOISE - 0.35, "roc_auc") == pytest.approx(optimism(NOISE, "f1"))
+
+
 def test_identical_scores_give_no_interval():
     correction = correct(numbered(np.full((3, 5), 0.9)))
     assert (correction.score, correction.interval) == (pytest.approx(0.9), None)

@@ -6,6 +6,7 @@ from foldwise.analysis.diagnostics import (
     group_convergence_warnings,
     group_failures,
     group_other_metric_failures,
+    is_like_guessing,
 )
 from foldwise.analysis.edges import find_edges, searched_linearly
 from foldwise.analysis.importance import find_effects
@@ -26,6 +27,7 @@ class Analysis:
         self.effects = find_effects(table)
         self.odd_fold = find_odd_fold(table)
         self.train_gap = find_train_gap(table)
+        self.is_like_guessing = is_like_guessing(table)
         self.failures = group_failures(table)
         self.other_metric_failure = group_other_metric_failures(table)
         self.convergence = group_convergence_warnings(table)

@@ -57,6 +57,19 @@ def find_train_gap(table: ScoreTable) -> Shortfall | None:
     return gap if gap.expected - gap.score > table.standard_error and _matters(table, gap) else None
 
 
+def is_like_guessing(table: ScoreTable) -> bool:
+    """Whether the winner leads a dummy by no more than a standard error, fold by fold where that is known."""
+    if table.winner is None or table.baseline is None or table.is_upside_down:
+        return False
+    if table.metric.is_share and table.baseline == 1:  # as the recall of always saying yes is
+        return False
+    error = table.standard_error
+    if table.baseline_scores is not None and table.n_splits > 1:
+        gains = table.scores[table.winner] - np.asarray(table.baseline_scores)
+        error = min(error, math.sqrt(gains.var(ddof=1) * table.folds.variance_factor(table.n_splits)))
+    return bool(table.means[table.winner] - error <= table.baseline + table.rounding)
+
+
 def _matters(table: ScoreTable, shortfall: Shortfall) -> bool:
     has_unit_scale = table.metric.is_share or table.metric.is_explained_share
     ratio = _NOTABLE_RATIO if table.metric.is_loss or shortfall.expected < 0 else _NOTABLE_DROP

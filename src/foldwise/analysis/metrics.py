@@ -12,6 +12,7 @@ _SHARES: tuple[str, ...] = ("accuracy", "balanced_accuracy", "top_k_accuracy", "
 _SHARES += ("f1", "fbeta", "precision", "recall", "jaccard")
 _SHARES_OF_ROWS = ("accuracy", "top_k_accuracy")
 _EXPLAINED_SHARES = ("r2", "explained_variance", "d2")
+_LOSS_WORDS = {"error", "loss", "deviance", "brier", "logloss", "mae", "mape", "mse", "msle", "rmse", "rmsle", "smape"}
 _SCORED_BY_D2 = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 _WORDS = {"r2": "R²", "d2": "D²", "roc": "ROC", "auc": "AUC", "f1": "F1", "brier": "Brier"}
 
@@ -59,6 +60,15 @@ class Metric:
     def is_explained_share(self) -> bool:
         """Whether it is R² or a relative, which compare with a baseline taken from the test fold."""
         return not self.is_loss and self._is_one_of(_EXPLAINED_SHARES)
+
+    @property
+    def has_wrong_sign(self) -> bool:
+        """Whether its name is that of a loss though it is maximised, or that of a score though it is minimised."""
+        words = set(self.name.lower().split("_"))
+        is_named_loss = not words.isdisjoint(_LOSS_WORDS) and not self._is_one_of(_EXPLAINED_SHARES)
+        if self.is_loss:
+            return self.name in (*_SHARES, "r2", "explained_variance", "matthews_corrcoef", "cohen_kappa")
+        return is_named_loss and words.isdisjoint({"inverse", "minus", "neg", "negative", "reduction", "skill"})
 
     @property
     def bounds(self) -> tuple[float, float]:

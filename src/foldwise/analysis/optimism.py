@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import chdtri, gammaln, ndtri
 
 from foldwise.analysis.remedies import Remedy
 from foldwise.analysis.table import ScoreTable
@@ -15,6 +15,9 @@ from foldwise.analysis.ties import LEVEL, critical_t
 _RESAMPLES = 2000
 _FEWEST_PER_REPEAT = 200
 _CELLS_AT_ONCE = 1 << 20
+_SHARED_TRAINING = 2
+"""The variance of a cross-validated share over that of independent rows. docs/calibration.md measures the result."""
+_BY_CHANCE = 0.05
 SMALL_FOLD_ROWS = 200
 """Below this, R² on a fold is biased downward by more than selection biases it upward."""
 
@@ -42,6 +45,7 @@ def correct(table: ScoreTable) -> Correction:
 
     The interval spans both the bootstrap's 95% percentile interval, which is too narrow with few
     folds, and a corrected t interval, which collapses when the winner is perfect on every fold.
+    For accuracy on independent rows, the rows give a narrower one.
     """
     if reason := _reason_to_decline(table):
         return Correction(reason=reason)
@@ -53,9 +57,18 @@ def correct(table: ScoreTable) -> Correction:
     leaders = np.array([_held_out(part, draws, 0.0) for part in np.hsplit(table.scores[[best]], repeats)])
     optimism = max(float(((leaders - held_out) @ weights).mean()), 0.0)
     score = float(table.means[best]) - optimism
+    if table.metric.name.startswith("roc_auc") and table.folds.kind != "time":
+        # AUC gains much from the rows that a fold's model lacks, unless there is nothing to learn.
+        score += min(optimism, max(score - 0.5, 0.0)) * repeats / table.n_splits
+    if table.folds.kind == "time":
+        reason = "There is no interval: past folds cannot show how the next stretch of time will differ."
+        return Correction(score, reason=(reason,), caveats=tuple(_caveats(table)))
     low, high = _interval(table, score, held_out.ravel(), np.tile(weights, repeats))
     if high - low <= table.rounding:
-        return Correction(score, reason=("The score is the same on every fold, which leaves no interval.",))
+        return Correction(
+            score,
+            reason=("The score is the same on every fold, which leaves no interval.", "Confirm it on a test set."),
+        )
     return Correction(score, (low, high), caveats=tuple(_caveats(table)))
 
 
@@ -85,13 +98,38 @@ def _held_out(scores: np.ndarray, draws: np.ndarray, rounding: float) -> np.ndar
 
 
 def _interval(table: ScoreTable, score: float, held_out: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    by_rows = _interval_by_rows(table, score)
+    if by_rows and _rows_explain_the_spread(table, score):
+        return by_rows
     tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
     low, high = np.quantile(held_out, tails, weights=weights, method="inverted_cdf")
+    if by_rows:  # a few folds can agree by chance
+        low, high = min(low, by_rows[0]), max(high, by_rows[1])
     reach = critical_t(table.n_splits) * table.standard_error
     lowest, highest = table.metric.bounds
     if table.scores[table.finalists].min() < lowest or table.scores[table.finalists].max() > highest:
         lowest, highest = -math.inf, math.inf  # the metric is not what its name suggests
     return float(max(min(low, score - reach), lowest)), float(min(max(high, score + reach), highest))
+
+
+def _interval_by_rows(table: ScoreTable, score: float) -> tuple[float, float] | None:
+    """Wilson's (1927) interval, which is what resampling the rows of a share comes to. None for other metrics."""
+    if not (table.metric.is_share and table.folds.test_rows and 0 <= score <= 1):
+        return None
+    n_rows = table.folds.test_rows * table.n_splits / table.folds.repeats
+    pull = ndtri((1 + LEVEL) / 2) ** 2 * _SHARED_TRAINING / n_rows
+    reach = math.sqrt(pull * score * (1 - score) + pull**2 / 4)
+    return max(float((score + pull / 2 - reach) / (1 + pull)), 0.0), min(
+        float((score + pull / 2 + reach) / (1 + pull)), 1.0
+    )
+
+
+def _rows_explain_the_spread(table: ScoreTable, score: float) -> bool:
+    """Whether it is plain accuracy, and the leader's folds differ no more than independent rows would make them."""
+    if table.metric.name != "accuracy" or not table.has_independent_rows or table.halving:
+        return False
+    by_chance, freedom = score * (1 - score) / (table.folds.test_rows or 1), table.n_splits - 1
+    return bool(freedom * table.scores[table.leader].var(ddof=1) <= chdtri(freedom, _BY_CHANCE) * by_chance)
 
 
 def _reason_to_decline(table: ScoreTable) -> Sentences:
@@ -102,6 +140,12 @@ def _reason_to_decline(table: ScoreTable) -> Sentences:
         return ("On some folds every candidate failed, so the means are not real.",)
     if "overlapping_splits" in table.cautions:
         return "Test rows are also training rows, and no correction undoes that.", "Fix the splits."
+    if "copies" in table.cautions:
+        return ("Test rows have copies among the training rows, and no correction undoes that.",)
+    if "eval_set" in table.cautions:
+        return ("The fits were stopped by their own test rows, and no correction undoes that.",)
+    if table.is_upside_down:
+        return ("The metric was optimised in the wrong direction.",)
     if "groups_ignored" in table.cautions:
         return "The folds ignore the groups, and no correction undoes that.", "Use a group splitter."
     if table.n_splits == 1:
@@ -131,14 +175,12 @@ def _reason_to_decline(table: ScoreTable) -> Sentences:
 
 def _caveats(table: ScoreTable) -> Iterator[str | Remedy]:
     """What a reader of the corrected score should also know."""
-    if table.n_splits // table.folds.repeats < 4:
-        yield from ("With under 4 folds the interval is very wide.", Remedy.MORE_FOLDS)
+    if table.n_splits // table.folds.repeats < 4 and table.folds.kind != "time":
+        yield from ("With under 4 folds the interval can be very wide.", Remedy.MORE_FOLDS)
     if table.folds.kind == "time":
-        yield from ("For a time series it is approximate, and can stay too hopeful.", Remedy.TEST_ON_LATEST)
+        yield from ("For a time series the score is approximate, and can stay too hopeful.", Remedy.TEST_ON_LATEST)
     if table.metric.is_explained_share:
         yield "For R² it errs on the low side."
-    if table.metric.name.startswith("roc_auc"):
-        yield "For AUC on small samples it errs on the low side."
     if table.widened:
         yield "Widening followed these same scores, so a little optimism may remain."
     if table.halving:

@@ -32,6 +32,7 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
     scores, failures = _scores_and_failures(search, results, key, metrics[key])
     others = {each: _scores_and_failures(search, results, name, each) for name, each in metrics.items() if name != key}
     fitted, splits = getattr(search, "best_estimator_", None), getattr(search, "splits_", None)
+    guessed = record.get("baselines", {}).get(key)
     return ScoreTable(
         params=results["params"],
         scores=scores,
@@ -54,6 +55,9 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
         other_metrics={each: results[_MEAN + name] for name, each in metrics.items() if name != key},
         other_failures={each: lost for each, found in others.items() if (lost := _lost_beside(scores, *found))},
         n_features=feature_counts(fitted, search.best_params_) if is_estimator(fitted) else {},
+        baseline=float(np.mean(guessed)) if guessed else None,
+        baseline_scores=None if is_halving else guessed,  # halving's scores are of other rows
+        has_independent_rows=record.get("independent_rows", False),
         record=record,
     )
 

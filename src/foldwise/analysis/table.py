@@ -99,6 +99,10 @@ class ScoreTable:
         How many features a step sees, by its name ("" for the estimator itself).
     baseline : float, optional
         The mean score, on the same folds, of a dummy that ignores the features.
+    baseline_scores : sequence of float, optional
+        The dummy's score on each fold.
+    has_independent_rows : bool
+        Whether each row is a separate piece of evidence, with no group and no weight.
     nested : Nested, optional
         What nested cross-validation of the same search gave.
     record : dict
@@ -129,6 +133,8 @@ class ScoreTable:
     record: Mapping[str, Any] = field(default_factory=dict)
     other_failures: Mapping[Metric, Sequence[Failure]] = field(default_factory=dict)
     excused_folds: Sequence[int] = ()
+    baseline_scores: Sequence[float] | None = None
+    has_independent_rows: bool = False
 
     def __post_init__(self) -> None:
         scores = np.array(self.scores, dtype=float, order="C")
@@ -158,6 +164,13 @@ class ScoreTable:
         """What was amiss in the search's set-up: a message for each kind."""
         found = {"overlapping_splits": "Some test rows are also training rows."} if self.folds.leaks else {}
         return found | {caution["kind"]: caution["message"] for caution in self.record.get("cautions", ())}
+
+    @property
+    def is_upside_down(self) -> bool:
+        """Whether the highest score, which wins, belongs to the worst model."""
+        as_measured = self.metric.shown(self.scores[np.isfinite(self.scores)])
+        is_positive = bool((as_measured >= 0).all() and as_measured.any())  # or the function has its own minus
+        return self.metric.has_wrong_sign and is_positive and not self.chosen_by_rule
 
     @cached_property
     def status(self) -> np.ndarray:

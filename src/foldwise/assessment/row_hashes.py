@@ -118,6 +118,24 @@ def hash_rows(X: Any, y: Any) -> np.ndarray | None:
         return None
 
 
+def hash_halves(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The hashes of the left and right half of each row, or of each text if there is no other column."""
+    if sparse.issparse(X):
+        return _hash_table(X[:, : X.shape[1] // 2], 0), _hash_table(X[:, X.shape[1] // 2 :], X.shape[1])
+    columns = [column for part in _parts(X) for column in part.reshape(len(X), -1).T]
+    if len(columns) == 1 and isinstance(columns[0][0], str):
+        texts = list(map(str, columns[0]))
+        columns = [
+            _listed([text[: len(text) // 2] for text in texts]),
+            _listed([text[len(text) // 2 :] for text in texts]),
+        ]
+    halves = np.zeros((2, len(X)), dtype=np.uint64)
+    with np.errstate(all="ignore"):
+        for number, (column, multiplier) in enumerate(zip(columns, _multipliers(0, len(columns)), strict=True)):
+            halves[2 * number // len(columns)] += _tokens(column) * multiplier
+    return halves[0], halves[1]
+
+
 def _hash_table(table: Any, first_column: int) -> np.ndarray:
     if sparse.issparse(table):
         rows = table.tocsr()

@@ -1,6 +1,6 @@
 """The analyses in plain sentences, most important first, each with what to do next."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,6 +22,8 @@ _ADVICE_BY_STAGE = {
     "timeout": "Raise fit_timeout, or take them out of the search.",
 }
 
+Writer = Callable[[Analysis], Iterator[Sentences]]
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -35,7 +37,8 @@ class Finding:
 
 def write_findings(analysis: Analysis, wording: Mapping[Remedy, str]) -> list[Finding]:
     """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
-    alarms = (_no_winner, _setup, _unfinished, _failures, _no_skill, _unconverged_winner, _edges, _odd_fold)
+    alarms: tuple[Writer, ...] = (_no_winner, _upside_down, _setup, _unfinished, _failures)
+    alarms += (_no_skill, _unconverged_winner, _edges, _odd_fold)
     context = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
     tips = (_linear_scale, _flat, _unconverged_others, partial(_setup, harmless=True))
     return [
@@ -53,6 +56,16 @@ def _no_winner(analysis: Analysis) -> Iterator[Sentences]:
         yield (
             "The search chose a candidate that failed, was not fully scored, or has an infinite score.",
             f"Do not use its best_estimator_: fit {words.settings(table.params[table.winner])} instead.",
+        )
+
+
+def _upside_down(analysis: Analysis) -> Iterator[Sentences]:
+    if analysis.table.is_upside_down:
+        metric = analysis.table.metric
+        yield (
+            f"The search {'minimised' if metric.is_loss else 'maximised'} the {metric.label}, so the winner is the "
+            "worst candidate.",
+            f"Give make_scorer greater_is_better={metric.is_loss}, or name the scorer, and search again.",
         )
 
 
@@ -107,9 +120,7 @@ def _quoted(group: FailureGroup) -> str:
 
 def _no_skill(analysis: Analysis) -> Iterator[Sentences]:
     table = analysis.table
-    if table.winner is None or table.baseline is None:
-        return
-    if table.means[table.winner] - table.standard_error <= table.baseline:
+    if analysis.is_like_guessing and table.baseline is not None:
         yield (
             "The winner is not clearly better than a dummy that ignores the columns "
             f"({words.score(table.baseline, table.metric)}).",
@@ -130,7 +141,7 @@ def _unconverged_others(analysis: Analysis) -> Iterator[Sentences]:
 
 
 def _edges(analysis: Analysis) -> Iterator[Sentences]:
-    if edges := analysis.edges:
+    if (edges := analysis.edges) and not analysis.table.is_upside_down:
         places = words.listing(
             f"the {e.side} edge of {words.value(e.parameter)} ({words.value(e.value)})" for e in edges
         )
@@ -166,7 +177,7 @@ def _optimism(analysis: Analysis) -> Iterator[Sentences]:
     else:
         statement = f"Picking the best flatters it: expect {table.metric.label} near {expected}, not {best}."
     if correction.interval is None:
-        yield statement, *correction.reason, "Confirm it on a test set."
+        yield statement, *correction.reason, *correction.caveats
     else:
         advice = f"Quote it with its interval, {words.interval(correction.interval, table.metric)}."
         yield statement, advice, *correction.caveats

@@ -94,7 +94,7 @@ def _gauge(analysis: Analysis) -> dict[str, Any] | None:
 
 def _record(table: ScoreTable) -> dict[str, str]:
     """The table's record as text. Where it does not name the space, the values tried stand in."""
-    record = {key: item for key, item in table.record.items() if _says_something(item)}
+    record = {key: item for key, item in table.record.items() if key != "baselines" and _says_something(item)}
     if "space" not in record:
         record["values tried"] = {axis.name: _values_tried(axis) for axis in table.axes}
     return {str(key).replace("_", " "): _readable(item) for key, item in record.items()}

@@ -287,7 +287,7 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
         self.scorer_ = named_scorers(config.scorer) or config.scorer
         self.seed_, self.record_, self._packed_splits = evaluation.seed, evaluation.record(), evaluation.packed_splits()
         if not self._is_inner:
-            self._row_hashes = None if config.row_hashes is None else RowHashes.from_hashes(config.row_hashes)
+            self._row_hashes = config.sorted_row_hashes
             self._dependence = Dependence.of(
                 evaluation.splits, config.split_params.get("groups"), config.job.fit_params
             )

@@ -13,7 +13,7 @@ from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
-from foldwise.assessment.row_hashes import hash_rows
+from foldwise.assessment.row_hashes import RowHashes, hash_rows
 from foldwise.compat.estimators import has_callbacks
 from foldwise.compat.search import BaseSearchCV, InvalidParameterError, route_params, scorer_of, take_params
 from foldwise.execution import Settings
@@ -119,6 +119,10 @@ class SearchConfig:
     @cached_property
     def row_hashes(self) -> np.ndarray | None:
         return hash_rows(self.job.X, self.job.y)
+
+    @cached_property
+    def sorted_row_hashes(self) -> RowHashes | None:
+        return None if self.row_hashes is None else RowHashes.from_hashes(self.row_hashes)
 
     @cached_property
     def n_splits(self) -> int:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from foldwise.analysis.reading import metric_named_by
+from foldwise.assessment.guessing import score_guesses
 from foldwise.compat.search import count_rows
 from foldwise.execution import Batch, Evaluator, FitResult, Split, Task
 from foldwise.execution.progress import Progress
-from foldwise.planning import make_plan
+from foldwise.planning import Plan, make_plan
 from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.evaluation.checkpoint import BatchWriter, Checkpoint
 from foldwise.search.evaluation.messages import VerbosePrinter, announce_failures, announce_time_out, repeat_warnings
 from foldwise.search.evaluation.racing import Race
-from foldwise.search.evaluation.setup_warnings import SetupWarning, find_setup_warnings
+from foldwise.search.evaluation.setup_warnings import BLIND_TO_GROUPS, SetupWarning, find_setup_warnings
 from foldwise.search.results.record import describe_search, plain
 from foldwise.search.results.results import SearchResults
 from foldwise.search.results.selection import Choice, choose
@@ -141,13 +142,22 @@ class Evaluation:
             # Drawn last, so that the splits and the sample are those that scikit-learn would draw.
             seed = int(np.random.randint(2**31 - 1))
             self.seed = self._checkpoint.first_seed(seed) if self._checkpoint else seed
-            self._description = describe_search(self.config, self.splits)
+            self._description = describe_search(self.config, self.splits) | self._for_the_report(plan)
             self._setup_warnings = find_setup_warnings(self.config, self.splits, plan)
             for warning in self._setup_warnings:
                 # The others are for the plan and the report, or scikit-learn warns of them itself.
-                if warning.kind in ("overlapping_splits", "undefined_metric"):
+                if warning.kind in ("overlapping_splits", "eval_set", "undefined_metric"):
                     warnings.warn(warning.message, stacklevel=2)
         return Batch(plan, splits, self.seed)
+
+    def _for_the_report(self, plan: Plan) -> dict[str, Any]:
+        """What only the data can tell, which the report no longer has."""
+        config, last_step = self.config, plan.candidates[0].route[-1].blueprint.cls
+        is_plain = config.params.get("groups") is None and not any(config.job.scoring.params.values())
+        return {
+            "baselines": score_guesses(config.job, last_step, self.splits),
+            "independent_rows": is_plain and type(config.cv) in BLIND_TO_GROUPS,
+        }
 
     def _draw_splits(self, cv: Any) -> list[Split]:
         return self._checkpoint.first_splits(cv) if self._checkpoint else list_splits(self.config, cv)

@@ -1,19 +1,26 @@
 """What is doubtful about a search's set-up, found before anything is fitted."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import metrics, model_selection
+from sklearn.base import is_classifier
 
+from foldwise.assessment.copies import find_copies
+from foldwise.assessment.dependence import eval_sets
+from foldwise.assessment.row_hashes import RowHashes
 from foldwise.compat.mlflow import unpatched
 from foldwise.compat.scorers import calls_own_score, scorer_behind_score, scorer_spec
 from foldwise.compat.search import count_rows
 from foldwise.execution import Split
 from foldwise.planning import Plan
+from foldwise.rules import Blueprint
+from foldwise.rules.refusals import logger
 from foldwise.search.config import SearchConfig
 
 _NEED_EVERY_CLASS = tuple(map(unpatched, (metrics.log_loss, metrics.roc_auc_score, metrics.d2_log_loss_score)))
+_STOPPING = ("early_stopping", "n_iter_no_change", "callbacks")
 BLIND_TO_GROUPS = (
     model_selection.KFold,
     model_selection.LeaveOneOut,
@@ -36,7 +43,8 @@ def find_setup_warnings(config: SearchConfig, splits: Sequence[Split], plan: Pla
     rows = np.arange(count_rows(config.job.X))
     used = _metrics_used(config, plan)
     return [
-        *_overlap(splits, rows),
+        *(list(_overlap(splits, rows)) or _copies(config, splits)),
+        *_leaking_eval_set(config, plan),
         *_r2_on_single_rows(used, splits, rows),
         *_absent_classes(used, splits, config),
         *_ignored_groups(config),
@@ -56,6 +64,51 @@ def _overlap(splits: Sequence[Split], rows: np.ndarray) -> Iterator[SetupWarning
                 "so the scores are too good. Use splits that keep the two apart.",
             )
             return
+
+
+def _copies(config: SearchConfig, splits: Sequence[Split]) -> Iterator[SetupWarning]:
+    job, hashes, own = config.job, config.row_hashes, config.sorted_row_hashes
+    if hashes is None or not own or not own.n_duplicated:
+        return
+    try:
+        labels = job.y if is_classifier(job.estimator) and np.ndim(job.y) == 1 else None
+        found = find_copies(job.X, labels, hashes, splits)
+    except Exception:  # any data that the estimator takes must do
+        logger.debug("The rows could not be searched for copies.", exc_info=True)
+        return
+    if found:
+        share, label = found
+        yield SetupWarning(
+            "copies",
+            f"{share:.0%} of the test rows{'' if label is None else f' of class {label!r}'} have a copy among the "
+            "training rows, far more than chance explains, so the scores are too good. Oversample inside the "
+            "pipeline, not before the search. Drop other duplicates, or keep them on one side as groups.",
+        )
+
+
+def _leaking_eval_set(config: SearchConfig, plan: Plan) -> Iterator[SetupWarning]:
+    watched = list(eval_sets(config.job.fit_params))
+    if not watched or (own := config.sorted_row_hashes) is None:
+        return
+    models = {each.route[-1].blueprint for each in plan.candidates}
+    first = min(_first_deciding_set(model, config.job.fit_params, len(watched)) for model in models)
+    if any(rows and own.share_taken(rows) for rows in (RowHashes.of(X, y) for X, y in watched[first:])):
+        yield SetupWarning(
+            "eval_set",
+            "The eval_set has rows that are also searched, so each fit stops by its own test rows and the scores are "
+            "too good. Stop on rows that are not in X, or on some of each fold's training rows.",
+        )
+
+
+def _first_deciding_set(model: Blueprint, fit_params: Mapping[str, Any], n_sets: int) -> int:
+    """The sets before it are only logged. XGBoost stops by the last; of a model unknown to us, any may decide."""
+    libraries = {cls.__module__.partition(".")[0] for cls in model.cls.__mro__}
+    if libraries.isdisjoint({"xgboost", "lightgbm"}):
+        return 0
+    settings = {**model.params, **fit_params}.items()
+    if not any(word in name and value for name, value in settings for word in _STOPPING):
+        return n_sets
+    return n_sets - 1 if "xgboost" in libraries else 0
 
 
 def _metrics_used(config: SearchConfig, plan: Plan) -> list[object]:
