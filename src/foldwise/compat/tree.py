@@ -19,10 +19,23 @@ import numpy as np
 from scipy import sparse
 from sklearn.tree import _classes, _tree
 
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.releases import SINCE_1_8, SINCE_1_9, SINCE_1_10
 
 UNLIMITED = 2**31 - 1
 NODE_DTYPE = _tree.NODE_DTYPE
+
+# Kernels take these as arguments: their compiled code outlives an upgrade of scikit-learn.
+FEATURE_THRESHOLD = np.float32(1e-7 if SINCE_1_8 else 0)
+"""Closer values are not parted. Before 1.8, it was declared in a header, and so never set."""
+SORTS_BY_INSERTION = SINCE_1_9
+"""Whether the sort leaves fewer than 16 rows to a stable insertion sort."""
+SUMS_MISSING_APART = not SINCE_1_9
+MISSING_VALUES_MENDED = SINCE_1_8
+"""Whether missing values make a feature vary, and all end up on their own side of a split."""
+DRAWS_MISSING_SIDE_FIRST = SINCE_1_10
+"""Whether an extra tree draws the side for missing values before the threshold."""
+BOOTSTRAPS_BY_WEIGHT = SINCE_1_9
+"""Whether a forest draws rows in proportion to their weights. Else it multiplies the weights by the counts."""
 
 
 class Limits(NamedTuple):
@@ -141,10 +154,10 @@ def empty_tree(n_features: int, n_classes: np.ndarray) -> Any:
 def forest_class_weights(forest: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
     """Each row's class weight, as this forest would find it from a 2-d `y`. The forest is spent."""
     forest.n_outputs_ = y.shape[1]
-    return forest._validate_y_class_weight(y, sample_weight)[1]
+    return forest._validate_y_class_weight(y, *[sample_weight] * SINCE_1_9)[1]
 
 
 def bootstrap_size(n_rows: int, max_samples: Any, weights: np.ndarray | None) -> int:
-    from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap  # a lone tree needs no ensembles
+    from sklearn.ensemble._forest import _get_n_samples_bootstrap  # a lone tree needs no ensembles
 
-    return int(_get_n_samples_bootstrap(n_rows, max_samples, weights))
+    return int(_get_n_samples_bootstrap(n_rows, max_samples, *[weights] * SINCE_1_9))

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
+from foldwise.compat.tree import SORTS_BY_INSERTION
 from foldwise.families.tree import ForestRule, TreeRule
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
@@ -150,9 +151,17 @@ def test_more_distinct_trees_than_the_memo_keeps():
     assert assert_every_grower_matches(group, fold) == [3]
 
 
+def library_sort(*args):
+    if SORTS_BY_INSERTION:
+        from sklearn.utils._sorting import _py_simultaneous_sort
+
+        _py_simultaneous_sort(*args, use_three_way_partition=True)
+    else:
+        tree._partitioner._py_sort(*args)
+
+
 def test_the_sort_leaves_ties_as_the_library_does():
     import numba
-    from sklearn.utils._sorting import _py_simultaneous_sort
 
     from foldwise.families.tree.kernels.sorting import ROW, ROW_BITS, new_sorter, sort_into
 
@@ -163,5 +172,5 @@ def test_the_sort_leaves_ties_as_the_library_does():
         keys, sorter, rows = np.zeros(len(ranks), np.int64), new_sorter(len(ranks)), np.arange(len(ranks))
         sorter.buffers[0, :-1] = ranks << ROW_BITS | rows
         sort(keys, sorter)
-        _py_simultaneous_sort(ranks.astype(np.float32), rows, len(rows), use_three_way_partition=True)
+        library_sort(ranks.astype(np.float32), rows, len(rows))
         np.testing.assert_array_equal(keys & ROW, rows)

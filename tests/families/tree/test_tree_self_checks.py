@@ -14,6 +14,7 @@ from foldwise.families.tree.kernels import (
     histogram_builder,
     impurity,
     memo,
+    missing_apart,
     sort_builder,
     sorting,
     splitter,
@@ -59,13 +60,13 @@ IN_HISTOGRAM = [
 IN_SORT = [
     (impurity.class_impurity, "total += part * part", "total = fma(part, part, total)", CLASSES[::2]),
     (
-        criterion._add,
+        criterion.add_rows,
         "total += row_weight * criterion.y[row]",
         "total = fma(row_weight, criterion.y[row], total)",
         [MSE],
     ),
     (criterion.criterion_update, "new - old > len(keys) - new", "False", [GINI, MSE]),
-    (criterion.sum_squares, "in keys:", "in keys[::-1]:", [MSE]),
+    (criterion.add_squares, "in keys:", "in keys[::-1]:", [MSE]),
     (
         splitter._scan_targets,
         "left + criterion.sample_weight[row] * criterion.y[row]",
@@ -73,7 +74,7 @@ IN_SORT = [
         [MSE],
     ),
     (
-        splitter.random_split,
+        splitter.rand_uniform,
         "our_rand_r(sampler.rand_r_state) / RAND_R_MAX",
         "(our_rand_r(sampler.rand_r_state) / RAND_R_MAX)",
         [("gini", 2, "random"), ("squared_error", 1, "random")],
@@ -93,7 +94,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # compil
 
 @pytest.fixture
 def uncompiled(monkeypatch):
-    run_uncompiled(monkeypatch, cuts, histogram, histogram_builder, memo, sort_builder, splitter)
+    run_uncompiled(monkeypatch, cuts, histogram, histogram_builder, memo, missing_apart, sort_builder, splitter)
     for name in "sort_into", "partition_3way":  # they only move keys, and read one past the end of a slice
         monkeypatch.setattr(splitter, name, compiled(getattr(sorting, name)))
 

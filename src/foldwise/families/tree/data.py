@@ -58,6 +58,10 @@ class TreeData:
         return self.queries.shape[0], len(self.n_classes), max(self.n_classes)
 
     @cached_property
+    def has_missing(self) -> bool:
+        return has_missing(self.X)
+
+    @cached_property
     def features(self) -> Features:
         return rank_features(dense(self.X))
 
@@ -82,6 +86,10 @@ class TreeData:
 
 def dense(X: Any) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
+
+
+def has_missing(X: Any) -> bool:
+    return not sparse.issparse(X) and bool(np.isnan(X).any())
 
 
 def _has_usable_values(X: Any) -> bool:

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state, compute_sample_weight
+from sklearn.utils import check_random_state, compute_sample_weight, get_tags
 
-from foldwise.compat.tree import Limits, bootstrap_size, forest_class_weights
+from foldwise.compat.tree import BOOTSTRAPS_BY_WEIGHT, Limits, bootstrap_size, forest_class_weights
 from foldwise.families.common import declining_bad_data, warnings_may_raise
-from foldwise.families.tree.data import TreeData
+from foldwise.families.tree.data import TreeData, has_missing
 from foldwise.rules import Blueprint, Decline
 
 _SEEDS = 2**31 - 1
@@ -33,6 +33,7 @@ class TreeSampler:
         self._unsampled = np.ones(n_rows) if self._weights is None else self._weights.astype(np.float64)
         self._bootstraps = bool(blueprint.get("bootstrap"))
         self._rebalances = self._bootstraps and blueprint.get("class_weight") == "balanced_subsample"
+        self._scales = self._bootstraps and self._weights is not None and not BOOTSTRAPS_BY_WEIGHT
         self._draws = bootstrap_size(n_rows, blueprint["max_samples"], self._weights) if self._bootstraps else 0
 
     def check(self) -> None:
@@ -43,7 +44,9 @@ class TreeSampler:
 
     @property
     def whole_total(self) -> int | None:
-        """The total weight of each sample, if all of its weights are whole numbers."""
+        """The most that a sample's total weight can be, if all of its weights are whole numbers."""
+        if self._scales and not self._rebalances:
+            return None if (self._unsampled % 1).any() else self._draws * int(self._unsampled.max())
         if self._bootstraps:
             return None if self._rebalances else self._draws
         return None if (self._unsampled % 1).any() else int(self._unsampled.sum())
@@ -65,12 +68,15 @@ class TreeSampler:
 
     def _bootstrap(self, generator: np.random.RandomState) -> np.ndarray:
         n_rows = len(self._data.y)
-        if self._weights is None:
+        if self._weights is None or self._scales:
             rows = generator.randint(0, n_rows, self._draws)
         else:  # only the counts matter, and sorted draws are found much sooner
             rows = self._cumulative_shares.searchsorted(np.sort(generator.random_sample(self._draws)), "right")
         counts = np.bincount(rows, minlength=n_rows).astype(np.float64)
-        return counts * self._balancing_weights(counts) if self._rebalances else counts
+        weights = counts * self._unsampled if self._scales else counts
+        if self._scales and not weights.any():
+            raise Decline("a tree's sample has no weight")
+        return weights * self._balancing_weights(counts) if self._rebalances else weights
 
     @cached_property
     def _cumulative_shares(self) -> np.ndarray:
@@ -131,13 +137,16 @@ class TreeGroup:
 
     @property
     def whole_total(self) -> int | None:
-        """The total weight of each tree's sample, if all of its weights are whole numbers."""
+        """The most that the total weight of a tree's sample can be, if all of its weights are whole numbers."""
         return self.sampler.whole_total
 
     def check(self) -> None:
-        """Decline a target or weights that the estimator would reject."""
+        """Decline data or weights that the estimator would reject."""
         if self.criterion == "poisson" and (self.data.y.min() < 0 or self.data.y.sum() <= 0):
             raise Decline("the Poisson criterion needs a positive target")
+        has_gaps = self.data.has_missing or has_missing(self.data.queries)
+        if has_gaps and not get_tags(self.blueprint.build()).input_tags.allow_nan:
+            raise Decline("the criterion does not support missing values")
         with declining_bad_data():
             self.sampler.check()
 

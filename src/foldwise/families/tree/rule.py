@@ -11,7 +11,8 @@ from scipy import sparse
 from sklearn import tree
 from sklearn.utils import column_or_1d
 
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.releases import SKLEARN_RELEASES
+from foldwise.compat.tree import SUMS_MISSING_APART
 from foldwise.families.common import NumpyRule, declining_bad_data
 from foldwise.families.tree import self_check
 from foldwise.families.tree.data import TreeData
@@ -37,19 +38,29 @@ _SECONDS_PER_RANK = 4e-8
 
 _TARGETS = ("gini", 2), ("gini", 3), ("entropy", 2), ("entropy", 3), ("squared_error", 1)
 _BEST, _RANDOM = (tuple((*target, splitter) for target in _TARGETS) for splitter in ("best", "random"))
+_RELEASES = (SKLEARN_RELEASES,)
 _KERNELS = "foldwise.families.tree.kernels"
 
-TREE_BUILDER = Shortcut("the tree builder", self_check.check_builder, self_check.BUILDER_CASES)
+TREE_BUILDER = Shortcut("the tree builder", self_check.check_builder, self_check.BUILDER_CASES, _RELEASES)
 HISTOGRAM_KERNEL = Shortcut(
-    "the histogram tree kernel", self_check.check_histogram_kernel, _BEST, kernel=f"{_KERNELS}.histogram_builder"
+    "the histogram tree kernel",
+    self_check.check_histogram_kernel,
+    _BEST,
+    _RELEASES,
+    kernel=f"{_KERNELS}.histogram_builder",
 )
 SORT_KERNEL = Shortcut(
-    "the sorting tree kernel", self_check.check_sort_kernel, _BEST + _RANDOM, kernel=f"{_KERNELS}.sort_builder"
+    "the sorting tree kernel",
+    self_check.check_sort_kernel,
+    _BEST + _RANDOM,
+    _RELEASES,
+    kernel=f"{_KERNELS}.sort_builder",
 )
 BEST_FIRST_KERNEL = Shortcut(
     "the sorting tree kernel with max_leaf_nodes",
     self_check.check_best_first_kernel,
     SORT_KERNEL.cases,
+    _RELEASES,
     platforms=("linux x86_64", "linux aarch64"),  # the C++ library's heap decides between equal improvements
     kernel=SORT_KERNEL.kernel,
 )
@@ -96,6 +107,8 @@ def require_histograms(group: TreeGroup, memory: int) -> None:
     _require_kernels(group, columns + class_weights + 8 * 7 * n_rows, memory)
     if group.splitter != "best" or needs_whole_tree(group.members[0].limits):
         raise Decline("it does not cover random splits, max_leaf_nodes or ccp_alpha")
+    if SUMS_MISSING_APART and data.has_missing:
+        raise Decline("with missing values, this release's trees depend on the order of the rows")
     if not _sums_are_exact(group):
         raise Decline("the weights or targets are not small whole numbers")
     if sparse.issparse(data.X) and data.X.nnz < _LEAST_DENSITY * n_rows * n_features:
@@ -110,8 +123,6 @@ def _require_kernels(group: TreeGroup, n_bytes: int, memory: int) -> None:
         raise Decline("there are several outputs, or only one class")
     if group.criterion not in _KERNEL_CRITERIA:
         raise Decline(f"it does not cover criterion={group.criterion!r}")
-    if SINCE_1_10 and group.splitter == "random" and np.isnan(data.X.sum()):
-        raise Decline("this release of scikit-learn draws the side for missing values in another way")
     if len(data.y) >= _MOST_ROWS or n_bytes > _room(group, memory):
         raise Decline("the data is too large for it (see FOLDWISE_MEMORY)")
 

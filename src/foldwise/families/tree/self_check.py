@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from foldwise.compat.releases import SINCE_1_10
-from foldwise.compat.tree import Limits
+from foldwise.compat.tree import SUMS_MISSING_APART, Limits
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
@@ -79,7 +78,7 @@ def _check_kernel(
 ) -> bool:
     """Compare the nodes of deep trees, and the predictions of shallow ones whose limits are borderline."""
     estimator = (DecisionTreeRegressor if n_classes == 1 else DecisionTreeClassifier)(criterion=criterion, **params)
-    awkward = _awkward_fold(n_classes, is_whole, has_missing=not (SINCE_1_10 and splitter == "random"))
+    awkward = _awkward_fold(n_classes, is_whole, has_missing=not (SUMS_MISSING_APART and grower is HistogramGrower))
     trials: list[tuple[Fold, dict[str, Any]]] = [
         (awkward, {"splitter": splitter, "max_features": k}) for k in (2, 4, 5)
     ]

@@ -45,7 +45,7 @@ def _sort_as_drawn(record: Any, draws: Any, samples: np.ndarray, state: ReplaySt
         draw = draws[position]
         if draw.must_sort and not draw.all_equal:
             min_leaf = min_samples_leaf if draw.proxy > record.contender_proxy else len(samples)  # tries no split
-            node = NodeSamples(samples, record.exact_weight, min_leaf, 0.0)
+            node = NodeSamples(samples, record.exact_weight, min_leaf, 0.0, features.feature_threshold)
             levels = features.levels[features.starts[draw.feature] : features.starts[draw.feature + 1]]
             split, _ = best_split(node, features.ranks[draw.feature], levels, state.criterion, state.sorter)
             if split.proxy_improvement > best_proxy:

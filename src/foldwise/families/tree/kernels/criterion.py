@@ -32,7 +32,7 @@ def criterion_init(criterion: Criterion, keys: np.ndarray) -> float:
     """Fill in `sum_total`, and return the node's weight."""
     for label in range(len(criterion.sum_total)):
         criterion.sum_total[label] = 0.0
-    return _add(criterion, criterion.sum_total, 0.0, keys, 0, len(keys), 1)
+    return add_rows(criterion, criterion.sum_total, 0.0, keys, 0, len(keys), 1)
 
 
 @compact_step
@@ -48,16 +48,16 @@ def criterion_update(
         for label in range(len(criterion.sum_left)):
             criterion.sum_left[label] = criterion.sum_total[label] if from_the_end else 0.0
     if from_the_end:
-        left_weight = _add(criterion, criterion.sum_left, weight, keys, len(keys) - 1, new - 1, -1)
+        left_weight = add_rows(criterion, criterion.sum_left, weight, keys, len(keys) - 1, new - 1, -1)
     else:
-        left_weight = _add(criterion, criterion.sum_left, left_weight, keys, old, new, 1)
+        left_weight = add_rows(criterion, criterion.sum_left, left_weight, keys, old, new, 1)
     for label in range(len(criterion.sum_left)):
         criterion.sum_right[label] = criterion.sum_total[label] - criterion.sum_left[label]
     return left_weight
 
 
 @compact_step
-def _add(
+def add_rows(
     criterion: Criterion, totals: np.ndarray, weight: float, keys: np.ndarray, first: int, stop: int, sign: int
 ) -> float:
     """Add rows walking forwards (sign 1), or take them away walking backwards (sign -1)."""
@@ -87,7 +87,11 @@ def allowed_proxy(criterion: Criterion, weight: float, left_weight: float, min_w
 
 @compact_step
 def sum_squares(criterion: Criterion, keys: np.ndarray) -> float:
-    squares = 0.0
+    return add_squares(criterion, 0.0, keys)
+
+
+@compact_step
+def add_squares(criterion: Criterion, squares: float, keys: np.ndarray) -> float:
     if criterion.kind == SQUARED_ERROR:
         for key in keys:
             squares += criterion.sample_weight[key & ROW] * criterion.y[key & ROW] * criterion.y[key & ROW]
@@ -107,7 +111,14 @@ def children_impurity(
 ) -> tuple[tuple[float, float], tuple[float, float]]:
     """The weight and the impurity of each side of a divided node."""
     left_weight = criterion_update(criterion, keys, weight, 0.0, 0, n_left)
-    right_weight, left_squares = weight - left_weight, sum_squares(criterion, keys[:n_left])
+    return side_impurities(criterion, weight, squares, left_weight, sum_squares(criterion, keys[:n_left]))
+
+
+@compact_step
+def side_impurities(
+    criterion: Criterion, weight: float, squares: float, left_weight: float, left_squares: float
+) -> tuple[tuple[float, float], tuple[float, float]]:
+    right_weight = weight - left_weight
     return (
         (left_weight, impurity_of(criterion.kind, criterion.sum_left, left_squares, left_weight)),
         (right_weight, impurity_of(criterion.kind, criterion.sum_right, squares - left_squares, right_weight)),

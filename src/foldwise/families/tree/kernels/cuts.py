@@ -26,6 +26,7 @@ class Cuts(NamedTuple):
     rough_proxies: np.ndarray
     left: np.ndarray
     right: np.ndarray
+    feature_threshold: float
 
 
 class FeatureScan(NamedTuple):
@@ -40,7 +41,7 @@ class SmallestLeaf(NamedTuple):
     weight: float
 
 
-def new_cuts(n_levels: int, n_classes: int) -> Cuts:
+def new_cuts(n_levels: int, n_classes: int, feature_threshold: float) -> Cuts:
     return Cuts(
         tallies=np.zeros(n_levels + 1, np.int64),
         class_weights=new_class_weights(n_levels + 2, n_classes),
@@ -48,6 +49,7 @@ def new_cuts(n_levels: int, n_classes: int) -> Cuts:
         rough_proxies=np.zeros(n_levels + 1),
         left=np.zeros(n_classes),
         right=np.zeros(n_classes),
+        feature_threshold=feature_threshold,
     )
 
 
@@ -56,7 +58,7 @@ def find_best(split: Any, cuts: Cuts, targets: IntTargets, scan: FeatureScan, le
     """Write the best cut into the record `split`."""
     levels, occupied, whole, _ = scan
     highest = levels[occupied[-1]]
-    split.is_constant = len(occupied) == 1 or not are_apart(levels[occupied[0]], highest)
+    split.is_constant = len(occupied) == 1 or not are_apart(levels[occupied[0]], highest, cuts.feature_threshold)
     split.proxy = -math.inf
     if split.is_constant:
         return
@@ -85,7 +87,7 @@ def accumulate(cuts: Cuts, histogram: LevelHistogram, levels: np.ndarray, occupi
     below = levels[occupied[0]]
     for place in range(len(occupied)):
         level = occupied[place]
-        n_cuts += are_apart(below, levels[level])
+        n_cuts += are_apart(below, levels[level], cuts.feature_threshold)
         below = levels[level]
         left += histogram.tallies[level]
         histogram.tallies[level] = 0
@@ -112,7 +114,7 @@ def _drop_narrow_cuts(cuts: Cuts, levels: np.ndarray, occupied: np.ndarray, n_pr
     cut = 0
     for place in range(len(occupied)):
         if place:
-            cut += are_apart(levels[occupied[place - 1]], levels[occupied[place]])
+            cut += are_apart(levels[occupied[place - 1]], levels[occupied[place]], cuts.feature_threshold)
         cuts.tallies[cut], cuts.places[cut] = cuts.tallies[place], place + 1
         for number in range(_packs(n_present) * PACK):
             cuts.class_weights[cut, number] = cuts.class_weights[place, number]

@@ -62,7 +62,7 @@ def new_buffers(
         queries,
         targets,
         new_histogram(features.most_levels, targets.n_classes),
-        new_cuts(features.most_levels, targets.n_classes),
+        new_cuts(features.most_levels, targets.n_classes, features.feature_threshold),
         memos.new_memo((n_features, n_rows), queries.shape[1], targets.n_classes, n_candidates, memory),
         sampling.new_sampler(n_features),
         np.zeros((n_rows + 1, 2), np.int64),

@@ -10,7 +10,6 @@ GINI, ENTROPY, SQUARED_ERROR = range(3)
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR}
 
 EPSILON = float(np.finfo(np.float64).eps)
-_FEATURE_THRESHOLD = np.float32(1e-7)
 _LOG_2 = math.log(2.0)
 
 
@@ -58,9 +57,9 @@ def impurity_improvement(
 
 
 @compact_step
-def are_apart(lower: float, upper: float) -> bool:
+def are_apart(lower: float, upper: float, feature_threshold: float) -> bool:
     """Whether a threshold may part two float32 values. NaN is apart from everything."""
-    return not upper <= lower + _FEATURE_THRESHOLD
+    return not upper <= lower + feature_threshold
 
 
 @compact_step

@@ -1,8 +1,10 @@
 """Features as ranks, so that values are sorted once for all trees. This file needs no numba."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from foldwise.compat.tree import FEATURE_THRESHOLD
 
 _CELLS_AT_A_TIME = 2**18
 
@@ -14,6 +16,7 @@ class Features(NamedTuple):
     ranks: np.ndarray  # [feature, row] -> position of the value among the feature's levels
     levels: np.ndarray  # those of all features, end to end
     starts: np.ndarray  # feature -> where its levels start
+    feature_threshold: Any = FEATURE_THRESHOLD  # float32
 
     @property
     def most_levels(self) -> int:

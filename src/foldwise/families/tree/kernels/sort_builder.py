@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.compat.tree import NODE_DTYPE, Limits
+from foldwise.compat.tree import DRAWS_MISSING_SIDE_FIRST, NODE_DTYPE, SUMS_MISSING_APART, Limits
 from foldwise.families.tree.kernels import criterion as criteria
 from foldwise.families.tree.kernels import feature_sampler as sampling
+from foldwise.families.tree.kernels import missing_apart
 from foldwise.families.tree.kernels.criterion import Criterion
 from foldwise.families.tree.kernels.feature_sampler import NO_FEATURE, DrawState, FeatureSampler
 from foldwise.families.tree.kernels.impurity import EPSILON, impurity_improvement
+from foldwise.families.tree.kernels.missing_apart import MissingApart, new_missing_apart
 from foldwise.families.tree.kernels.ranks import Features
 from foldwise.families.tree.kernels.sorting import Sorter, copy_items, new_sorter
 from foldwise.families.tree.kernels.splitter import (
@@ -64,6 +66,8 @@ class SortBuffers(NamedTuple):
     frontier: np.ndarray
     state: BuilderState
     checkpoint: BuilderState
+    apart: MissingApart | None  # numba leaves out the code for it, where a function's argument is None
+    draws_side_first: bool = DRAWS_MISSING_SIDE_FIRST
 
 
 def new_buffers(features: Features, is_random: bool, n_classes: int, criterion: str) -> SortBuffers:
@@ -78,6 +82,7 @@ def new_buffers(features: Features, is_random: bool, n_classes: int, criterion: 
         frontier=np.zeros(n_rows + 1, np.int64),
         state=_new_state(n_rows, n_features),
         checkpoint=_new_state(n_rows, n_features),
+        apart=new_missing_apart(features.columns, n_classes) if SUMS_MISSING_APART else None,
     )
 
 
@@ -162,11 +167,13 @@ def _add_split_node(buffers: SortBuffers, limits: Limits, min_weight_leaf: float
     is_small = len(keys) < limits.min_samples_split or weight < 2 * min_weight_leaf
     if is_small or record.depth >= limits.max_depth or record.impurity <= EPSILON:
         return
-    samples = NodeSamples(keys, weight, limits.min_samples_leaf, min_weight_leaf)
-    feature, split, n_constants = _node_split(buffers, samples, record.n_constant_features, limits.max_features)
+    samples = NodeSamples(keys, weight, limits.min_samples_leaf, min_weight_leaf, buffers.features.feature_threshold)
+    feature, split, is_partitioned, n_constants = _node_split(
+        buffers, samples, record.n_constant_features, limits.max_features
+    )
     if feature == NO_FEATURE:
         return
-    left, right = criteria.children_impurity(criterion, keys, weight, squares, split.n_left)
+    left, right = _divide(buffers, buffers.apart, samples, squares, feature, split, is_partitioned)
     improvement = impurity_improvement(tree.nodes[0].weighted_n_node_samples, (weight, record.impurity), left, right)
     if improvement + EPSILON < limits.min_impurity_decrease:
         return
@@ -201,9 +208,9 @@ def _add_leaf(tree: NodeArrays, node_id: int, record: Any, sum_total: np.ndarray
 @compact_step
 def _node_split(
     buffers: SortBuffers, samples: NodeSamples, n_constants: int, max_features: int
-) -> tuple[int, SplitRecord, int]:
-    """Divide a node by the best split drawn. Return its feature, the split, and how many features are constant."""
-    sampler, features, criterion, sorter = buffers.state.sampler, buffers.features, buffers.criterion, buffers.sorter
+) -> tuple[int, SplitRecord, bool, int]:
+    """The best feature drawn, its split, whether the rows are partitioned by it, and how many features are constant."""
+    sampler = buffers.state.sampler
     best, best_feature, feature = SplitRecord(-math.inf, 0.0, False, 0), NO_FEATURE, NO_FEATURE
     draws = DrawState(n_constants, 0, 0, len(sampler.features))
     while True:
@@ -211,15 +218,43 @@ def _node_split(
         if f_j == NO_FEATURE:
             break
         feature = sampler.features[f_j]
-        if buffers.is_random:
-            split, is_constant = random_split(samples, features.columns[feature], criterion, sorter, sampler)
-        else:
-            levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
-            split, is_constant = best_split(samples, features.ranks[feature], levels, criterion, sorter)
+        split, is_constant = _try_feature(buffers, buffers.apart, samples, feature)
         draws = sampling.mark_feature(sampler, draws, f_j, is_constant)
         if split.proxy_improvement > best.proxy_improvement:
             best, best_feature = split, feature
-    is_divided = buffers.is_random and feature == best_feature
-    if best_feature != NO_FEATURE and not is_divided:
-        partition_samples(samples.keys, features.columns[best_feature], best.threshold, best.missing_go_to_left, sorter)
-    return best_feature, best, sampling.finish_draws(sampler, draws)
+    return best_feature, best, buffers.is_random and feature == best_feature, sampling.finish_draws(sampler, draws)
+
+
+@compact_step
+def _try_feature(
+    buffers: SortBuffers, apart: MissingApart | None, samples: NodeSamples, feature: int
+) -> tuple[SplitRecord, bool]:
+    features, criterion, sorter = buffers.features, buffers.criterion, buffers.sorter
+    if buffers.is_random:
+        values, sampler = features.columns[feature], buffers.state.sampler
+        if apart is not None and apart.in_feature[feature]:
+            return missing_apart.random_split(samples, values, criterion, sorter, sampler, apart)
+        return random_split(samples, values, criterion, sorter, sampler, buffers.draws_side_first)
+    levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
+    if apart is not None and apart.in_feature[feature]:
+        return missing_apart.best_split(samples, features.ranks[feature], levels, criterion, sorter, apart)
+    return best_split(samples, features.ranks[feature], levels, criterion, sorter)
+
+
+@compact_step
+def _divide(
+    buffers: SortBuffers,
+    apart: MissingApart | None,
+    samples: NodeSamples,
+    squares: float,
+    feature: int,
+    split: SplitRecord,
+    is_partitioned: bool,
+) -> tuple[tuple[float, float], tuple[float, float]]:
+    """Put the rows that go left first. Return the weight and the impurity of each side."""
+    values = buffers.features.columns[feature]
+    if apart is not None and apart.in_feature[feature]:
+        return missing_apart.divide(samples, values, buffers.criterion, squares, split, is_partitioned, apart)
+    if not is_partitioned:
+        partition_samples(samples.keys, values, split.threshold, split.missing_go_to_left, buffers.sorter)
+    return criteria.children_impurity(buffers.criterion, samples.keys, samples.weight, squares, split.n_left)

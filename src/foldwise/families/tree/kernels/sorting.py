@@ -2,7 +2,7 @@
 
 That order follows from which rows each partition moves where. The moves here are the same, but go from
 one buffer to another without a branch. A key is a rank in the upper half of an int64 and a row in the
-lower; only ranks are compared. Follows sklearn/utils/_sorting.pyx (1.9).
+lower; only ranks are compared. Follows sklearn/utils/_sorting.pyx (1.9) and tree/_partitioner.pyx (1.6).
 """
 
 import math
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.compat.tree import SORTS_BY_INSERTION
 from foldwise.jit.decorators import compact_step
 from foldwise.jit.intrinsics import LANES, count_below, select, unsigned
 
@@ -22,6 +23,7 @@ class Sorter(NamedTuple):
     buffers: np.ndarray  # two rows, each with an item to spare. The keys to sort go in the first
     segments: np.ndarray  # a stack of (start, end, partitions so far)
     lanes: np.ndarray
+    by_insertion: bool = SORTS_BY_INSERTION
 
 
 def new_sorter(n_rows: int) -> Sorter:
@@ -32,15 +34,17 @@ def new_sorter(n_rows: int) -> Sorter:
 def sort_into(keys: np.ndarray, sorter: Sorter) -> None:
     """Fill `keys` with the first `len(keys)` items of the first buffer, sorted."""
     buffers, segments = sorter.buffers, sorter.segments
-    most_partitions = 2 * int(math.log2(len(keys))) if len(keys) >= LANES else 0
+    most_partitions = 2 * int(math.log2(len(keys))) if len(keys) >= (LANES if sorter.by_insertion else 2) else 0
     start, end, depth, n_waiting = 0, len(keys), 0, 0
     while True:
         source, done = buffers[depth & 1][start:end], keys[start:end]
-        if len(source) < LANES:
+        is_done = len(source) < LANES
+        if is_done:
             _sort_stably(source, done, sorter.lanes)
-        elif depth == most_partitions:
+            is_done = sorter.by_insertion or _has_one_order(done)
+        if not is_done and depth == most_partitions:
             _heapsort(source, done)
-        else:
+        elif not is_done:
             depth += 1
             pivot = _median_key(source)
             n_less, n_rest = partition_3way(source, buffers[depth & 1][start:end], done, pivot & ~ROW, pivot | ROW)
@@ -109,6 +113,15 @@ def _sort_stably(source: np.ndarray, target: np.ndarray, lanes: np.ndarray) -> N
         lanes[lane] = (source[lane] >> ROW_BITS) * LANES + lane
     for lane in range(min(len(source), LANES)):
         target[unsigned(count_below(lanes, lanes[lane]))] = source[lane]
+
+
+@compact_step
+def _has_one_order(ascending: np.ndarray) -> bool:
+    """Whether any introsort leaves these keys as a stable sort does, since they have no ties."""
+    n_ties = 0
+    for place in range(1, len(ascending)):
+        n_ties += ascending[unsigned(place - 1)] | ROW >= ascending[unsigned(place)]
+    return n_ties == 0
 
 
 @compact_step

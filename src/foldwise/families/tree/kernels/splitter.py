@@ -30,6 +30,7 @@ class NodeSamples(NamedTuple):
     weight: float
     min_samples_leaf: int
     min_weight_leaf: float
+    feature_threshold: float
 
 
 @compact_step
@@ -38,9 +39,11 @@ def best_split(
 ) -> tuple[SplitRecord, bool]:
     """A feature's best split, and whether the feature is constant."""
     keys, best = node.keys, SplitRecord(-math.inf, 0.0, False, 0)
-    n_present = _sort_by(keys, ranks, levels, sorter)
+    n_present = sort_by(keys, ranks, levels, sorter)
     n_missing = len(keys) - n_present
-    if n_present == 0 or not are_apart(levels[keys[0] >> ROW_BITS], levels[keys[-1] >> ROW_BITS]):
+    if n_present == 0 or not are_apart(
+        levels[keys[0] >> ROW_BITS], levels[keys[-1] >> ROW_BITS], node.feature_threshold
+    ):
         return best, True
     first, last = 1, n_present
     for missing_left in range(1 + (n_missing > 0)):
@@ -59,7 +62,7 @@ def best_split(
 
 
 @compact_step
-def _sort_by(keys: np.ndarray, ranks: np.ndarray, levels: np.ndarray, sorter: Sorter) -> int:
+def sort_by(keys: np.ndarray, ranks: np.ndarray, levels: np.ndarray, sorter: Sorter) -> int:
     """Sort with missing values last, and return how many rows have a value."""
     unsorted, n_present = sorter.buffers[0], len(keys)
     for place in range(len(keys)):
@@ -94,9 +97,9 @@ def _rotate(keys: np.ndarray, new_first: int, spare: np.ndarray) -> None:
 
 
 @compact_step
-def _can_split(keys: np.ndarray, levels: np.ndarray, n_left: int) -> bool:
-    below, above = keys[unsigned(n_left - 1)] >> ROW_BITS, keys[unsigned(n_left)] >> ROW_BITS
-    return are_apart(levels[unsigned(below)], levels[unsigned(above)])
+def can_split(node: NodeSamples, levels: np.ndarray, n_left: int) -> bool:
+    below, above = node.keys[unsigned(n_left - 1)] >> ROW_BITS, node.keys[unsigned(n_left)] >> ROW_BITS
+    return are_apart(levels[unsigned(below)], levels[unsigned(above)], node.feature_threshold)
 
 
 @compact_step
@@ -106,7 +109,7 @@ def _scan_classes(
     """The best of the splits that leave from `first` to `last` rows on the left: its proxy, and that number."""
     best_proxy, best, previous, left_weight = -math.inf, 0, 0, 0.0
     for n_left in range(first, last + 1):
-        if _can_split(node.keys, levels, n_left):
+        if can_split(node, levels, n_left):
             left_weight, previous = (
                 criterion_update(criterion, node.keys, node.weight, left_weight, previous, n_left),
                 n_left,
@@ -130,7 +133,7 @@ def _scan_targets(
             left + criterion.sample_weight[row] * criterion.y[row],
             left_weight + criterion.sample_weight[row],
         )
-        is_split = (n_left >= first) & _can_split(keys, levels, n_left)
+        is_split = (n_left >= first) & can_split(node, levels, n_left)
         if select(is_split, n_left - previous, 0) > len(keys) - n_left:
             left_weight = criterion_update(criterion, keys, node.weight, left_weight, previous, n_left)
             left = criterion.sum_left[0]
@@ -146,22 +149,34 @@ def _scan_targets(
 
 @compact_step
 def random_split(
-    node: NodeSamples, values: np.ndarray, criterion: Criterion, sorter: Sorter, sampler: FeatureSampler
+    node: NodeSamples,
+    values: np.ndarray,
+    criterion: Criterion,
+    sorter: Sorter,
+    sampler: FeatureSampler,
+    side_first: bool,
 ) -> tuple[SplitRecord, bool]:
     """The split that an extra tree draws for a feature, and whether the feature is constant."""
     keys = node.keys
     lowest, highest, n_missing = _extremes(keys, values)
-    if n_missing == len(keys) or (n_missing == 0 and not are_apart(lowest, highest)):
+    if n_missing == len(keys) or (n_missing == 0 and not are_apart(lowest, highest, node.feature_threshold)):
         return SplitRecord(-math.inf, 0.0, False, 0), True
-    threshold = (np.float64(highest) - np.float64(lowest)) * our_rand_r(sampler.rand_r_state) / RAND_R_MAX + lowest
-    missing_left = n_missing > 0 and our_rand_r(sampler.rand_r_state) % 2 == 1
-    if threshold == highest:
-        threshold = np.float64(lowest)
+    missing_left = n_missing > 0 and side_first and our_rand_r(sampler.rand_r_state) % 2 == 1
+    threshold = rand_uniform(lowest, highest, sampler)
+    if n_missing > 0 and not side_first:
+        missing_left = our_rand_r(sampler.rand_r_state) % 2 == 1
     n_left, proxy = partition_samples(keys, values, threshold, missing_left, sorter), -math.inf
     if min(n_left, len(keys) - n_left) >= node.min_samples_leaf:
         left_weight = criterion_update(criterion, keys, node.weight, 0.0, 0, n_left)
         proxy = allowed_proxy(criterion, node.weight, left_weight, node.min_weight_leaf)
     return SplitRecord(proxy, threshold, missing_left if n_missing else 2 * n_left > len(keys), n_left), False
+
+
+@compact_step
+def rand_uniform(lowest: float, highest: float, sampler: FeatureSampler) -> float:
+    """A threshold other than `highest`."""
+    threshold = (np.float64(highest) - np.float64(lowest)) * our_rand_r(sampler.rand_r_state) / RAND_R_MAX + lowest
+    return np.float64(lowest) if threshold == highest else threshold
 
 
 @compact_step
