@@ -4,7 +4,7 @@ import warnings
 from contextlib import suppress
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import ensemble, tree
@@ -41,7 +41,7 @@ COLUMNS = [
 PER_GROUP = {
     "bootstrap": [True, True, False],
     "class_weight": [None, None, "balanced", "balanced_subsample", {0: 3}],
-    "max_samples": [None, None, 0.6, 25],
+    "max_samples": [None, None, 0.6, 6],
     "min_weight_fraction_leaf": [0.0, 0.0, 0.05],
 }
 PER_CANDIDATE = {
@@ -125,7 +125,7 @@ def check_drawn_case(seed):
         return assert_every_grower_matches(drawn_group(rng, estimator, fold.y.ndim), fold)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None, phases=[Phase.generate])  # seeds do not shrink
 @given(st.integers(0, 2**32 - 1))
 def test_drawn_settings_on_awkward_data(seed):
     check_drawn_case(seed)

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.ensemble import GradientBoostingClassifier
 
 from foldwise.compat.ensemble import Build, fit_gradient_booster
-from foldwise.compat.tree import NODE_DTYPE, Drawn, Limits, TreeBuilder
+from foldwise.compat.tree import FEATURE_THRESHOLD, NODE_DTYPE, Drawn, Limits, TreeBuilder
 from foldwise.families.boosting import reused
 from foldwise.families.self_checks import are_identical, fold_of, small_fold
 from foldwise.families.tree.kernels.ranks import Features, rank_features
@@ -76,7 +76,7 @@ class PresortedBuilder:
         self._library, self._build_tree = library, kernel.build_tree
         self._reservation = fold.workspace.account.reserve(_BUFFER_BYTES * X.size + class_bytes)
         self._columns = reused(fold, "sorted columns", key, lambda: SortedColumns.of(X, fold), _SORTED_BYTES)
-        self._params = kernel.PresortedParams(library.n_classes, *limits[:5], exact_leaves)
+        self._params = kernel.PresortedParams(library.n_classes, *limits[:5], FEATURE_THRESHOLD, exact_leaves)
         self._buffers = kernel.allocate(self._columns.features, len(self._columns.samples), self._params)
         max_nodes = 2 * min(len(X), 2**limits.max_depth)
         self._nodes, self._values = np.zeros(max_nodes, NODE_DTYPE), np.zeros((max_nodes, 1, library.n_classes or 1))

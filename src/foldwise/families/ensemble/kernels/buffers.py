@@ -35,6 +35,7 @@ class PresortedParams(NamedTuple):
     min_samples_leaf: int
     max_features: int
     min_impurity_decrease: float
+    feature_threshold: float
     exact_leaves: bool  # whether leaves need their values: most losses replace them, and AdaBoost wants one class
 
 

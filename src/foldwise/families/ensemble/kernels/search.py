@@ -72,9 +72,9 @@ def node_split(
         highest = values[start] if start < end else lowest
         draw.feature, draw.proxy, draw.all_equal, draw.all_distinct = feature, -np.inf, lowest == highest, False
         record.n_drawn += 1
-        if are_apart(lowest, highest):
+        if are_apart(lowest, highest, params.feature_threshold):
             _scan(record, draw, partitioner.sorted_samples[start:end], values[start:end], lowest, sums, params)
-        state = mark_feature(sampler, state, f_j, not are_apart(lowest, highest))
+        state = mark_feature(sampler, state, f_j, not are_apart(lowest, highest, params.feature_threshold))
     record.n_constant_features = finish_draws(sampler, state)
 
 
@@ -83,7 +83,7 @@ def _scan(
     record: Any, draw: Any, samples: Any, values: Any, lowest: Any, sums: UnorderedSums, params: PresortedParams
 ) -> None:
     n_samples, total, node_weight = record.end - record.start, sums.sum_total[0], record.weight
-    n_gaps = _find_gaps(samples, values, lowest, sums, params.n_classes)
+    n_gaps = _find_gaps(samples, values, lowest, sums, params)
     draw.all_distinct = n_gaps == n_samples - 1
     for c in range(params.n_classes):
         sums.sum_right[c] = 0.0
@@ -111,9 +111,9 @@ def _scan(
 
 
 @compact_step
-def _find_gaps(samples: Any, values: Any, lowest: Any, sums: UnorderedSums, n_classes: int) -> int:
+def _find_gaps(samples: Any, values: Any, lowest: Any, sums: UnorderedSums, params: PresortedParams) -> int:
     """Note the sums above each place where a threshold fits, without a branch to mispredict."""
-    weight, sum_right, n_gaps = 0.0, 0.0, unsigned(0)
+    weight, sum_right, n_gaps, n_classes = 0.0, 0.0, unsigned(0), params.n_classes
     if not n_classes and values[0] == values[len(samples) - 1]:  # a dummy: its one gap follows all of these samples
         for i in samples:
             weight, sum_right = weight + sums.sample_weight[i], sum_right + sums.weighted_y[i]
@@ -128,7 +128,8 @@ def _find_gaps(samples: Any, values: Any, lowest: Any, sums: UnorderedSums, n_cl
         else:
             sum_right += sums.weighted_y[i]
         gap.weight, gap.sum_right, gap.n_right = weight, sum_right, p + 1
-        n_gaps += unsigned(are_apart(values[unsigned(p + 1)] if p + 1 < len(samples) else lowest, values[p]))
+        below = values[unsigned(p + 1)] if p + 1 < len(samples) else lowest
+        n_gaps += unsigned(are_apart(below, values[p], params.feature_threshold))
     return signed(n_gaps)
 
 
