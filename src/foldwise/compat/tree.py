@@ -23,6 +23,8 @@ from foldwise.compat.releases import SINCE_1_8, SINCE_1_9, SINCE_1_10
 
 UNLIMITED = 2**31 - 1
 NODE_DTYPE = _tree.NODE_DTYPE
+TREE_LEAF, TREE_UNDEFINED = -1, -2
+_SPLIT_LEAF, _SPLIT_NUMERIC = -1, 0
 
 # Kernels take these as arguments: their compiled code outlives an upgrade of scikit-learn.
 FEATURE_THRESHOLD = np.float32(1e-7 if SINCE_1_8 else 0)
@@ -130,9 +132,14 @@ class TreeBuilder:
         _tree._build_pruned_tree_ccp(pruned, tree, ccp_alpha)
         return pruned
 
-    def assemble(self, nodes: np.ndarray, values: np.ndarray, depth: int) -> Any:
+    def assemble(self, nodes: np.ndarray, values: np.ndarray, depth: int, is_best_first: bool = False) -> Any:
         """A tree with a copy of these `NODE_DTYPE` records and their values."""
         tree, values = self._new_tree(), values.reshape(len(nodes), len(self._n_classes), -1)
+        if SINCE_1_10:
+            nodes["split_kind"] = np.where(nodes["feature"] == TREE_UNDEFINED, _SPLIT_LEAF, _SPLIT_NUMERIC)
+        if is_best_first:  # some leaves were waiting to be split
+            is_leaf = nodes["left_child"] == TREE_LEAF
+            nodes["feature"][is_leaf] = nodes["threshold"][is_leaf] = TREE_UNDEFINED
         tree.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
         return tree
 

@@ -25,7 +25,7 @@ class FitWhole(Exception):
     """A pipeline that must be fitted whole. The message says why."""
 
 
-def _is_sampling_pipeline(estimator: Any) -> bool:
+def is_sampling_pipeline(estimator: Any) -> bool:
     return (type(estimator).__module__, type(estimator).__name__) == ("imblearn.pipeline", "Pipeline")
 
 
@@ -63,7 +63,7 @@ class Router:
         return route
 
     def place(self, estimator: Any, slot: Slot) -> Callable[[Changes], Route]:
-        if type(estimator) is Pipeline or (_is_sampling_pipeline(estimator) and slot.role is Role.PREDICT):
+        if type(estimator) is Pipeline or (is_sampling_pipeline(estimator) and slot.role is Role.PREDICT):
             return _PipelineRouter(self, estimator, slot, self._keep_pipelines_whole)
         return _EstimatorRouter(self, estimator, slot)
 
@@ -148,7 +148,7 @@ class _PipelineRouter:
         if is_last and self._slot.role is Role.PREDICT:
             return Role.PREDICT
         transforms = hasattr(step, "transform")
-        if _is_sampling_pipeline(self._pipeline):
+        if is_sampling_pipeline(self._pipeline):
             resamples = hasattr(step, "fit_resample")
             if isinstance(step, Pipeline) or (resamples and (transforms or hasattr(step, "fit_transform"))):
                 raise FitWhole("imbalanced-learn does not allow one of its steps")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from foldwise.utils.blueprint import Blueprint
 
 if TYPE_CHECKING:
     from foldwise.rules.fold import Fold
+    from foldwise.rules.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -101,3 +103,11 @@ class Rule:
         recorded as a crash.
         """
         return iter(())
+
+    def refitting(self, estimator: Any, workspace: Workspace, n_threads: int) -> AbstractContextManager[None]:
+        """A context in which the unfitted winner's own `fit` is quicker, or `Decline`.
+
+        Afterwards the estimator must be what an ordinary fit makes, with nothing of the rule left on it.
+        `n_threads` is how many the search had.
+        """
+        return nullcontext()

@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.assessment.dependence import Dependence
-from foldwise.assessment.plain_fits import check_same_rows, fit_safely, predict_out_of_fold
+from foldwise.assessment.plain_fits import check_same_rows, predict_out_of_fold
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
 from foldwise.compat.callbacks import callback_metadata, root_context, run_search
@@ -30,6 +30,7 @@ from foldwise.search.evaluation.evaluation import Evaluation
 from foldwise.search.observers import SearchSummary, notify
 from foldwise.search.pickling import pack_state, unpack_state
 from foldwise.search.plan import SearchPlan
+from foldwise.search.refit import refit
 from foldwise.search.results.selection import check_refit_rule
 from foldwise.search.splits import Pair, unpack_splits
 from foldwise.search.stand_in import StandIn
@@ -312,9 +313,9 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
         with subcontext.propagate_callback_context(estimator):
             subcontext.call_on_fit_task_begin(**task)
             start = perf_counter()
-            fit_safely(estimator, job.X, job.y, job.fit_params)
+            work = refit(estimator, config)
             self.refit_time_ = perf_counter() - start
-        self.best_estimator_ = estimator
+        self.best_estimator_, self.record_["refit_work"] = estimator, work.as_record()
         if hasattr(estimator, "feature_names_in_"):
             self.feature_names_in_ = estimator.feature_names_in_
         subcontext.call_on_fit_task_end(**task)

@@ -16,6 +16,7 @@ from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
 from foldwise.families.tree.group import tree_groups
 from foldwise.families.tree.growers import HistogramGrower, LibraryGrower, SortGrower
+from foldwise.families.tree.refit import are_same_trees
 from foldwise.families.tree.rule import require_histograms, require_sorting
 from foldwise.rules import Decline
 from foldwise.rules.base import Needs
@@ -107,7 +108,9 @@ def assert_every_grower_matches(group, fold):
                 growers.append(grower)
         counts.append(len(growers))
         for grower in growers:
-            served = []
+            served, limits = [], trees.members[0].limits._replace(ccp_alpha=0.0)
+            sample = next(trees.sampler.samples(1))
+            assert are_same_trees(*(cls(trees, 2**20).build(sample, limits) for cls in (grower, LibraryGrower)))
             for position, fit in fit_group(trees, grower, fold.workspace.memory):
                 served.append(position)
                 for query in range(len(fold.queries)):
@@ -125,7 +128,9 @@ def check_drawn_case(seed):
         return assert_every_grower_matches(drawn_group(rng, estimator, fold.y.ndim), fold)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None, phases=[Phase.generate])  # seeds do not shrink
+@settings(
+    max_examples=150, derandomize=True, deadline=None, database=None, phases=[Phase.generate]
+)
 @given(st.integers(0, 2**32 - 1))
 def test_drawn_settings_on_awkward_data(seed):
     check_drawn_case(seed)

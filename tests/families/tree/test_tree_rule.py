@@ -153,7 +153,7 @@ def test_invalid_data_fails_as_it_would(data, labels):
 
 
 def test_a_forests_own_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(forest, "_ROWS_FOR_THREADS", 0)
+    monkeypatch.setattr(forest, "ROWS_FOR_THREADS", 0)
     grid = {"n_estimators": [3, 9], "max_depth": [3, None]}
     one, three = (
         GridSearchCV(RandomForestRegressor(n_jobs=n_jobs, random_state=0), grid, refit=False).fit(X, target)

@@ -19,7 +19,7 @@ from foldwise.families.tree.kernels import (
     sorting,
     splitter,
 )
-from foldwise.families.tree.rule import TREE_SHORTCUTS
+from foldwise.families.tree.rule import TreeRule
 from foldwise.jit import heap
 
 GINI, ENTROPY, MSE = ("gini", 3, "best"), ("entropy", 3, "best"), ("squared_error", 1, "best")
@@ -104,7 +104,7 @@ def passes_unchanged(check, case):
     return check(*case)
 
 
-@pytest.mark.parametrize("shortcut", TREE_SHORTCUTS, ids=lambda shortcut: shortcut.name)
+@pytest.mark.parametrize("shortcut", TreeRule.shortcuts, ids=lambda shortcut: shortcut.name)
 def test_every_case_passes(shortcut):
     assert [case for case in shortcut.cases if not shortcut.self_check(*case)] == []
 

@@ -45,6 +45,12 @@ class TreeData:
         weights = checked_weights(fold.sample_weight, X)
         return cls(_in_order(X), labels, targets, classes, weights, _stack(queries), starts)
 
+    @classmethod
+    def of_validated(cls, X: Any, y: np.ndarray, n_classes: list[int] | None) -> "TreeData":
+        """From what a tree's `fit` hands to its builder. There are no queries."""
+        classes = None if n_classes is None else [np.arange(count) for count in n_classes]
+        return cls(_in_order(X), y, y, classes, None, np.empty((0, X.shape[1]), np.float32), np.zeros(1, np.intp))
+
     def of_columns(self, columns: np.ndarray) -> "TreeData":
         return replace(self, X=_in_order(self.X[:, columns]), queries=_in_order(self.queries[:, columns]))
 

@@ -18,7 +18,7 @@ from foldwise.families.tree.growers import Grower, TreePredictions, sharing_orde
 from foldwise.rules import Fit
 from foldwise.rules.memory import modest_memory
 
-_ROWS_FOR_THREADS = 2000  # smaller trees spend too much of their time holding the GIL
+ROWS_FOR_THREADS = 2000  # smaller trees spend too much of their time holding the GIL
 
 _Task = tuple[TreeSample, Sequence[Limits]]
 
@@ -83,7 +83,7 @@ def _thread_count(group: TreeGroup) -> int:
     """As many as the forests' own `n_jobs` asks for."""
     asked = max(effective_n_jobs(n_jobs) for n_jobs in {m.blueprint.get("n_jobs", 1) for m in group.members})
     asked = within_thread_share(asked)
-    return min(asked, max(group.trees_by_limits.values())) if len(group.data.y) >= _ROWS_FOR_THREADS else 1
+    return min(asked, max(group.trees_by_limits.values())) if len(group.data.y) >= ROWS_FOR_THREADS else 1
 
 
 def _grow_in_threads(

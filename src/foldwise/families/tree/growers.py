@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.compat.tree import UNLIMITED, Drawn, Limits, TreeBuilder
+from foldwise.compat.tree import NODE_DTYPE, UNLIMITED, Drawn, Limits, TreeBuilder
 from foldwise.families.tree.data import dense
 from foldwise.families.tree.group import TreeGroup, TreeSample
 from foldwise.families.tree.kernels.ranks import as_columns, unranked_features
@@ -20,6 +20,8 @@ from foldwise.rules.memory import modest_memory
 _PURE = np.finfo(np.float64).eps
 
 _TREES_KEPT = 8
+_SHALLOW_DEPTH = 3
+_VALUES_FOR_SHALLOW_CHECK = 200_000  # of larger data, each node tries only some features
 
 
 @dataclass
@@ -86,6 +88,12 @@ def sharing_order(limits: Limits) -> tuple[float, ...]:
     return *split_limits(limits), -(limits.max_leaf_nodes or 0), -limits.max_depth, limits.min_samples_split
 
 
+def shallow_limits(limits: Limits, n_rows: int) -> Limits:
+    """Those of a tree that is cheap enough to grow twice, for a comparison with the library."""
+    n_features = min(limits.max_features, max(2, _VALUES_FOR_SHALLOW_CHECK // n_rows))
+    return limits._replace(max_depth=min(limits.max_depth, _SHALLOW_DEPTH), max_features=n_features)
+
+
 class TreePredictions(NamedTuple):
     values: np.ndarray  # [limits, row of the queries, output, class]
     seconds: np.ndarray  # what each tree would have cost alone
@@ -96,6 +104,14 @@ class Grower(ABC):
 
     def __init__(self, group: TreeGroup, memory: int) -> None:
         self.group, self.data = group, group.data
+
+    @cached_property
+    def _builder(self) -> TreeBuilder:
+        return TreeBuilder(self.data.X, self.data.n_classes, self.group.criterion, self.group.splitter)
+
+    @abstractmethod
+    def build(self, sample: TreeSample, limits: Limits) -> Any:
+        """What the estimator's `tree_` would be. Only the library's builder applies `ccp_alpha`."""
 
     @abstractmethod
     def grow(self, sample: TreeSample, wanted: Sequence[Limits]) -> TreePredictions:
@@ -110,11 +126,9 @@ class LibraryGrower(Grower):
 
     def __init__(self, group: TreeGroup, memory: int) -> None:
         super().__init__(group, memory)
-        self._builder = TreeBuilder(self.data.X, self.data.n_classes, group.criterion, group.splitter)
         self._memory = modest_memory(self.data.X, memory)
 
     def build(self, sample: TreeSample, limits: Limits) -> Any:
-        """What the estimator's `tree_` would be."""
         return self._builder.build(limits, self.data.y, sample.weights, Drawn(sample.seed))
 
     def grow(self, sample: TreeSample, wanted: Sequence[Limits]) -> TreePredictions:
@@ -158,7 +172,8 @@ class SortGrower(LibraryGrower):
         n_nodes, depth = self._build_tree(
             buffers, _as_numbers(limits), self._tightest, min_weight_leaf, sample.seed, resumes
         )
-        return self._builder.assemble(buffers.tree.nodes[:n_nodes], buffers.tree.values[:n_nodes], depth)
+        nodes, values = buffers.tree.nodes[:n_nodes], buffers.tree.values[:n_nodes]
+        return self._builder.assemble(nodes, values, depth, is_best_first=limits.max_leaf_nodes is not None)
 
 
 def _as_numbers(limits: Limits) -> Limits:
@@ -181,6 +196,13 @@ class HistogramGrower(Grower):
         self._kernel, self._candidates = kernel, np.empty(0, kernel.CANDIDATE)
         self._wanted: Sequence[Limits] = ()
 
+    def build(self, sample: TreeSample, limits: Limits) -> Any:
+        self.grow(sample, [limits])
+        most_nodes = self.buffers.memo.counts[0]["nodes"]
+        nodes, values = np.zeros(most_nodes, NODE_DTYPE), np.empty((most_nodes, self.data.n_classes[0]))
+        n_nodes, depth = self._kernel.write_tree(self.buffers, limits.min_impurity_decrease, nodes, values)
+        return self._builder.assemble(nodes[:n_nodes], values[:n_nodes], depth)
+
     def grow(self, sample: TreeSample, wanted: Sequence[Limits]) -> TreePredictions:
         start, (values, shares) = perf_counter(), self._new_predictions(len(wanted))
         if wanted is not self._wanted:
@@ -188,6 +210,6 @@ class HistogramGrower(Grower):
             self._wanted, self._candidates = wanted, np.array(list(map(fields, wanted)), self._kernel.CANDIDATE)
         weights, seed = sample
         min_weight_leaf = wanted[0].min_leaf_weight(len(weights), weights)
-        by_class = values.reshape(len(wanted), -1, self.data.n_classes[0])
+        by_class = values.reshape(*values.shape[:2], self.data.n_classes[0])
         self._kernel.build_trees(self.buffers, weights, seed, min_weight_leaf, self._candidates, by_class, shares)
         return TreePredictions(values, shares * (perf_counter() - start))

@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from scipy import sparse
 from sklearn import tree
 from sklearn.utils import column_or_1d
 
 from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.tree import SUMS_MISSING_APART
+from foldwise.compat.tree_fit import growing_with
 from foldwise.families.common import NumpyRule, declining_bad_data
 from foldwise.families.tree import self_check
 from foldwise.families.tree.data import TreeData
-from foldwise.families.tree.forest import fit_group
+from foldwise.families.tree.forest import ROWS_FOR_THREADS, fit_group
 from foldwise.families.tree.group import TreeGroup, is_consistent, needs_whole_tree, tree_groups
 from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower
+from foldwise.families.tree.refit import Refit
 from foldwise.families.tree.self_check import check_on_data
 from foldwise.jit import loading
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
@@ -35,6 +39,7 @@ _SECONDS_PER_TREE = 5e-5
 _SECONDS_PER_VISIT = {"best": 4e-8, "random": 1e-8}  # of one row for one feature in one node
 _SECONDS_PER_CLASS = {"best": 2e-9, "random": 0.0}  # in each visit
 _SECONDS_PER_RANK = 4e-8
+_SECONDS_FOR_REFIT = 0.005  # its buffers, and its check on the data
 
 _TARGETS = ("gini", 2), ("gini", 3), ("entropy", 2), ("entropy", 3), ("squared_error", 1)
 _BEST, _RANDOM = (tuple((*target, splitter) for target in _TARGETS) for splitter in ("best", "random"))
@@ -64,6 +69,7 @@ BEST_FIRST_KERNEL = Shortcut(
     platforms=("linux x86_64", "linux aarch64"),  # the C++ library's heap decides between equal improvements
     kernel=SORT_KERNEL.kernel,
 )
+REFIT = Shortcut("the refit with tree kernels", self_check.check_refit, self_check.REFIT_CASES, _RELEASES)
 TREE_SHORTCUTS = TREE_BUILDER, HISTOGRAM_KERNEL, SORT_KERNEL, BEST_FIRST_KERNEL
 
 _EXTRA_TREES = (tree.ExtraTreeClassifier, tree.ExtraTreeRegressor)
@@ -160,7 +166,7 @@ class TreeRule(NumpyRule):
     shares = "sorted features and split searches, and one tree for all ways of pruning it"
     free: tuple[str, ...] = ("ccp_alpha",)
     thread_safe = True
-    shortcuts = TREE_SHORTCUTS
+    shortcuts = (*TREE_SHORTCUTS, REFIT)
 
     def needs_seed(self, blueprint: Blueprint) -> bool:
         return True
@@ -207,6 +213,21 @@ class TreeRule(NumpyRule):
                 yield from ((member.position, decline) for member in trees.members)
             else:
                 yield from fit_group(trees, grower, fold.workspace.memory)
+
+    def refitting(self, estimator: Any, workspace: Workspace, n_threads: int) -> AbstractContextManager[None]:
+        blueprint = Blueprint.of(estimator)
+        self.group(blueprint)  # declines the trees that are not covered
+        if not getattr(get_active_backend(prefer="threads")[0], "uses_threads", False):
+            raise Decline("joblib is set to grow the trees in other processes")
+        workspace.require(REFIT, blueprint.cls.__name__)
+
+        def choose(group: TreeGroup, matches: Callable[[type[Grower]], bool]) -> type[Grower]:
+            if loading.policy() == "auto" and _seconds_saved(group, 0.5) < _SECONDS_FOR_REFIT:
+                raise Decline("the fit is too small to gain")
+            return choose_grower(group, workspace, group.whole_total, matches)
+
+        refit = Refit(blueprint, choose, partial(workspace.skip, REFIT), workspace.memory)
+        return growing_with(estimator, refit.grow, lambda n_rows: n_threads if n_rows >= ROWS_FOR_THREADS else 1)
 
 
 class ForestRule(TreeRule):

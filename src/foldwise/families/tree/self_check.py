@@ -10,21 +10,22 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise.compat.tree import SUMS_MISSING_APART, Limits
+from foldwise.compat.tree_fit import growing_with
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
 from foldwise.families.tree.group import TreeCandidate, TreeGroup, TreeSample, tree_groups
-from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower
+from foldwise.families.tree.growers import Grower, HistogramGrower, LibraryGrower, SortGrower, shallow_limits
+from foldwise.families.tree.refit import Refit, are_same_trees
 from foldwise.rules import Blueprint, Fold
 from foldwise.rules.memory import SMALL_BYTES
 
 _MODULES = {"DecisionTree": "tree", "ExtraTree": "tree", "RandomForest": "ensemble", "ExtraTrees": "ensemble"}
 _CLASSES = {name + task: module for name, module in _MODULES.items() for task in ("Classifier", "Regressor")}
+REFIT_CASES = tuple(product(_CLASSES))
 BUILDER_CASES = tuple(product(_CLASSES, (False, True)))
 
 _TREES_FOR_DEEP_CHECK = 500
-_SHALLOW_DEPTH = 3
-_VALUES_FOR_SHALLOW_CHECK = 200_000  # of larger data, each node tries only some features
 
 
 def check_on_data(group: TreeGroup, fold: Fold, grower: type[Grower]) -> bool:
@@ -33,9 +34,8 @@ def check_on_data(group: TreeGroup, fold: Fold, grower: type[Grower]) -> bool:
         return True  # it is the library's own tree, and to grow it twice could make a small search slower
     _, blueprint, limits, _ = max(group.members, key=lambda member: member.limits.max_depth)
     if fold.workspace.n_folds * sum(group.trees_by_limits.values()) < _TREES_FOR_DEEP_CHECK:
-        n_features = min(limits.max_features, max(2, _VALUES_FOR_SHALLOW_CHECK // len(group.data.y)))
-        limits = limits._replace(max_depth=min(limits.max_depth, _SHALLOW_DEPTH), max_features=n_features)
-        blueprint = blueprint.replace(max_depth=limits.max_depth, max_features=n_features)
+        limits = shallow_limits(limits, len(group.data.y))
+        blueprint = blueprint.replace(max_depth=limits.max_depth, max_features=limits.max_features)
     if "n_estimators" in blueprint:
         blueprint = blueprint.replace(n_estimators=1, oob_score=False, n_jobs=1, verbose=0)
     return _predicts_alike(grower, replace(group, members=[TreeCandidate(0, blueprint, limits, 1)]), fold)
@@ -43,14 +43,32 @@ def check_on_data(group: TreeGroup, fold: Fold, grower: type[Grower]) -> bool:
 
 def check_builder(class_name: str, is_cut_back: bool) -> bool:
     """The samples, seeds and calls of the library's builder, against an ordinary fit."""
+    blueprint, fold = _small_fit(class_name)
+    if is_cut_back:
+        blueprint = blueprint.replace(max_leaf_nodes=20, ccp_alpha=1e-3)
+    return _predicts_alike(LibraryGrower, tree_groups([blueprint], TreeData.of(fold, blueprint.cls()))[0], fold)
+
+
+def check_refit(class_name: str) -> bool:
+    """A `fit` that is given its trees, against an ordinary one."""
+    blueprint, fold = _small_fit(class_name)
+    ours, theirs, errors = blueprint.build(), fold.fit(blueprint).estimator, list[Exception]()
+    with growing_with(ours, Refit(blueprint, lambda *_: LibraryGrower, errors.append, SMALL_BYTES).grow, lambda _: 1):
+        ours.fit(fold.X, fold.y)
+    if errors:
+        raise errors[0]
+    pairs = zip(*(getattr(model, "estimators_", [model]) for model in (ours, theirs)), strict=True)
+    return all(
+        vars(one).keys() == vars(other).keys() and are_same_trees(one.tree_, other.tree_) for one, other in pairs
+    )
+
+
+def _small_fit(class_name: str) -> tuple[Blueprint, Fold]:
     estimator = getattr(import_module(f"sklearn.{_CLASSES[class_name]}"), class_name)(random_state=0)
     blueprint = Blueprint.of(estimator).replace(max_features=3, min_samples_split=3)
     if "n_estimators" in blueprint:
-        blueprint = blueprint.replace(n_estimators=2)
-    if is_cut_back:
-        blueprint = blueprint.replace(max_leaf_nodes=20, ccp_alpha=1e-3)
-    fold = _awkward_fold(3 if class_name.endswith("Classifier") else 1, is_whole=False, has_missing=True)
-    return _predicts_alike(LibraryGrower, tree_groups([blueprint], TreeData.of(fold, estimator))[0], fold)
+        blueprint = blueprint.replace(n_estimators=2, n_jobs=1)
+    return blueprint, _awkward_fold(3 if class_name.endswith("Classifier") else 1, is_whole=False, has_missing=True)
 
 
 def _predicts_alike(grower: type[Grower], group: TreeGroup, fold: Fold) -> bool:
@@ -89,7 +107,7 @@ def _check_kernel(
         data = replace(TreeData.of(fold, estimator), sample_weight=sample.weights)
         (group,) = tree_groups([Blueprint.of(estimator).replace(**settings)], data)
         ours, theirs, deep = grower(group, SMALL_BYTES), LibraryGrower(group, SMALL_BYTES), group.members[0].limits
-        if not are_identical(*_raw_numbers(ours, theirs.build(sample, deep), sample, deep)):
+        if not are_same_trees(ours.build(sample, deep), theirs.build(sample, deep)):
             return False
         if fold is awkward:
             wanted = list(
@@ -126,29 +144,6 @@ def _target(n_rows: int, n_classes: int, is_whole: bool) -> np.ndarray:
 
 def _noise(size: int, seed: int) -> np.ndarray:
     return np.random.RandomState(seed).uniform(0, 2, size)
-
-
-def _raw_numbers(ours: Grower, theirs: Any, sample: TreeSample, limits: Limits) -> list[list[np.ndarray]]:
-    """What a kernel's tree and the library's have computed, as far as the kernel keeps it."""
-    if isinstance(ours, SortGrower):
-        trees = ours.build(sample, limits), theirs
-        return [[*_splits(tree), tree.children_left, tree.value, tree.weighted_n_node_samples] for tree in trees]
-    assert isinstance(ours, HistogramGrower)
-    ours.grow(sample, [limits])
-    memo = ours.buffers.memo
-    nodes = memo.nodes[: memo.counts[0]["nodes"]]
-    return [
-        [*(nodes[name][1::2] for name in ("feature", "threshold", "missing_left")), nodes["impurity"]],
-        _splits(theirs),
-    ]
-
-
-def _splits(tree: Any) -> list[np.ndarray]:
-    """Each split, and the impurities of the root and then of each split's children."""
-    is_split = tree.children_left > 0
-    children = np.column_stack([tree.children_left, tree.children_right])[is_split]
-    impurities = tree.impurity[[0, *children.flat]]
-    return [tree.feature[is_split], tree.threshold[is_split], tree.missing_go_to_left[is_split], impurities]
 
 
 def _borderline_limits(library: LibraryGrower, sample: TreeSample, limits: Limits) -> Iterator[Limits]:

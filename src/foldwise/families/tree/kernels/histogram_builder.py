@@ -1,6 +1,6 @@
 """Grow one tree for each of many candidates on one sample, where all sums are whole numbers.
 
-Each is the tree of `DepthFirstTreeBuilder` in sklearn/tree/_tree.pyx (1.9), but only its predictions are kept.
+Each is the tree of `DepthFirstTreeBuilder` in sklearn/tree/_tree.pyx (1.9). Only the last can be written out.
 """
 
 import math
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from foldwise.compat.tree import TREE_LEAF, TREE_UNDEFINED
 from foldwise.families.tree.kernels import feature_sampler as sampling
 from foldwise.families.tree.kernels import memo as memos
 from foldwise.families.tree.kernels.cuts import Cuts, FeatureScan, SmallestLeaf, accumulate, find_best, new_cuts
@@ -35,7 +36,7 @@ class HistogramBuffers(NamedTuple):
     cuts: Cuts
     memo: Memo
     sampler: FeatureSampler
-    stack: np.ndarray  # of nodes, each with its number of inherited constants
+    stack: np.ndarray  # of nodes, each with its number of inherited constants, or its parent
 
 
 def new_targets(y: np.ndarray, n_classes: int, criterion: str, total_weight: int) -> IntTargets:
@@ -96,6 +97,38 @@ def build_trees(
         shares[index] /= memo.counts[0].rows_scanned
 
 
+@compact_jit
+def write_tree(
+    buffers: HistogramBuffers, min_impurity_decrease: float, nodes: np.ndarray, values: np.ndarray
+) -> tuple[int, int]:
+    """After `build_trees` for one candidate, fill in scikit-learn's zeroed arrays. Return the node count and depth."""
+    memo, targets, stack = buffers.memo, buffers.targets, buffers.stack
+    stack[0, 0], stack[0, 1] = ROOT, TREE_UNDEFINED
+    n_stacked, n_nodes, depth = 1, 0, 0
+    while n_stacked:
+        n_stacked -= 1
+        node, written = memo.nodes[stack[n_stacked, 0]], nodes[n_nodes]
+        if stack[n_stacked, 1] != TREE_UNDEFINED:
+            nodes[stack[n_stacked, 1]].right_child = n_nodes
+        weight, pair = memos.sum_node(memo, targets, node), node.first_pair
+        written.impurity, written.weighted_n_node_samples = node.impurity, weight
+        written.n_node_samples = node.end - node.start
+        for label in range(targets.n_classes):
+            values[n_nodes, label] = memo.sums[label] / weight
+        if _is_leaf(memo.nodes, targets, node, pair, min_impurity_decrease):
+            written.left_child = written.right_child = TREE_LEAF
+            written.feature = written.threshold = TREE_UNDEFINED
+        else:
+            left, written.left_child = memo.nodes[pair], n_nodes + 1
+            written.feature, written.threshold = left.feature, left.threshold
+            written.missing_go_to_left = left.missing_left
+            stack[n_stacked, 0], stack[n_stacked, 1] = pair + 1, n_nodes
+            stack[n_stacked + 1, 0], stack[n_stacked + 1, 1] = pair, TREE_UNDEFINED
+            n_stacked += 2
+        n_nodes, depth = n_nodes + 1, max(depth, node.depth)
+    return n_nodes, depth
+
+
 @compact_step
 def _init_root(memo: Memo, targets: IntTargets, weights: np.ndarray) -> None:
     n_rows = tally = 0
@@ -126,7 +159,7 @@ def _build_tree(buffers: HistogramBuffers, candidate: Any, leaf: SmallestLeaf, p
             rows_scanned += (node.end - node.start) * candidate.max_features
             if split.feature != NO_FEATURE:
                 pair = memos.children(memo, targets, buffers.features, buffers.queries, node, split)
-        if pair == NO_NODE or _improvement(memo.nodes, targets, node, pair) + EPSILON < candidate.min_impurity_decrease:
+        if _is_leaf(memo.nodes, targets, node, pair, candidate.min_impurity_decrease):
             _predict(memo, targets, node, predictions)
             continue
         for child in (pair + 1, pair):
@@ -191,6 +224,11 @@ def _still_best(targets: IntTargets, found: Any, min_samples_leaf: int) -> bool:
     n_left = unpack(targets, found.left)[0]
     is_allowed = min(n_left, found.n_rows - n_left) >= min_samples_leaf
     return (found.min_samples_leaf <= min_samples_leaf) & (is_allowed | (found.proxy == -math.inf))
+
+
+@compact_step
+def _is_leaf(nodes: np.ndarray, targets: IntTargets, node: Any, pair: int, min_impurity_decrease: float) -> bool:
+    return pair == NO_NODE or _improvement(nodes, targets, node, pair) + EPSILON < min_impurity_decrease
 
 
 @compact_step

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.compat.tree import DRAWS_MISSING_SIDE_FIRST, NODE_DTYPE, SUMS_MISSING_APART, Limits
+from foldwise.compat.tree import (
+    DRAWS_MISSING_SIDE_FIRST,
+    NODE_DTYPE,
+    SUMS_MISSING_APART,
+    TREE_LEAF,
+    TREE_UNDEFINED,
+    Limits,
+)
 from foldwise.families.tree.kernels import criterion as criteria
 from foldwise.families.tree.kernels import feature_sampler as sampling
 from foldwise.families.tree.kernels import missing_apart
@@ -28,8 +35,6 @@ from foldwise.families.tree.kernels.splitter import (
 from foldwise.jit.decorators import compact_jit, compact_step
 from foldwise.jit.heap import heap_pop, heap_push
 
-_TREE_LEAF = -1
-_TREE_UNDEFINED = -2
 # A node that is yet to be made: its range of the keys, and what its parent hands down.
 _STACK_RECORD = np.dtype(
     [(name, np.int64) for name in ("start", "end", "depth", "n_constant_features", "parent")]
@@ -119,9 +124,9 @@ def build_tree(
             if counts.stack or counts.leaves == limits.max_leaf_nodes:
                 continue
             node_id, n_frontier = heap_pop(buffers.frontier, n_frontier, tree.improvements)
-            while n_frontier and tree.nodes[node_id].feature == _TREE_UNDEFINED:
+            while n_frontier and tree.nodes[node_id].feature == TREE_UNDEFINED:
                 node_id, n_frontier = heap_pop(buffers.frontier, n_frontier, tree.improvements)
-        if tree.nodes[node_id].feature != _TREE_UNDEFINED:
+        if tree.nodes[node_id].feature != TREE_UNDEFINED:
             state.stack[counts.stack], state.stack[counts.stack + 1] = 2 * node_id + 1, 2 * node_id
             counts.stack, counts.leaves = counts.stack + 2, counts.leaves + 1
     return counts.nodes, counts.depth
@@ -190,8 +195,9 @@ def _add_split_node(buffers: SortBuffers, limits: Limits, min_weight_leaf: float
 @compact_step
 def _add_leaf(tree: NodeArrays, node_id: int, record: Any, sum_total: np.ndarray, weight: float) -> None:
     node, tree.improvements[node_id] = tree.nodes[node_id], 0.0
-    node.left_child = node.right_child = _TREE_LEAF
-    node.feature = node.threshold = _TREE_UNDEFINED
+    node.left_child = node.right_child = TREE_LEAF
+    node.feature = node.threshold = TREE_UNDEFINED
+    node.missing_go_to_left = False
     node.impurity, node.n_node_samples, node.weighted_n_node_samples = (
         record.impurity,
         record.end - record.start,
