@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise.compat.tree import SUMS_MISSING_APART, Limits
-from foldwise.compat.tree_fit import growing_with
+from foldwise.compat.tree_fit import TreeRequest, growing_with
 from foldwise.families.self_checks import are_identical, fold_of
 from foldwise.families.tree.data import TreeData
 from foldwise.families.tree.forest import fit_group
@@ -53,13 +53,20 @@ def check_refit(class_name: str) -> bool:
     """A `fit` that is given its trees, against an ordinary one."""
     blueprint, fold = _small_fit(class_name)
     ours, theirs, errors = blueprint.build(), fold.fit(blueprint).estimator, list[Exception]()
-    with growing_with(ours, Refit(blueprint, lambda *_: LibraryGrower, errors.append, SMALL_BYTES).grow, lambda _: 1):
+    refit, grown = Refit(blueprint, lambda *_: LibraryGrower, errors.append, SMALL_BYTES), []
+
+    def grow(request: TreeRequest) -> Any:
+        grown.append(refit.grow(request))
+        return grown[-1]
+
+    with growing_with(ours, grow, lambda _: 1):
         ours.fit(fold.X, fold.y)
     if errors:
         raise errors[0]
-    pairs = zip(*(getattr(model, "estimators_", [model]) for model in (ours, theirs)), strict=True)
+    trees = zip(grown, *(getattr(model, "estimators_", [model]) for model in (ours, theirs)), strict=True)
     return all(
-        vars(one).keys() == vars(other).keys() and are_same_trees(one.tree_, other.tree_) for one, other in pairs
+        one.tree_ is given and vars(one).keys() == vars(other).keys() and are_same_trees(given, other.tree_)
+        for given, one, other in trees
     )
 
 
