@@ -97,9 +97,9 @@ def test_sample_weights(estimator, weights):
 
 def test_an_unseeded_winner_draws_from_numpys_global_state():
     search = GridSearchCV(RandomForestClassifier(3), {}, cv=2).fit(X, y)
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     search.refit_best(X, y)
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     np.testing.assert_equal(contents(search.best_estimator_), contents(RandomForestClassifier(3).fit(X, y)))
 
 
