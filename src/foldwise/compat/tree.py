@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.tree import _classes, _tree
+from sklearn.tree import _classes, _tree, _utils
 
 from foldwise.compat.releases import SINCE_1_8, SINCE_1_9, SINCE_1_10
 
@@ -106,7 +106,7 @@ class TreeBuilder:
         self._n_classes = np.array(n_classes, dtype=np.intp)
         self._criterion = criterion
         self._splitter = (_classes.SPARSE_SPLITTERS if sparse.issparse(X) else _classes.DENSE_SPLITTERS)[splitter]
-        self._has_missing = None if sparse.issparse(X) else np.isnan(X).any(axis=0)
+        self._has_missing = None if sparse.issparse(X) else missing_values_mask(X)
 
     def build(self, limits: Limits, y: np.ndarray, sample_weight: np.ndarray | None, random_state: Any) -> Any:
         """Build one tree. It takes one draw from `random_state`, a RandomState or `Drawn`.
@@ -150,6 +150,11 @@ class TreeBuilder:
 
     def _new_tree(self) -> Any:
         return empty_tree(self._X.shape[1], self._n_classes)
+
+
+def missing_values_mask(X: np.ndarray) -> np.ndarray:
+    """The features in which trees look for missing values. Before 1.9, each row added at most one to them."""
+    return np.asarray(np.isnan(X).any(axis=0) if SINCE_1_9 else _utils._any_isnan_axis0(X))
 
 
 def empty_tree(n_features: int, n_classes: np.ndarray) -> Any:

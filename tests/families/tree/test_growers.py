@@ -128,9 +128,7 @@ def check_drawn_case(seed):
         return assert_every_grower_matches(drawn_group(rng, estimator, fold.y.ndim), fold)
 
 
-@settings(
-    max_examples=150, derandomize=True, deadline=None, database=None, phases=[Phase.generate]
-)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(st.integers(0, 2**32 - 1))
 def test_drawn_settings_on_awkward_data(seed):
     check_drawn_case(seed)

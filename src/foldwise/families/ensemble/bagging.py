@@ -18,7 +18,7 @@ from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.utils import check_random_state
 
 from foldwise.compat.ensemble import SEED_LIMIT, draw_bag, first_members
-from foldwise.compat.tree import Limits
+from foldwise.compat.tree import SUMS_MISSING_APART, Limits
 from foldwise.families.boosting import StagedFit, reused, with_arrays
 from foldwise.families.common import declining_bad_data, warnings_may_raise
 from foldwise.families.ensemble.common import EnsembleRule, first_draw, staged_by_members
@@ -76,6 +76,8 @@ def _fit_as_forest(blueprint: Blueprint, fold: Fold, counts: Collection[int]) ->
         return np.array_equal(next(_grow(grower, group, _bags(model, blueprint, data), memory)), first)
 
     sampling = model.bootstrap, model.bootstrap_features, len(columns) < data.X.shape[1]
+    if SUMS_MISSING_APART and data.has_missing and (model.bootstrap_features or len(columns) < data.X.shape[1]):
+        raise Decline("which missing values this release overlooks depends on the columns drawn")
     grower = choose_grower(group, fold.workspace, sampling, matches)
     model.reservation = fold.workspace.account.reserve(len(counts) * first.nbytes)  # it lives as long as the sums
     later = _grow(grower, group, islice(_bags(model, blueprint, data), 1, None), memory)

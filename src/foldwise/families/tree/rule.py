@@ -14,7 +14,7 @@ from sklearn import tree
 from sklearn.utils import column_or_1d
 
 from foldwise.compat.releases import SKLEARN_RELEASES
-from foldwise.compat.tree import SUMS_MISSING_APART
+from foldwise.compat.tree import SUMS_MISSING_APART, missing_values_mask
 from foldwise.compat.tree_fit import growing_with
 from foldwise.families.common import NumpyRule, declining_bad_data
 from foldwise.families.tree import self_check
@@ -129,6 +129,8 @@ def _require_kernels(group: TreeGroup, n_bytes: int, memory: int) -> None:
         raise Decline("there are several outputs, or only one class")
     if group.criterion not in _KERNEL_CRITERIA:
         raise Decline(f"it does not cover criterion={group.criterion!r}")
+    if data.has_missing and (np.isnan(data.X).any(axis=0) != missing_values_mask(data.X)).any():
+        raise Decline("this release of scikit-learn overlooks some of the missing values")
     if len(data.y) >= _MOST_ROWS or n_bytes > _room(group, memory):
         raise Decline("the data is too large for it (see FOLDWISE_MEMORY)")
 
