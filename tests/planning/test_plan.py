@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.callback import ScoringMonitor
 from sklearn.datasets import load_iris
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
@@ -71,7 +70,8 @@ def test_a_subclass_gets_no_rule():
 
 
 def test_callbacks_are_named_as_the_reason_for_ordinary_fits():
-    search = GridSearchCV(SVC(), {"C": [1, 2]}).set_callbacks(ScoringMonitor(scoring="accuracy"))
+    callback = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="accuracy")
+    search = GridSearchCV(SVC(), {"C": [1, 2]}).set_callbacks(callback)
     assert "callbacks" in search.plan(X, y).declined[0]
 
 

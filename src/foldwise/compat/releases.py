@@ -22,6 +22,10 @@ class Releases(NamedTuple):
     module: str
     versions: tuple[str, ...]
 
+    @property
+    def installed(self) -> str:
+        return f"{self.module} {import_module(self.module).__version__}"
+
     def why_unverified(self) -> str | None:
         if installed_release(self.module) in map(_parse, self.versions):
             return None

@@ -206,4 +206,7 @@ def _why_invalid(pipeline: Any) -> str | None:
         return "the names of its steps are invalid"
     if pipeline.transform_input not in (None, signature(type(pipeline)).parameters["transform_input"].default):
         return "it transforms its fit parameters"
-    return None if Blueprint.of(pipeline).is_valid else "a parameter's value is invalid"
+    blueprint = Blueprint.of(pipeline)
+    if newer := blueprint.unknown_parameter:
+        return f"{newer} is newer than foldwise, and is not at its default"
+    return None if blueprint.is_valid else "a parameter's value is invalid"

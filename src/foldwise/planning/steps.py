@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foldwise.rules import Blueprint, Decline, Needs, Rule, rule_for
 from foldwise.rules.refusals import Refusal
-from foldwise.rules.registry import patched_member
+from foldwise.rules.registry import is_built_in, patched_member
 from foldwise.utils.copies import is_library_code
 
 
@@ -89,6 +89,8 @@ class StepTable:
             raise Decline(f"fit is given {', '.join(unknown)}")
         if patched := self._patched_member(blueprint.cls):
             raise Decline(f"{patched} has been patched")
+        if (newer := blueprint.unknown_parameter) and is_built_in(rule):
+            raise Decline(f"{newer} is newer than foldwise, and is not at its default")
         if odd_number := blueprint.odd_number:
             raise Decline(f"{odd_number}, with which the estimator may compute differently")
         changes = rule.canonical(blueprint, needs)

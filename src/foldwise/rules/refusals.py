@@ -8,6 +8,7 @@ from enum import Enum, auto
 from traceback import format_exception
 
 logger = logging.getLogger("foldwise")
+_announced: set[str] = set()
 
 
 class Cause(Enum):
@@ -34,6 +35,8 @@ class Refusal:
     cause: Cause = Cause.UNSUITED
     details: str = field(default="", compare=False)
     """A crash's traceback."""
+    unverified: str = ""
+    """The library's release, such as "sklearn 1.11.0", if that is the cause."""
 
     @classmethod
     def of(cls, subject: str, error: Exception, culprit: str = "the rule") -> Refusal:
@@ -57,3 +60,11 @@ class Refusal:
         logger.log(logging.WARNING if is_fault else logging.INFO, "foldwise did without a shortcut. %s", self)
         if self.details:
             logger.debug(self.details)
+        if self.unverified and self.unverified not in _announced:
+            _announced.add(self.unverified)
+            logger.warning(
+                "foldwise's shortcuts that were not verified on %s are off, such as %s. Searches give the same "
+                "scores, but may take longer. foldwise.show_versions() lists what is off.",
+                self.unverified,
+                self.subject,
+            )

@@ -61,9 +61,13 @@ def rule_for(cls: type) -> Rule | None:
     return _built_in_rule(cls)
 
 
+def is_built_in(rule: Rule | None) -> bool:
+    return rule not in _registered
+
+
 def patched_member(cls: type) -> str | None:
     """Names something that the user has put in a library's class, which its built-in rule would pass over."""
-    if rule_for(cls) in _registered:
+    if not is_built_in(rule_for(cls)):
         return None
     classes = list(cls.__mro__)
     if cls.__module__.startswith("sklearn.ensemble."):  # these make trees of their own accord
@@ -92,7 +96,9 @@ def family_rules(family: str) -> tuple[tuple[Rule, ...], Refusal | None]:
         return import_module(f"foldwise.families.{family}").RULES, None
     except Exception as error:
         refusal = Refusal.of(f"foldwise.families.{family}", error, "importing it")
-        return (), replace(refusal, cause=Cause.UNAVAILABLE) if SKLEARN_RELEASES.why_unverified() else refusal
+        if SKLEARN_RELEASES.why_unverified():
+            refusal = replace(refusal, cause=Cause.UNAVAILABLE, unverified=SKLEARN_RELEASES.installed)
+        return (), refusal
 
 
 class _UnavailableRule(Rule):

@@ -65,11 +65,11 @@ def check_all_cases(shortcut: Shortcut) -> Refusal | None:
 
 
 def _why_unavailable(shortcut: Shortcut) -> Refusal | None:
-    reasons = [releases.why_unverified() for releases in shortcut.releases]
+    for releases in shortcut.releases:
+        if reason := releases.why_unverified():
+            return Refusal(shortcut.name, reason, Cause.UNAVAILABLE, unverified=releases.installed)
     if shortcut.platforms is not None and (here := f"{sys.platform} {platform.machine()}") not in shortcut.platforms:
-        reasons.append(f"it is limited to {', '.join(shortcut.platforms)}, and this is {here}")
-    reason = next(filter(None, reasons), None)
-    if reason is not None:
+        reason = f"it is limited to {', '.join(shortcut.platforms)}, and this is {here}"
         return Refusal(shortcut.name, reason, Cause.UNAVAILABLE)
     if shortcut.kernel is not None and loading.policy() == "never":
         return Refusal(shortcut.name, "FOLDWISE_KERNELS is 'never'")

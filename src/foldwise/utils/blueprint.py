@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from foldwise.compat.estimators import accepts, takes_numbers
+from foldwise.compat.parameters import unknown_defaults
 from foldwise.utils.copies import is_library_code, may_write_to_input
 from foldwise.utils.identity import beyond_parameters, default_keys, kind_key, value_key, walk
 
@@ -125,6 +126,14 @@ class Blueprint:
         for name, key in self._keys.items():
             if name != "random_state" and (kind := self._template.unusual_number(name, self[name], key)):
                 return f"{name} holds {kind}"
+        return None
+
+    @property
+    def unknown_parameter(self) -> str | None:
+        """Names one that is not at its default, and that is newer than the built-in rules."""
+        for name, default in unknown_defaults(self.cls).items():
+            if value_key(self.get(name, default)) != value_key(default):
+                return name
         return None
 
     def __repr__(self) -> str:
