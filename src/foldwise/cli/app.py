@@ -48,18 +48,26 @@ class _InSections(TyperCommand):
                 formatter.write_dl(records)
 
 
-def _command(function: Callable[..., None]) -> None:
+def _command(function: Callable[..., None], needs_extra: bool = False) -> None:
     """Add a command. Each field of a dataclass among its parameters becomes an option."""
     parameters = signature(function).parameters.values()
     groups = {each.name: each.annotation for each in parameters if is_dataclass(each.annotation)}
 
     def run(**given: Any) -> None:
         with _plain_messages():
+            if needs_extra:
+                from foldwise.cli.extra import require_extra
+
+                require_extra()
             grouped = {name: _take(group, given) for name, group in groups.items()}
             function(**grouped, **given)
 
     run.__signature__ = Signature([flat for each in parameters for flat in _flattened(each)])  # type: ignore[attr-defined]
     app.command(function.__name__, cls=_InSections, help=function.__doc__)(run)
+
+
+def _table_command(function: Callable[..., None]) -> None:
+    _command(function, needs_extra=True)
 
 
 def _flattened(parameter: Parameter) -> Iterator[Parameter]:
@@ -88,7 +96,7 @@ def _root(
     """From a table to a tuned model, a report and predictions. Start with: foldwise tune --demo"""
 
 
-@_command
+@_table_command
 def tune(
     data: DataOptions, search: SearchOptions, run: RunOptions, reading: FileOptions, as_json: AsJson = False
 ) -> None:
@@ -98,7 +106,7 @@ def tune(
     _show(lambda: tune.run(data, reading, search, run), as_json)
 
 
-@_command
+@_table_command
 def plan(
     data: DataOptions, search: SearchOptions, run: RunOptions, reading: FileOptions, as_json: AsJson = False
 ) -> None:
@@ -108,7 +116,7 @@ def plan(
     _show(lambda: plan.run(data, reading, search, run), as_json)
 
 
-@_command
+@_table_command
 def report(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
     """Rebuild a run's report. It works while a run goes on, and after it was interrupted."""
     from foldwise.cli.commands.report import run
@@ -116,7 +124,7 @@ def report(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None
     _show(lambda: run(folder, trust or ()), as_json)
 
 
-@_command
+@_table_command
 def assess(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None:
     """Score the tuned model on the sealed rows. Every look is counted."""
     from foldwise.cli.commands.assess import run
@@ -124,7 +132,7 @@ def assess(folder: Folder, trust: Trust = None, as_json: AsJson = False) -> None
     _show(lambda: run(folder, trust or ()), as_json)
 
 
-@_command
+@_table_command
 def predict(folder: Folder, rows: NewRows, output: OutputOptions, reading: FileOptions, trust: Trust = None) -> None:
     """Predict one value for each row of a file, in order."""
     from foldwise.cli.commands.predict import run
