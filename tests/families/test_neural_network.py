@@ -19,6 +19,7 @@ from solver_checks import (
 )
 
 from foldwise import GridSearchCV
+from foldwise.compat.neural_network import AVERAGES_EACH_OUTPUT, TAKES_WEIGHTS
 from foldwise.families import neural_network as mlp
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -33,6 +34,7 @@ QUICK = {
     "random_state": 0,
 }
 LIMITS = {"max_iter": [2, 30]}
+ANY_WEIGHTS = WEIGHTS if TAKES_WEIGHTS else None
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -43,7 +45,7 @@ def test_classifier(container):
 
 @pytest.mark.parametrize("y", [NAMES, np.c_[BINARY, TARGET > 0]])
 def test_early_stopping_with_weights(y):
-    assert_all_shared(MLPClassifier(early_stopping=True, activation="logistic", **QUICK), LIMITS, X, y, WEIGHTS)
+    assert_all_shared(MLPClassifier(early_stopping=True, activation="logistic", **QUICK), LIMITS, X, y, ANY_WEIGHTS)
 
 
 def test_sgd_schedules():
@@ -52,10 +54,11 @@ def test_sgd_schedules():
 
 
 def test_regressor():
-    grid = {"loss": ["squared_error", "poisson"], **LIMITS}
-    assert_all_shared(MLPRegressor(**QUICK), grid, X, np.c_[np.abs(TARGET), BINARY], WEIGHTS)
+    grid = LIMITS | ({"loss": ["squared_error", "poisson"]} if hasattr(MLPRegressor(), "loss") else {})
+    assert_all_shared(MLPRegressor(**QUICK), grid, X, np.c_[np.abs(TARGET), BINARY], ANY_WEIGHTS)
 
 
+@pytest.mark.skipif(not TAKES_WEIGHTS, reason="the estimator takes no weights")
 def test_float32_data_with_float64_weights():
     work = check(MLPClassifier(**QUICK), LIMITS, CONTAINERS["float32"], BINARY, WEIGHTS)
     assert work.shared
@@ -111,14 +114,16 @@ def test_invalid_layers_and_overflowing_weights_still_fail():
     ("old", "new"),
     [
         ("output += intercept", "output += np.nextafter(intercept, np.inf)"),
-        ("np.add.reduce(deltas, ", "np.add.reduce(deltas[::-1], "),
+        ("np.add.reduce(deltas, ", "np.add.reduce(deltas[::-1].copy(), "),
         ("self.gradient /= sw_sum", "self.gradient *= 1 / sw_sum"),
         (
             "np.add(activations[depth].T @ deltas, self._model.alpha * coef, out=coef_gradient)",
             "coef_gradient[...] = fused_multiply_add(self._model.alpha, coef, activations[depth].T @ deltas)",
         ),
         # These two change only the loss, which decides when to stop.
-        ("np.add.reduce(terms)", "np.add.reduce(terms[::-1])"),
+        ("np.add.reduce(losses)", "np.add.reduce(losses[::-1].copy())")
+        if AVERAGES_EACH_OUTPUT
+        else ("term.sum()", "term[::-1].copy().sum()"),
         ("0.5 * self._model.alpha * squares / sw_sum", "np.nextafter(0.5 * self._model.alpha * squares / sw_sum, 9)"),
     ],
 )

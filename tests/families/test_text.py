@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.model_selection import PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 from sklearn.naive_bayes import MultinomialNB
@@ -78,6 +78,7 @@ def test_containers(container):
     assert not check_transformers([TfidfVectorizer()], container(DOCUMENTS)).ordinary
 
 
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="it cannot be configured")
 def test_sparse_arrays_where_configured():
     with config_context(sparse_interface="sparray"):
         assert not check_transformers([CountVectorizer(), TfidfVectorizer()], DOCUMENTS).ordinary

@@ -22,11 +22,21 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.utils.validation import validate_data
 
 from foldwise.compat.rebinding import rebound
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.releases import SINCE_1_7, SINCE_1_8, SINCE_1_9, SINCE_1_10
 from foldwise.compat.threads import openmp_threads
 
 SEED_LIMIT = 2**31 - 1
 """A tree's splitter, and an ensemble for each member, draws one seed below this."""
+
+GRADIENT_CRITERIA = ("squared_error",) if SINCE_1_9 else ("squared_error", "friedman_mse")
+BAGGING_DRAWS_BY_WEIGHT = SINCE_1_8
+"""Before, all rows were as likely to be drawn, and the members got their weights."""
+ROOT_SUMS_HISTOGRAM = SINCE_1_7
+"""A histogram booster's root adds up the first feature's bins. Before, it added up the rows."""
+INTERLEAVES_HISTOGRAMS = SINCE_1_10
+"""Every other row goes into a second histogram, which is then added to the first."""
+SCANS_MISSING_FIRST = SINCE_1_10
+"""Splits that send missing values left are scanned from those values up. Before, from the last bin down."""
 
 _NO_CATEGORIES = np.zeros((0, 8), dtype=np.uint32)
 
@@ -35,6 +45,11 @@ Build = Callable[[np.ndarray, np.ndarray | None, int], Any]
 """Builds a `tree_` from targets, weights and the splitter's seed."""
 Stages = tuple[np.ndarray, Callable[[np.ndarray, slice], None]]
 """A booster's raw scores on some rows before any round, and a function that adds a slice of the rounds."""
+
+
+def gradient_criterion(params: Mapping[str, Any]) -> str:
+    """What a gradient booster's trees split by. From 1.9 on, its `criterion` has no effect."""
+    return "squared_error" if SINCE_1_9 else params["criterion"]
 
 
 def gradient_stages(model: Any, X: Any) -> Stages:
@@ -149,10 +164,10 @@ def fit_histogram_booster(
     X, y, fit_params = data
     bin_data, grower = model._bin_data, _once(lambda arguments: new_grower(arguments) or TreeGrower)
 
-    def shared_bins(X: np.ndarray, weights: Any, is_training_data: bool) -> Any:
+    def shared_bins(*rows: Any, is_training_data: bool) -> Any:  # X, and from 1.9 on the weights
         if not is_training_data:
-            return bin_data(X, weights, False)
-        binned, model._bin_mapper = keep_bins(lambda: (bin_data(X, weights, True), model._bin_mapper))
+            return bin_data(*rows, False)
+        binned, model._bin_mapper = keep_bins(lambda: (bin_data(*rows, True), model._bin_mapper))
         return binned
 
     def new_tree(**arguments: Any) -> Any:
@@ -180,7 +195,8 @@ def histogram_predictor(nodes: np.ndarray, fields: list[str]) -> Any:
 def draw_bag(model: Any, generator: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
     """The columns and the rows that a fitted Bagging model would draw for a member."""
     sizes = model.n_features_in_, model._n_samples, model._max_features, model._max_samples
-    return _generate_bagging_indices(generator, model.bootstrap_features, model.bootstrap, *sizes, model._sample_weight)
+    weights = [model._sample_weight] if BAGGING_DRAWS_BY_WEIGHT else []
+    return _generate_bagging_indices(generator, model.bootstrap_features, model.bootstrap, *sizes, *weights)
 
 
 def first_members(model: Any, members: list[Any], count: int) -> Any:

@@ -9,15 +9,21 @@ from typing import Any
 import numpy as np
 from sklearn import neural_network
 
+from foldwise.compat.releases import SINCE_1_7
 
-def begin_fit(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[list[Any], np.random.RandomState]:
+TAKES_WEIGHTS = SINCE_1_7
+AVERAGES_EACH_OUTPUT = SINCE_1_7
+"""A batch's loss starts from each output's mean over the rows. Before, all of its terms were one sum."""
+
+
+def begin_fit(model: Any, X: Any, y: Any, **fit_params: Any) -> tuple[list[Any], np.random.RandomState]:
     """Run `fit` but for its epochs: validate, encode the labels and draw the first weights.
 
-    Returns the `X`, `y` and weights that the epochs would get, and their random generator.
+    Returns the `X`, `y` and any weights that the epochs would get, and their random generator.
     """
     rows: list[Any] = []
-    model._fit_stochastic = lambda X, y, sample_weight, *buffers: rows.extend((X, y, sample_weight))
-    model.fit(X, y, sample_weight=sample_weight)
+    model._fit_stochastic = lambda *arguments: rows.extend(arguments[: 3 if TAKES_WEIGHTS else 2])
+    model.fit(X, y, **fit_params)
     return rows, model._random_state
 
 
@@ -45,4 +51,4 @@ def decode_labels(classifier: Any, encoded: np.ndarray) -> Any:
 
 
 def validation_score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    return model._score(X, y, sample_weight=sample_weight)
+    return model._score(X, y) if sample_weight is None else model._score(X, y, sample_weight=sample_weight)

@@ -17,7 +17,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from foldwise.compat.transformers import asks_for_data_frames
+from foldwise.compat.transformers import asks_for_data_frames, remainder_settings
 from foldwise.families.common import declining_errors
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
 from foldwise.rules.memory import MemoryAccount, Reservation
@@ -219,7 +219,9 @@ class ColumnTransformerRule(CompositeRule):
 
     def group(self, blueprint: Blueprint) -> Hashable:
         entries = _entries(blueprint["transformers"], width=3)
-        return value_key([(name, columns) for name, _, columns in entries])
+        return value_key([(name, columns) for name, _, columns in entries]), value_key(
+            remainder_settings(blueprint.params)
+        )
 
     def branches(self, blueprint: Blueprint) -> dict[str, Any]:
         named = {name: branch for name, branch, _ in blueprint["transformers"]}
@@ -231,7 +233,8 @@ class ColumnTransformerRule(CompositeRule):
     def inputs(self, blueprint: Blueprint, names: Sequence[str], fold: Fold) -> dict[str, Fold]:
         recorders = {name: InputRecorder() for name in names}
         entries = [(name, recorders.get(name, "drop"), columns) for name, _, columns in blueprint["transformers"]]
-        splitter = ColumnTransformer(entries, remainder=recorders.get("remainder", "drop"), n_jobs=1)
+        settings = remainder_settings(blueprint.params)
+        splitter = ColumnTransformer(entries, remainder=recorders.get("remainder", "drop"), n_jobs=1, **settings)
         splitter.fit(copy_if_needed(fold.X, holds_user_code([columns for *_, columns in entries])))
         for query in fold.queries:
             splitter.transform(copy_if_needed(query, may_write=False))

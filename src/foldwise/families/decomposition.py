@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
 
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.search import take_rows
-from foldwise.compat.transformers import solver_used
+from foldwise.compat.transformers import cumulative_variance_ratio, solver_used
 from foldwise.families.common import NumpyRule
 from foldwise.families.self_checks import are_identical, small_fold
 from foldwise.rules import Blueprint, Decline, Fit, Fold
@@ -32,7 +33,9 @@ def _self_check(solver: str) -> bool:
     )
 
 
-TRUNCATION = Shortcut("truncating one PCA", _self_check, cases=tuple((solver,) for solver in _EXACT_SOLVERS))
+TRUNCATION = Shortcut(
+    "truncating one PCA", _self_check, cases=tuple((solver,) for solver in _EXACT_SOLVERS), releases=(SKLEARN_RELEASES,)
+)
 
 
 class PcaRule(NumpyRule):
@@ -97,7 +100,7 @@ def _n_kept(wanted: Any, whole: PCA) -> int:
         return whole.n_components_
     if isinstance(wanted, Integral | str):
         return 0 if wanted == "mle" else int(wanted)
-    return int(np.searchsorted(np.cumsum(whole.explained_variance_ratio_), np.asarray(wanted), side="right")) + 1
+    return int(np.searchsorted(cumulative_variance_ratio(whole), np.asarray(wanted), side="right")) + 1
 
 
 def _truncated(whole: PCA, size: int) -> PCA:

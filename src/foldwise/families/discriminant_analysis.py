@@ -9,6 +9,7 @@ from scipy import linalg
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.multiclass import unique_labels
 
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import NumpyRule, ValidatedFold, declining_bad_data, fit_each
 from foldwise.families.linear_model.rule import linear_fit
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
@@ -24,7 +25,7 @@ def _self_check() -> bool:
     )
 
 
-COVARIANCES = Shortcut("shrinking shared covariances", _self_check)
+COVARIANCES = Shortcut("shrinking shared covariances", _self_check, releases=(SKLEARN_RELEASES,))
 
 
 class DiscriminantRule(NumpyRule):

@@ -5,6 +5,7 @@ from copy import copy
 
 from sklearn.feature_selection import SelectFdr, SelectFpr, SelectFwe, SelectKBest, SelectPercentile
 
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.transformers import warn_of_selection_size
 from foldwise.families.self_checks import are_identical, small_fold
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Rule
@@ -18,7 +19,7 @@ def _self_check() -> bool:
     return are_identical(ours.transformed, fold.fit_transform(blueprint).transformed)
 
 
-FEATURE_SCORES = Shortcut("reusing the features' scores", _self_check)
+FEATURE_SCORES = Shortcut("reusing the features' scores", _self_check, releases=(SKLEARN_RELEASES,))
 
 
 class FeatureSelectionRule(Rule):

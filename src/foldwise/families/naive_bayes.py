@@ -9,6 +9,7 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 from sklearn.utils.validation import check_array
 
 from foldwise.compat.naive_bayes import detach_query_check, smooth_again
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import NumpyRule, fit_each, sortable_labels
 from foldwise.families.self_checks import matches_ordinary_fit, small_fold
 from foldwise.rules import Blueprint, Decline, Fit, Fold
@@ -21,7 +22,9 @@ def _self_check(is_gaussian: bool) -> bool:
     return matches_ordinary_fit(_fit_group, estimator, small_fold(2), ["predict_proba"])
 
 
-SMOOTHING = Shortcut("smoothing one naive Bayes fit anew", _self_check, cases=((False,), (True,)))
+SMOOTHING = Shortcut(
+    "smoothing one naive Bayes fit anew", _self_check, cases=((False,), (True,)), releases=(SKLEARN_RELEASES,)
+)
 
 
 class DiscreteNbRule(NumpyRule):

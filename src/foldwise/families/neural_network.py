@@ -1,13 +1,14 @@
 """Multi-layer perceptrons: one training run serves every `max_iter`. A warm start could not: it resets the optimizer.
 
 The epochs of the Adam and SGD solvers run one at a time, with the estimator's arithmetic and random draws. They follow
-`_fit_stochastic` in sklearn/neural_network/_multilayer_perceptron.py, releases 1.9 and 1.10.
+`_fit_stochastic` in sklearn/neural_network/_multilayer_perceptron.py, releases 1.6 to 1.10.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from sklearn.utils import gen_batches
 
 from foldwise.compat.estimators import warn_as
 from foldwise.compat.neural_network import (
+    AVERAGES_EACH_OUTPUT,
     activation,
     begin_fit,
     decode_labels,
@@ -28,6 +30,7 @@ from foldwise.compat.neural_network import (
     new_optimizer,
     validation_score,
 )
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import NumpyRule, at_defaults, fit_until_converged, require_silence
 from foldwise.families.self_checks import are_identical, small_fold
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
@@ -112,20 +115,24 @@ def _relu_derivative(activated: np.ndarray, deltas: np.ndarray) -> None:
     deltas *= activated != 0  # several times quicker than assigning through a mask
 
 
-def loss_terms(out_activation: str, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """A term of the training loss for each row and output."""
+def loss_terms(out_activation: str, y: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
+    """The terms of the training loss, for each row and output. A logistic output has two."""
     if out_activation == "identity":
-        return (y - outputs) ** 2
+        return [(y - outputs) ** 2]
     if out_activation == "exp":
-        return xlogy(y, y / outputs) - y + outputs
+        return [xlogy(y, y / outputs) - y + outputs]
     eps = np.finfo(outputs.dtype).eps
     probabilities = outputs.clip(eps, 1 - eps)
-    terms = xlogy(y, probabilities)
-    return -(terms if out_activation == "softmax" else terms + xlogy(1 - y, 1 - probabilities))
+    terms = [-xlogy(y, probabilities)]
+    return terms if out_activation == "softmax" else [*terms, -xlogy(1 - y, 1 - probabilities)]
 
 
-def batch_loss(out_activation: str, terms: np.ndarray, row_weights: np.ndarray | None) -> Any:
-    means = np.add.reduce(terms) / len(terms) if row_weights is None else np.average(terms, 0, row_weights)
+def batch_loss(out_activation: str, terms: list[np.ndarray], row_weights: np.ndarray | None) -> Any:
+    if not AVERAGES_EACH_OUTPUT:
+        total = reduce(add, (term.sum() for term in terms))
+        return total / terms[0].size / 2 if out_activation == "identity" else total / len(terms[0])
+    losses = reduce(add, terms)
+    means = np.add.reduce(losses) / len(losses) if row_weights is None else np.average(losses, 0, row_weights)
     return 0.5 * (means.sum() / len(means)) if out_activation == "identity" else means.sum()
 
 
@@ -141,7 +148,7 @@ class Training:
     def __init__(self, model: Any, fold: Fold) -> None:
         self.model, self._stopwatch = model, fold.workspace.stopwatch
         elapsed, (X, y, fit_params) = self._stopwatch(), fold.fit_arguments()
-        data, self._random = begin_fit(model, X, y, fit_params.get("sample_weight"))
+        data, self._random = begin_fit(model, X, y, **fit_params)
         rows = Rows(*data)
         dtype = np.result_type(rows.X.dtype, rows.y.dtype)
         if rows.weights is not None and np.result_type(dtype, rows.weights.dtype) != dtype:
@@ -218,7 +225,8 @@ class Training:
         ]
         terms = loss_terms(self.model.out_activation_, y, np.concatenate([outputs for outputs, _ in steps]))
         for part, row_weights, (_, penalty) in zip(parts, weights, steps, strict=True):
-            yield (batch_loss(self.model.out_activation_, terms[part], row_weights) + penalty) * len(y[part])
+            loss = batch_loss(self.model.out_activation_, [term[part] for term in terms], row_weights)
+            yield (loss + penalty) * len(y[part])
 
     def _inputs(self, batch: slice) -> Any:
         if self._gathers:
@@ -266,7 +274,9 @@ def _self_check(cls: type) -> bool:
     return True
 
 
-TRAINING_LOOP = Shortcut("the MLP training loop", _self_check, cases=((MLPClassifier,), (MLPRegressor,)))
+TRAINING_LOOP = Shortcut(
+    "the MLP training loop", _self_check, cases=((MLPClassifier,), (MLPRegressor,)), releases=(SKLEARN_RELEASES,)
+)
 
 
 class MlpRule(NumpyRule):

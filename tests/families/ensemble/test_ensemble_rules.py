@@ -2,6 +2,7 @@ import boosting_checks
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from boosting_checks import all_shared, calls, table, weights, with_gaps
 from scipy import sparse
 from sklearn.ensemble import (
@@ -19,7 +20,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from foldwise import GridSearchCV
-from foldwise.compat.releases import SINCE_1_10
+from foldwise.compat.ensemble import BAGGING_DRAWS_BY_WEIGHT, GRADIENT_CRITERIA
 from foldwise.compat.tree import Limits
 from foldwise.families.ensemble import adaboost, bagging, builders
 from foldwise.families.ensemble import gradient_boosting as gradient
@@ -91,10 +92,7 @@ def test_compiled_histogram_trees(compiled, runs, estimator, n_classes, fit_para
     X, y = table(n_classes)
     work = check(estimator.set_params(min_samples_leaf=2), ITERATIONS, with_gaps(X), y, fit_params)
     assert all_shared(work) and len(runs) == 2
-    if SINCE_1_10:  # the one known loss, which users must be told of
-        assert f"{HISTOGRAMS}: it was verified on sklearn 1.9, and" in "".join(work.skipped)
-    else:
-        assert work.shortcuts[HISTOGRAMS] == 2 and not work.skipped
+    assert work.shortcuts[HISTOGRAMS] == 2 and not work.skipped
 
 
 @pytest.mark.parametrize(
@@ -190,22 +188,37 @@ def test_custom_members_get_ordinary_fits():
 
 
 @pytest.mark.parametrize(
-    ("shortcut", "estimator", "grid", "still_shares"),
+    ("shortcut", "estimator", "grid"),
     [
-        (gradient.LEAN_FIT, GradientBoostingClassifier(), ROUNDS, False),
-        (builders.KERNEL, GradientBoostingClassifier(), ROUNDS, True),
-        (builders.KERNEL, AdaBoostClassifier(), ROUNDS, True),
-        (adaboost.LEAN_FIT, AdaBoostClassifier(), ROUNDS, True),
-        (histogram.SHARED_BINS, HistGradientBoostingClassifier(), ITERATIONS, False),
-        (histogram.KERNEL, HistGradientBoostingClassifier(), ITERATIONS, True),
+        (gradient.LEAN_FIT, GradientBoostingClassifier(), ROUNDS),
+        (builders.KERNEL, GradientBoostingClassifier(), ROUNDS),
+        (builders.KERNEL, AdaBoostClassifier(), ROUNDS),
+        (adaboost.LEAN_FIT, AdaBoostClassifier(), ROUNDS),
+        (histogram.SHARED_BINS, HistGradientBoostingClassifier(), ITERATIONS),
+        (histogram.KERNEL, HistGradientBoostingClassifier(), ITERATIONS),
     ],
 )
-def test_a_failed_self_check_is_reported(compiled, monkeypatch, shortcut, estimator, grid, still_shares):
+def test_a_failed_self_check_is_reported(compiled, monkeypatch, shortcut, estimator, grid):
     for case in shortcut.cases:
         monkeypatch.setitem(shortcut.verdicts, case, shortcut.mismatch("in its self-check"))
     work = check(estimator, grid, *table(2))
     assert shortcut.name not in work.shortcuts and shortcut.name in "".join(work.skipped + work.declined)
-    assert all_shared(work) is still_shares
+    assert all_shared(work)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "n_classes", "scoring"),
+    [
+        (GradientBoostingClassifier(subsample=0.8), ROUNDS, 2, ["accuracy", "roc_auc", "neg_log_loss"]),
+        (GradientBoostingRegressor(n_iter_no_change=1, learning_rate=1.5), ROUNDS, 0, ["r2"]),
+        (HistGradientBoostingClassifier(min_samples_leaf=5), ITERATIONS, 3, ["accuracy", "neg_log_loss"]),
+    ],
+)
+def test_on_an_unknown_release_one_fit_still_serves_all_rounds(monkeypatch, runs, estimator, grid, n_classes, scoring):
+    monkeypatch.setattr(sklearn, "__version__", "9.0")
+    work = check(estimator, grid, *table(n_classes), scoring=scoring)
+    assert all_shared(work) and len(runs) == 2
+    assert work.shortcuts["staged predictions"] == 2 and "9.0 is installed" in "".join(work.skipped)
 
 
 def test_a_kernel_that_grows_no_tree_does_not_count_as_used(compiled):
@@ -233,7 +246,7 @@ def test_bagged_trees_grow_as_a_forests_do(monkeypatch, kernels, estimator, n_cl
     X, y = table(n_classes)
     lean_runs = calls(monkeypatch, bagging, "_staged_by_sums")
     assert all_shared(check(estimator, {"n_estimators": [1, 5]}, container(X), y, fit_params, return_train_score=True))
-    assert len(lean_runs) == 2
+    assert len(lean_runs) == (2 if BAGGING_DRAWS_BY_WEIGHT or not fit_params else 0)
 
 
 def test_a_first_member_that_differs_leaves_bagging_to_the_library(monkeypatch):
@@ -261,7 +274,7 @@ def test_presorted_trees_equal_the_librarys_where_rounding_decides(seed):
     X, y = X.astype(np.float32), y.round(1)
     row_weights = [np.full(200, 0.1), 10 ** random.uniform(-18, 0, 200), random.integers(3, size=200) / 3][seed % 3]
     limits = Limits(20, 2, 1, int(random.integers(2, 7)), 0.0, 0.0, None, 0.0)
-    library = RoundBuilder(X, limits, "gini" if n_classes else "squared_error", n_classes)
+    library = RoundBuilder(X, limits, "gini" if n_classes else GRADIENT_CRITERIA[-(seed % 4 > 0)], n_classes)
     presorted = PresortedBuilder(library, fold_of(X, y), None, exact_leaves=not n_classes)
     ours, theirs = (builder.build(y, row_weights, seed) for builder in (presorted, library))
     assert are_identical(splits(ours), splits(theirs))

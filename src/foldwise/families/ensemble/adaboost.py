@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
 from foldwise.compat.ensemble import checked_indices, fit_with_members
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import StagedFit, with_arrays
 from foldwise.families.ensemble.builders import KERNEL, RoundBuilder, allows_kernel, presorted_if_possible
@@ -36,7 +37,12 @@ def _self_check(cls: type) -> bool:
     return matches_shorter_fit(_fit_on_lean_trees, model, small_fold(3 if cls is AdaBoostClassifier else 0))
 
 
-LEAN_FIT = Shortcut("AdaBoost without validating each tree", _self_check, tuple((cls,) for cls in _DEFAULT_TREES))
+LEAN_FIT = Shortcut(
+    "AdaBoost without validating each tree",
+    _self_check,
+    tuple((cls,) for cls in _DEFAULT_TREES),
+    releases=(SKLEARN_RELEASES,),
+)
 
 
 class AdaBoostRule(EnsembleRule):

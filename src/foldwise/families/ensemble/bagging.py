@@ -17,7 +17,7 @@ from sklearn.base import is_classifier
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.utils import check_random_state
 
-from foldwise.compat.ensemble import SEED_LIMIT, draw_bag, first_members
+from foldwise.compat.ensemble import BAGGING_DRAWS_BY_WEIGHT, SEED_LIMIT, draw_bag, first_members
 from foldwise.compat.tree import SUMS_MISSING_APART, Limits
 from foldwise.families.boosting import StagedFit, reused, with_arrays
 from foldwise.families.common import declining_bad_data, warnings_may_raise
@@ -103,6 +103,8 @@ def _plain_tree(blueprint: Blueprint) -> Blueprint:
 def _tree_data(member: Blueprint, n_sums: int, fold: Fold) -> TreeData:
     if not all(isinstance(X, np.ndarray) or sparse.issparse(X) for X in (fold.X, *fold.queries)):
         raise Decline("bagging converts other containers in two steps, which may round twice")
+    if fold.sample_weight is not None and not BAGGING_DRAWS_BY_WEIGHT:
+        raise Decline("this release of scikit-learn hands the rows' weights on to the members")
     TreeRule().check_data(fold.X, fold.y, fold.fit_params)
     with declining_bad_data():
         data = reused(fold, "tree data", member.cls, lambda: TreeData.of(fold, member.cls()), _BYTES_PER_VALUE)

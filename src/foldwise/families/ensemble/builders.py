@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import GradientBoostingClassifier
 
-from foldwise.compat.ensemble import Build, fit_gradient_booster
+from foldwise.compat.ensemble import GRADIENT_CRITERIA, Build, fit_gradient_booster, gradient_criterion
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.tree import FEATURE_THRESHOLD, NODE_DTYPE, Drawn, Limits, TreeBuilder
 from foldwise.families.boosting import reused
 from foldwise.families.self_checks import are_identical, fold_of, small_fold
@@ -23,7 +24,8 @@ KERNEL_MODULE = "foldwise.families.ensemble.kernels"
 _MAX_DEPTH = 64
 _MAX_COLUMNS_PER_DRAW = 20  # the kernel keeps all columns in order, while the library sorts only those that it draws
 _SORTED_BYTES, _BUFFER_BYTES = 20, 12  # for each value of X
-_SMALLEST, _LARGEST = 1e-50, 1e50  # within these, the products by which the kernel compares splits stay in range
+_CRITERIA = ("gini", *GRADIENT_CRITERIA)
+_SMALLEST, _LARGEST = 1e-30, 1e30  # within these, the products by which the kernel compares splits stay in range
 
 
 class SortedColumns(NamedTuple):
@@ -65,7 +67,7 @@ class PresortedBuilder:
     def __init__(self, library: RoundBuilder, fold: Fold, key: Hashable, exact_leaves: bool) -> None:
         """`key` tells apart the ways in which the builder's `X` can come from the fold."""
         X, limits, kernel = library.X, library.limits, import_module(KERNEL_MODULE)
-        if sparse.issparse(X) or library.criterion not in ("gini", "squared_error"):
+        if sparse.issparse(X) or library.criterion not in _CRITERIA:
             raise Decline("it grows trees only on dense data, by gini or squared error")
         if limits.max_leaf_nodes or limits.ccp_alpha or limits.min_weight_fraction_leaf:
             raise Decline("it does not cover max_leaf_nodes, ccp_alpha or min_weight_fraction_leaf")
@@ -76,20 +78,28 @@ class PresortedBuilder:
         self._library, self._build_tree = library, kernel.build_tree
         self._reservation = fold.workspace.account.reserve(_BUFFER_BYTES * X.size + class_bytes)
         self._columns = reused(fold, "sorted columns", key, lambda: SortedColumns.of(X, fold), _SORTED_BYTES)
-        self._params = kernel.PresortedParams(library.n_classes, *limits[:5], FEATURE_THRESHOLD, exact_leaves)
+        is_friedman = library.criterion == "friedman_mse"
+        self._params = kernel.PresortedParams(
+            library.n_classes, *limits[:5], FEATURE_THRESHOLD, exact_leaves, is_friedman
+        )
         self._buffers = kernel.allocate(self._columns.features, len(self._columns.samples), self._params)
         max_nodes = 2 * min(len(X), 2**limits.max_depth)
         self._nodes, self._values = np.zeros(max_nodes, NODE_DTYPE), np.zeros((max_nodes, 1, library.n_classes or 1))
 
     def build(self, y: np.ndarray, weights: np.ndarray | None, seed: int) -> Any:
-        is_in_range = weights is not None and weights.min() >= 0 and _SMALLEST < weights.max() < _LARGEST
-        if not (is_in_range and np.abs(y).max() < _LARGEST):
+        if weights is None or not self._is_in_range(y, weights):
             return self._library.build(y, weights, seed)
         (partitioner, _, _, state), columns = self._buffers, self._columns
         partitioner.sorted_samples[:], partitioner.sorted_values[:] = columns.samples, columns.values
         partitioner.spans[0, 0], state.criterion.y[:], state.criterion.sample_weight[:] = columns.spans, y, weights
         n_nodes, depth = self._build_tree(*self._buffers, self._params, int(seed), self._nodes, self._values)
         return self._library.tree_builder.assemble(self._nodes[:n_nodes], self._values[:n_nodes], depth)
+
+    def _is_in_range(self, y: np.ndarray, weights: np.ndarray) -> bool:
+        # Friedman's criterion takes a node's weight to the fourth power, so light nodes would underflow.
+        if self._params.is_friedman and weights[weights < _SMALLEST].any():
+            return False
+        return weights.min() >= 0 and _SMALLEST < weights.max() < _LARGEST and np.abs(y).max() < _LARGEST
 
 
 def splits(tree: Any) -> list[np.ndarray]:
@@ -128,13 +138,20 @@ def _leaves_match() -> bool:
     """Newton steps, in leaves that are large enough for NumPy to sum them in halves."""
     data = small_fold(3, n_rows=400, n_features=2, sample_weight=np.linspace(0.1, 1, 400)).fit_arguments()
     ours, theirs = (GradientBoostingClassifier(n_estimators=2, max_depth=2, random_state=0) for _ in range(2))
-    builder = RoundBuilder(data[0].astype(np.float32), Limits.of(ours.get_params(), data[0].shape), "squared_error")
+    params = ours.get_params()
+    builder = RoundBuilder(data[0].astype(np.float32), Limits.of(params, data[0].shape), gradient_criterion(params))
     fit_gradient_booster(ours, data, lambda _: builder.build, import_module(KERNEL_MODULE).newton_steps)
     theirs.fit(*data[:2], **data[2])
     return are_identical(*([tree.tree_.value for tree in model.estimators_.flat] for model in (ours, theirs)))
 
 
-KERNEL = Shortcut("the presorted tree kernel", kernel_matches, (("gini",), ("squared_error",)), kernel=KERNEL_MODULE)
+KERNEL = Shortcut(
+    "the presorted tree kernel",
+    kernel_matches,
+    tuple((name,) for name in _CRITERIA),
+    kernel=KERNEL_MODULE,
+    releases=(SKLEARN_RELEASES,),
+)
 
 
 def allows_kernel(blueprint: Blueprint, fold: Fold, criterion: str) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
-from foldwise.compat.ensemble import Build, fit_gradient_booster, gradient_stages
+from foldwise.compat.ensemble import Build, fit_gradient_booster, gradient_criterion, gradient_stages
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.compat.tree import Limits
 from foldwise.families.boosting import StagedFit, with_arrays
 from foldwise.families.common import at_defaults
@@ -24,6 +25,7 @@ from foldwise.families.ensemble.common import (
     require_finite,
     staged_by_scores,
 )
+from foldwise.families.ensemble.staged_methods import STAGED_METHODS, staged_by_methods
 from foldwise.families.self_checks import small_fold
 from foldwise.rules import Blueprint, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
@@ -35,14 +37,14 @@ def _self_check() -> bool:
     return all(matches_shorter_fit(_fit_staged, model, small_fold(n_classes)) for n_classes in (2, 3))
 
 
-LEAN_FIT = Shortcut("gradient boosting without validating each tree", _self_check)
+LEAN_FIT = Shortcut("gradient boosting without validating each tree", _self_check, releases=(SKLEARN_RELEASES,))
 
 
 class GradientBoostingRule(EnsembleRule):
     estimators = (GradientBoostingClassifier, GradientBoostingRegressor)
     shares = "one fit for all n_estimators and for depths never reached; sorted columns across candidates"
     limits = ("max_depth",)
-    shortcuts = (LEAN_FIT, KERNEL)
+    shortcuts = (LEAN_FIT, KERNEL, STAGED_METHODS)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         unused = ["warm_start"]
@@ -53,16 +55,17 @@ class GradientBoostingRule(EnsembleRule):
         return at_defaults(blueprint, unused)
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
+        if not fold.workspace.allows(LEAN_FIT):
+            return staged_by_methods(blueprint, fold)
         require_finite(fold)
-        fold.workspace.require(LEAN_FIT)
         if blueprint["init"] is None:
             fold = with_arrays(fold)
-        return _fit_staged(blueprint, fold, allows_kernel(blueprint, fold, "squared_error"))
+        return _fit_staged(blueprint, fold, allows_kernel(blueprint, fold, gradient_criterion(blueprint.params)))
 
 
 def _fit_staged(blueprint: Blueprint, fold: Fold, uses_kernel: bool = False) -> StagedFit:
     def new_builder(X: Any) -> Build:
-        library = RoundBuilder(X, Limits.of(blueprint.params, X.shape), "squared_error")
+        library = RoundBuilder(X, Limits.of(blueprint.params, X.shape), gradient_criterion(blueprint.params))
         if not uses_kernel:
             return library.build
         held_out = [blueprint["random_state"], blueprint["validation_fraction"]]  # decide which rows stop it early

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import warnings_may_raise
 from foldwise.families.self_checks import fold_of, matches_ordinary_fit, small_fold
 from foldwise.families.svm.problem import (
@@ -78,13 +79,19 @@ def _matches(solve: Callable[[SVMProblem, SVMParameters], SVMModel], estimator: 
     return matches_ordinary_fit(fit_group, estimator, fold, methods)
 
 
-LIBSVM_CALL = Shortcut("the direct call of libsvm", libsvm_call_matches, cases=((SVC,), (SVR,), (NuSVC,), (NuSVR,)))
+LIBSVM_CALL = Shortcut(
+    "the direct call of libsvm",
+    libsvm_call_matches,
+    cases=((SVC,), (SVR,), (NuSVC,), (NuSVR,)),
+    releases=(SKLEARN_RELEASES,),
+)
 KERNEL = Shortcut(
     "the SVM kernel",
     kernel_matches,
     (("dense",), ("sparse",)),
     kernel="foldwise.families.svm.kernels",
     platforms=("linux x86_64", "darwin x86_64", "win32 AMD64"),  # libsvm rounds differently on arm64
+    releases=(SKLEARN_RELEASES,),
 )
 
 

@@ -9,10 +9,10 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
-from sklearn import get_config
+from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfTransformer
 
+from foldwise.compat.transformers import csr_container
 from foldwise.families.common import declining_errors
 from foldwise.families.text.terms import Document, TermTable, TokenCache, Tokenise, Tokens, joins_in_order, tokeniser_of
 from foldwise.rules import Blueprint, Decline
@@ -146,8 +146,7 @@ def _columns(counts: csr_array, terms: np.ndarray, blueprint: Blueprint) -> Any:
     kept = counts[:, terms.astype(np.int32)]
     # The matrix's own `astype` would sort each row.
     values = np.ones(kept.nnz, blueprint["dtype"]) if blueprint["binary"] else kept.data.astype(blueprint["dtype"])
-    container = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
-    return container((values, kept.indices, kept.indptr), shape=kept.shape)
+    return csr_container()((values, kept.indices, kept.indptr), shape=kept.shape)
 
 
 def _weighting(blueprint: Blueprint, train: Any) -> Callable[[Any], Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import declining_errors, group_by
 from foldwise.families.text.corpus import WEIGHT_SETTINGS, CorpusCache, CountedDocuments, FoldCounts, terms_key
 from foldwise.families.text.terms import Document
@@ -43,7 +44,7 @@ def _storage(matrix: Any) -> tuple[object, ...]:
     return type(matrix), matrix.shape, [(array.dtype, array.tobytes()) for array in arrays]
 
 
-TERM_COUNTS = Shortcut("the shared counting of terms", _self_check)
+TERM_COUNTS = Shortcut("the shared counting of terms", _self_check, releases=(SKLEARN_RELEASES,))
 
 
 class VectorizerRule(Rule):

@@ -1,6 +1,6 @@
 """Grow the tree that scikit-learn's histogram boosters would, best split first.
 
-Follows grower.py, histogram.pyx and splitting.pyx in sklearn/ensemble/_hist_gradient_boosting (1.9).
+Follows grower.py, histogram.pyx and splitting.pyx in sklearn/ensemble/_hist_gradient_boosting (1.6 to 1.10).
 Every sum is formed in the library's order: rows ascending within a bin, bins in turn within a feature,
 and the larger child as its parent less its sibling. A histogram has a row for each bin of each feature,
 and the columns gradient, hessian and count. Where all hessians are 1, the last two are one column.
@@ -20,6 +20,7 @@ from foldwise.jit.sums import pairwise_sum
 
 _MIN_HESSIAN_TO_SPLIT = 1e-3
 _NEVER_ZERO = 1e-15
+_UNROLLED = 4  # rows in each step of the library's loop. Those left over all go into the first histogram
 _WELL_BELOW = 1 - 1e-10  # a margin far wider than rounding and _NEVER_ZERO
 
 _PREDICTOR_FLOATS = ["value", "num_threshold", "gain"]
@@ -42,16 +43,27 @@ class GrowerParams(NamedTuple):
     max_depth: int
     min_samples_leaf: int
     l2_regularization: float
+    # How the installed release orders its sums: see compat/ensemble.py.
+    root_sums_histogram: bool
+    interleaves_histograms: bool
+    scans_missing_first: bool
 
 
 @jit
 def grow(
     bins: BinnedFeatures, params: GrowerParams, gradients: Any, hessians: Any, histograms: Any, nodes: Any, rows: Any
 ) -> int:
-    """Fill in zeroed `nodes`, and count them. Each owns `rows[start:stop]`. There is a histogram for each leaf."""
+    """Fill in zeroed `nodes`, and count them. Each owns `rows[start:stop]`.
+
+    There is a histogram for each leaf, and a last one that is all zeros between uses.
+    """
     splittable, spare_rows = np.empty(len(histograms), np.int64), np.empty(len(rows), np.uint32)
-    _build_histogram(histograms[0], bins, rows, gradients, hessians)
-    _initialize_root(nodes[0], histograms[0], bins)
+    _build_histogram(histograms, signed(0), bins, rows, gradients, hessians, params)
+    nodes[0].stop, nodes[0].is_leaf = len(rows), True
+    if params.root_sums_histogram:
+        _sum_bins(nodes[0], histograms[0], bins)
+    else:
+        _sum_rows(nodes[0], gradients, hessians)
     n_nodes, n_splittable, n_searched, gains = 1, signed(0), 0, np.empty(len(nodes))
     while n_nodes < len(nodes):
         for index in range(n_searched, n_nodes):
@@ -68,20 +80,28 @@ def grow(
         if n_nodes < len(nodes) and (_may_split(left, params) or _may_split(right, params)):
             small, large = (left, right) if _n_samples(left) < _n_samples(right) else (right, left)
             small.histogram, large.histogram = n_nodes // 2, parent.histogram
-            _build_histogram(histograms[small.histogram], bins, rows[small.start : small.stop], gradients, hessians)
+            _build_histogram(
+                histograms, small.histogram, bins, rows[small.start : small.stop], gradients, hessians, params
+            )
             subtract(histograms[large.histogram], histograms[small.histogram])
     return n_nodes
 
 
 @jit
-def _initialize_root(root: Any, histogram: np.ndarray, bins: BinnedFeatures) -> None:
-    root.stop, root.is_leaf = len(bins.codes), True
+def _sum_bins(root: Any, histogram: np.ndarray, bins: BinnedFeatures) -> None:
     padded, missing = np.empty((2, bins.n_bins)), signed(bins.starts[1]) - 1
     for column in range(2):
         for code in range(bins.n_bins):
             padded[column, code] = histogram[code, column] if code < missing else 0.0
         padded[column, -1] = histogram[missing, column]
     root.sum_gradients, root.sum_hessians = pairwise_sum(padded[0]), pairwise_sum(padded[1])
+
+
+@step
+def _sum_rows(root: Any, gradients: np.ndarray, hessians: np.ndarray) -> None:
+    for row in range(len(gradients)):
+        root.sum_gradients += gradients[row]
+        root.sum_hessians += hessians[row] if len(hessians) > 1 else 1.0
 
 
 @step
@@ -95,20 +115,34 @@ def _may_split(node: Any, params: GrowerParams) -> bool:
 
 
 @step
-def _build_histogram(histogram: np.ndarray, bins: BinnedFeatures, rows: Any, gradients: Any, hessians: Any) -> None:
-    codes, starts, cells = bins.codes, bins.starts, histogram.reshape(-1)
-    clear(histogram)
-    for row in rows:
+def _build_histogram(
+    histograms: Any, slot: int, bins: BinnedFeatures, rows: Any, gradients: Any, hessians: Any, params: GrowerParams
+) -> None:
+    codes, starts, cells, size = bins.codes, bins.starts, histograms.reshape(-1), histograms[0].size
+    own, second = slot * size, len(cells) - size
+    n_interleaved = len(rows) // _UNROLLED * _UNROLLED if params.interleaves_histograms else 0
+    clear(histograms[slot])
+    for position in range(len(rows)):
+        row, first_cell = rows[position], second if position % 2 and position < n_interleaved else own
         gradient = gradients[row]
-        if histogram.shape[1] == 2:
+        if histograms.shape[2] == 2:
             for feature in range(codes.shape[1]):
-                add_pair(cells, 2 * signed(starts[feature] + codes[row, feature]), gradient, 1.0)
+                add_pair(cells, first_cell + 2 * signed(starts[feature] + codes[row, feature]), gradient, 1.0)
         else:
             hessian = hessians[row]
             for feature in range(codes.shape[1]):
-                cell = 3 * signed(starts[feature] + codes[row, feature])
+                cell = first_cell + 3 * signed(starts[feature] + codes[row, feature])
                 add_pair(cells, cell, gradient, hessian)
                 cells[unsigned(cell + 2)] += 1.0
+    if n_interleaved:
+        _move_into(cells[own : own + size], cells[second:])
+
+
+@step
+def _move_into(totals: np.ndarray, parts: np.ndarray) -> None:
+    for cell in range(len(totals)):
+        totals[cell] += parts[cell]
+        parts[cell] = 0.0
 
 
 @step
@@ -118,22 +152,27 @@ def _find_node_split(node: Any, histograms: np.ndarray, bins: BinnedFeatures, pa
     for feature in range(len(has_missing)):
         first, last = signed(starts[feature]), signed(starts[feature + 1]) - 2
         for missing_go_to_left in range(1 + has_missing[feature]):
-            origin = last if missing_go_to_left else first
+            backwards = missing_go_to_left == 1 and not params.scans_missing_first
+            gathered = last + 1 if missing_go_to_left and not backwards else -1
             length = last - first + has_missing[feature] - missing_go_to_left
-            found = _find_best_bin(node, histogram, origin, length, missing_go_to_left, params)
+            found = _find_best_bin(node, histogram, gathered, last if backwards else first, length, backwards, params)
             if found >= 0:
                 node.feature_idx, node.missing_go_to_left = feature, missing_go_to_left
-                node.bin_threshold = found - first - missing_go_to_left
+                node.bin_threshold = found - first - backwards
     return node.gain > 0
 
 
 @step
-def _find_best_bin(node: Any, histogram: Any, origin: int, length: int, backwards: int, params: GrowerParams) -> int:
-    """Gather bins from one end, so that missing values stay at the other. The bin of a new best, or -1."""
+def _find_best_bin(
+    node: Any, histogram: Any, gathered: int, origin: int, length: int, backwards: bool, params: GrowerParams
+) -> int:
+    """Gather bins from one end, after the bin `gathered` unless that is -1. Returns the bin of a new best, or -1."""
     sum_gradients, sum_hessians, l2 = node.sum_gradients, node.sum_hessians, params.l2_regularization
     min_count, max_count = float(params.min_samples_leaf), float(_n_samples(node) - params.min_samples_leaf)
     gradient = hessian = count = 0.0
     loss, count_column = sum_gradients * node.value, unsigned(histogram.shape[1] - 1)
+    if gathered >= 0:
+        gradient, hessian, count = histogram[gathered, 0], histogram[gathered, 1], histogram[gathered, count_column]
     found, bound = -1, (node.gain - loss) * _WELL_BELOW
     for offset in range(length):
         bin_idx = unsigned(origin - offset if backwards else origin + offset)

@@ -9,11 +9,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from foldwise.compat.ensemble import fit_histogram_booster, histogram_predictor, histogram_stages, histogram_trees
-from foldwise.compat.releases import Releases
+from foldwise.compat.ensemble import (
+    INTERLEAVES_HISTOGRAMS,
+    ROOT_SUMS_HISTOGRAM,
+    SCANS_MISSING_FIRST,
+    fit_histogram_booster,
+    histogram_predictor,
+    histogram_stages,
+    histogram_trees,
+)
+from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.boosting import StagedFit, reused, with_arrays
 from foldwise.families.common import at_defaults
 from foldwise.families.ensemble.common import EnsembleRule, matches_shorter_fit, staged_by_scores
+from foldwise.families.ensemble.staged_methods import STAGED_METHODS, staged_by_methods
 from foldwise.families.self_checks import are_identical, small_fold
 from foldwise.rules import Blueprint, Decline, Fold, Needs
 from foldwise.rules.memory import SMALL_BYTES, MemoryAccount
@@ -40,13 +49,17 @@ class CompiledGrower:
         n_rows, starts = len(binned), np.concatenate([[0], np.cumsum(n_bins + 1)]).astype(np.uint32)
         max_depth = min(int(arguments["max_depth"] or n_rows), n_rows)
         max_leaves = min(max(1, n_rows // min_leaf), 2 ** min(max_depth, 62), arguments["max_leaf_nodes"] or n_rows)
-        shape = int(max_leaves), int(starts[-1]), 3 if len(arguments["hessians"]) > 1 else 2
+        shape = int(max_leaves) + 1, int(starts[-1]), 3 if len(arguments["hessians"]) > 1 else 2
         self._reservation = account.reserve(8 * int(np.prod(shape)) + binned.size)
-        self._histograms, self._kernel = np.empty(shape), import_module(KERNEL_MODULE)
+        self._histograms, self._kernel = np.zeros(shape), import_module(KERNEL_MODULE)
         # Each feature's bin for missing values moves up to follow its other bins.
         codes = np.minimum(binned, n_bins.astype(np.uint8), order="C")
         self._bins = self._kernel.BinnedFeatures(codes, starts, arguments["has_missing_values"], arguments["n_bins"])
-        self._params = self._kernel.GrowerParams(max_depth, int(min_leaf), float(arguments["l2_regularization"]))
+        order = ROOT_SUMS_HISTOGRAM, INTERLEAVES_HISTOGRAMS, SCANS_MISSING_FIRST
+        self._params = self._kernel.GrowerParams(
+            max_depth, int(min_leaf), float(arguments["l2_regularization"]), *order
+        )
+        self._max_nodes = 2 * int(max_leaves) - 1
         self._thresholds: np.ndarray | None = None
         self.shrinkage = arguments["shrinkage"]
 
@@ -56,7 +69,7 @@ class CompiledGrower:
         return self
 
     def grow(self) -> None:
-        nodes = np.zeros(2 * len(self._histograms) - 1, self._kernel.NODE)
+        nodes = np.zeros(self._max_nodes, self._kernel.NODE)
         self._rows = np.arange(len(self._bins.codes), dtype=np.uint32)
         n_nodes = self._kernel.grow(self._bins, self._params, *self._derivatives, self._histograms, nodes, self._rows)
         self._nodes = nodes[:n_nodes]
@@ -114,11 +127,8 @@ def _self_check() -> bool:
     return matches_shorter_fit(_fit_staged, model, small_fold(n_classes=2), "max_iter")
 
 
-SHARED_BINS = Shortcut("histogram boosting on shared bins", _self_check)
-# scikit-learn 1.10 adds up histograms, and scans missing values, in another order.
-KERNEL = Shortcut(
-    "the histogram boosting kernel", kernel_matches, releases=(Releases("sklearn", ("1.9",)),), kernel=KERNEL_MODULE
-)
+SHARED_BINS = Shortcut("histogram boosting on shared bins", _self_check, releases=(SKLEARN_RELEASES,))
+KERNEL = Shortcut("the histogram boosting kernel", kernel_matches, kernel=KERNEL_MODULE, releases=(SKLEARN_RELEASES,))
 
 
 class HistGradientBoostingRule(EnsembleRule):
@@ -128,7 +138,7 @@ class HistGradientBoostingRule(EnsembleRule):
     free = ("max_iter",)
     limits = ("max_depth", "max_leaf_nodes")
     fit_params = ("sample_weight", "X_val", "y_val", "sample_weight_val")
-    shortcuts = (SHARED_BINS, KERNEL)
+    shortcuts = (SHARED_BINS, KERNEL, STAGED_METHODS)
 
     def canonical(self, blueprint: Blueprint, needs: Needs) -> Mapping[str, Any]:
         unused = ["warm_start"]
@@ -145,7 +155,8 @@ class HistGradientBoostingRule(EnsembleRule):
         return changes
 
     def fit_staged(self, blueprint: Blueprint, fold: Fold, counts: Collection[int]) -> StagedFit:
-        fold.workspace.require(SHARED_BINS)
+        if not fold.workspace.allows(SHARED_BINS):
+            return staged_by_methods(blueprint, fold)
         has_categories = not isinstance(blueprint["categorical_features"], str | None)
         if not (has_categories or blueprint["monotonic_cst"] is not None or "X_val" in fold.fit_params):
             fold = with_arrays(fold)  # nothing refers to a column by its name

@@ -37,6 +37,7 @@ class PresortedParams(NamedTuple):
     min_impurity_decrease: float
     feature_threshold: float
     exact_leaves: bool  # whether leaves need their values: most losses replace them, and AdaBoost wants one class
+    is_friedman: bool  # friedman_mse ranks splits as squared error does, but rounds and scales its gains otherwise
 
 
 class PresortedPartitioner(NamedTuple):

@@ -52,7 +52,7 @@ def build_tree(
             status = _IMPURE if is_impure else _PERHAPS_PURE
         while status < _SPLIT:  # a loop, so that the two large steps are compiled only once
             if status < _IMPURE:
-                replay(state, depth, status == _SPLIT_IN_DOUBT, params.min_samples_leaf)
+                replay(state, depth, status == _SPLIT_IN_DOUBT, params)
             elif status == _IMPURE:
                 node_split(record, state.draws[depth], depth, partitioner, sums, sampler, params)
             value = values[record.node_id, 0]
@@ -91,7 +91,7 @@ def _next_status(
     if status == _PERHAPS_PURE:
         return _NO_SPLIT if record.impurity <= EPSILON else _IMPURE
     if status == _IMPURE:
-        return _status_after_search(record, path[max(depth - 1, 0)], path[0], params.min_impurity_decrease)
+        return _status_after_search(record, path[max(depth - 1, 0)], path[0], params)
     if status == _SPLIT_IN_DOUBT:
         is_leaf = record.feature == NO_FEATURE or record.improvement + EPSILON < params.min_impurity_decrease
         return _NO_SPLIT if is_leaf else _SPLIT
@@ -104,10 +104,11 @@ def _next_status(
 
 
 @compact_step
-def _status_after_search(record: Any, parent: Any, root: Any, min_decrease: float) -> int:
+def _status_after_search(record: Any, parent: Any, root: Any, params: PresortedParams) -> int:
     """What a search has shown, whatever the rounding."""
-    surplus = record.best_proxy - record.unsplit_proxy - min_decrease * root.weight
-    error = record.error + parent.error + 2 * EPSILON * root.weight + min_decrease * root.weight_error
+    min_decrease, unit = params.min_impurity_decrease, 1.0 if params.is_friedman else root.weight
+    surplus = record.best_proxy - record.unsplit_proxy - min_decrease * unit
+    error = record.error + parent.error + 2 * EPSILON * unit + min_decrease * root.weight_error
     if surplus < -error and record.second_proxy < np.inf:
         return _NO_SPLIT
     if surplus > error and record.second_proxy < record.best_proxy - record.error:

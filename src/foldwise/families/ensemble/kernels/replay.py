@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.families.ensemble.kernels.buffers import ReplayState
+from foldwise.families.ensemble.kernels.buffers import PresortedParams, ReplayState
+from foldwise.families.ensemble.kernels.friedman import best_friedman_split, friedman_improvement
 from foldwise.families.tree.kernels.criterion import children_impurity, criterion_init, impurity_of, sum_squares
 from foldwise.families.tree.kernels.feature_sampler import NO_FEATURE
 from foldwise.families.tree.kernels.impurity import impurity_improvement
@@ -13,7 +14,7 @@ from foldwise.jit.decorators import compact_step
 
 
 @compact_step
-def replay(state: ReplayState, depth: int, splits_last: bool, min_samples_leaf: int) -> None:
+def replay(state: ReplayState, depth: int, splits_last: bool, params: PresortedParams) -> None:
     """Split the ancestors as the library does, then sum up the node at `depth` and perhaps split it too."""
     for level in range(depth + 1):
         record, parent, criterion = state.path[level], state.path[max(level - 1, 0)], state.criterion
@@ -27,13 +28,13 @@ def replay(state: ReplayState, depth: int, splits_last: bool, min_samples_leaf: 
             record.impurity = impurity_of(criterion.kind, criterion.sum_total, sq_sum_total, record.exact_weight)
         if level < depth or splits_last:
             record.is_replayed = True
-            _sort_as_drawn(record, state.draws[level, : record.n_drawn], samples, state, min_samples_leaf)
+            _sort_as_drawn(record, state.draws[level, : record.n_drawn], samples, state, params)
             if record.feature != NO_FEATURE:
-                _split(record, samples, sq_sum_total, state)
+                _split(record, samples, sq_sum_total, state, params.is_friedman)
 
 
 @compact_step
-def _sort_as_drawn(record: Any, draws: Any, samples: np.ndarray, state: ReplayState, min_samples_leaf: int) -> None:
+def _sort_as_drawn(record: Any, draws: Any, samples: np.ndarray, state: ReplayState, params: PresortedParams) -> None:
     """Sort by each drawn feature in turn. If the node is undecided, its contenders compete on the way."""
     features, best_proxy, order_matters = state.features, -np.inf, True
     for position in range(len(draws) - 1, -1, -1):
@@ -44,19 +45,29 @@ def _sort_as_drawn(record: Any, draws: Any, samples: np.ndarray, state: ReplaySt
     for position in range(len(draws)):
         draw = draws[position]
         if draw.must_sort and not draw.all_equal:
-            min_leaf = min_samples_leaf if draw.proxy > record.contender_proxy else len(samples)  # tries no split
+            min_leaf = params.min_samples_leaf if draw.proxy > record.contender_proxy else len(samples)  # no split
             node = NodeSamples(samples, record.exact_weight, min_leaf, 0.0, features.feature_threshold)
+            sorts_only = NodeSamples(samples, record.exact_weight, len(samples), 0.0, features.feature_threshold)
             levels = features.levels[features.starts[draw.feature] : features.starts[draw.feature + 1]]
-            split, _ = best_split(node, features.ranks[draw.feature], levels, state.criterion, state.sorter)
-            if split.proxy_improvement > best_proxy:
-                best_proxy, record.feature, record.threshold = split.proxy_improvement, draw.feature, split.threshold
+            ranks = features.ranks[draw.feature]
+            split, _ = best_split(
+                sorts_only if params.is_friedman else node, ranks, levels, state.criterion, state.sorter
+            )
+            proxy, threshold = split.proxy_improvement, split.threshold
+            if params.is_friedman:
+                proxy, threshold = best_friedman_split(node, features.columns[draw.feature], state.criterion)
+            if proxy > best_proxy:
+                best_proxy, record.feature, record.threshold = proxy, draw.feature, threshold
 
 
 @compact_step
-def _split(record: Any, samples: np.ndarray, sq_sum_total: float, state: ReplayState) -> None:
+def _split(record: Any, samples: np.ndarray, sq_sum_total: float, state: ReplayState, is_friedman: bool) -> None:
     """Partition the samples, and compute the children's impurities and the improvement."""
     criterion, weight = state.criterion, record.exact_weight
     n_left = partition_samples(samples, state.features.columns[record.feature], record.threshold, False, state.sorter)
     left, right = children_impurity(criterion, samples, weight, sq_sum_total, n_left)
     record.impurity_left, record.impurity_right = left[1], right[1]
-    record.improvement = impurity_improvement(state.path[0].exact_weight, (weight, record.impurity), left, right)
+    if is_friedman:
+        record.improvement = friedman_improvement(criterion, weight, left[0])
+    else:
+        record.improvement = impurity_improvement(state.path[0].exact_weight, (weight, record.impurity), left, right)
