@@ -43,7 +43,7 @@ def test_classifier(container):
     assert_all_shared(MLPClassifier(**QUICK), grid, CONTAINERS[container])
 
 
-@pytest.mark.parametrize("y", [NAMES, np.c_[BINARY, TARGET > 0]])
+@pytest.mark.parametrize("y", [np.unique(NAMES, return_inverse=True)[1], np.c_[BINARY, TARGET > 0]])
 def test_early_stopping_with_weights(y):
     assert_all_shared(MLPClassifier(early_stopping=True, activation="logistic", **QUICK), LIMITS, X, y, ANY_WEIGHTS)
 
@@ -54,7 +54,7 @@ def test_sgd_schedules():
 
 
 def test_regressor():
-    grid = LIMITS | ({"loss": ["squared_error", "poisson"]} if hasattr(MLPRegressor(), "loss") else {})
+    grid = LIMITS | ({"loss": ["squared_error", "poisson"]} if "loss" in MLPRegressor().get_params() else {})
     assert_all_shared(MLPRegressor(**QUICK), grid, X, np.c_[np.abs(TARGET), BINARY], ANY_WEIGHTS)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from boosting_checks import calls as record_calls
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -15,11 +16,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from foldwise import GridSearchCV, RandomizedSearchCV
-from foldwise.families.svm import matrices, rule, shared_solver
+from foldwise.families.svm import matrices, products, rule, shared_solver
 from foldwise.families.svm.kernels import solver
-from foldwise.jit import loading
 from foldwise.rules import Blueprint, Fold, Needs, rule_for
 from foldwise.rules.memory import MemoryAccount
+from foldwise.rules.refusals import Refusal
 from foldwise.rules.workspace import Workspace
 from foldwise.testing import assert_same_results, check_rule
 
@@ -244,6 +245,48 @@ def test_a_large_kernel_matrix_keeps_only_the_rows_that_save_time(monkeypatch, d
     assert n_kept([30])
 
 
+@pytest.mark.parametrize(("cls", "target"), [(SVC, y), (SVR, TARGET)])
+@pytest.mark.parametrize("data", [X, SPARSE], ids=type)
+def test_a_cache_of_some_rows_serves_where_the_whole_matrix_does_not_fit(calls, monkeypatch, data, cls, target):
+    monkeypatch.setattr(rule, "_FEWEST_ROWS_KEPT", 10)
+    assert_serves_exactly([cls(C=1), cls(C=20)], fold_of(data, target, memory=100_000))
+    assert calls["Gram"] == 1 and not calls["solve_with_libsvm"]
+
+
+@pytest.fixture
+def uses_of_products(calls, monkeypatch):
+    """Makes a small table count as large."""
+    monkeypatch.setattr(shared_solver, "_FEWEST_ROWS_FOR_PRODUCTS", 0)
+    monkeypatch.setattr(matrices, "SMALL_BYTES", 0)
+    monkeypatch.setattr(products, "_ROWS_AT_ONCE", 16)
+    return [record_calls(monkeypatch, products, name) for name in ("fill_whole", "estimate")]
+
+
+@pytest.mark.parametrize(("cls", "target"), [(SVC, y), (SVR, TARGET)])
+@pytest.mark.parametrize(("offset", "n_fills"), [(0, 1), (120, 1), (1e6, 0)])
+def test_matrix_products_give_the_same_kernel_matrix(uses_of_products, cls, target, offset, n_fills):
+    assert_serves_exactly([cls(C=C, gamma=0.3) for C in (0.3, 1, 9)], fold_of(X + offset, target))
+    assert list(map(len, uses_of_products)) == [n_fills, 0]
+
+
+def test_estimates_decide_a_class_only_where_no_sign_is_in_doubt(uses_of_products, monkeypatch):
+    exact = record_calls(monkeypatch, matrices.QueryMatrix, "fill")
+    check_rule(SVC(), SMALL, X, y, cv=2, scoring="accuracy")
+    assert uses_of_products[1] and not exact
+    # The test rows lie halfway between mirror images.
+    mirrored = np.r_[X[:20], X[:20] * np.r_[-1, np.ones(6)], X[20:50] * np.r_[0, np.ones(6)]]
+    labels, split = np.r_[np.repeat([0, 1], 20), np.arange(30) % 2], [(np.arange(40), np.arange(40, 70))]
+    check_rule(SVC(tol=1e-15, max_iter=10**5), SMALL, mirrored, labels, cv=split, scoring="accuracy")
+    assert exact
+
+
+def test_a_single_split_loads_the_kernel_for_its_later_candidates(monkeypatch):
+    savings = []
+    monkeypatch.setattr(Workspace, "allows", lambda *_, seconds_saved, key: savings.append(seconds_saved))
+    list(rule_for(SVC).fit([Blueprint.of(SVC(C=C)) for C in (1, 2)], fold_of(X, y)))
+    assert [seconds > 0 for seconds in savings] == [True, True, False]  # at the start, and after each candidate
+
+
 def test_many_tiny_classes_are_left_to_libsvm(calls):
     assert_serves_exactly([SVC(C=1), SVC(C=2)], fold := fold_of(X, np.arange(150) % 20))
     assert calls == {"solve_with_libsvm": 2}
@@ -257,10 +300,16 @@ def test_matrices_too_large_for_memory_are_left_to_libsvm(calls):
 
 
 def test_a_small_search_does_not_load_the_kernel(monkeypatch):
+    def refuse_the_kernel(shortcut, case, seconds_saved):
+        if shortcut is rule.KERNEL:
+            savings.append(seconds_saved)
+            return Refusal(shortcut.name, "it would not pay")
+        return None
+
     savings = []
-    monkeypatch.setattr(loading, "is_worth_loading", lambda _, seconds_saved, __: savings.append(seconds_saved))
+    monkeypatch.setattr("foldwise.rules.workspace.gate", refuse_the_kernel)
     work = GridSearchCV(SVC(), SMALL, refit=False).fit(X, y).record_["work"]
-    assert np.count_nonzero(savings) == 2  # once for each candidate, not for each fold
+    assert np.count_nonzero(savings) == 3  # at the start and for each candidate, not for each fold
     assert work["shortcuts"][rule.LIBSVM_CALL.name] == 10
 
 

@@ -40,7 +40,7 @@ DENSE_CHANGES = {
     ),
     "pow for powi": (gram.k_function, "_powi(affine, function.degree)", "affine ** function.degree"),
     "reordered distance": (
-        gram._fill_rbf,
+        gram._round_rbf,
         "own_square + x_square[j] - 2 * dots[j]",
         "own_square - 2 * dots[j] + x_square[j]",
     ),
@@ -48,6 +48,11 @@ DENSE_CHANGES = {
         gram._fill_row,
         "_dot(gram.points.blas_arguments, X, point, X, other)",
         "sum(X[point] * X[other])",
+    ),
+    "products rounded in another precision": (
+        gram.fill_rbf_from_products,
+        "dots[row - first], values",
+        "dots[row - first].astype(np.float32).astype(float), values",
     ),
     "another dot in prediction": (
         gram.fill_distances,

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from foldwise.compat.search import count_rows
+from foldwise.families.svm import products
 from foldwise.families.svm.kernels import gram
 from foldwise.families.svm.kernels.gram import N_SPARE_SLOTS, Gram, KernelFunction, Points, RowCache
 from foldwise.families.svm.problem import INPUT_CHECKS, KernelParameters, SVMProblem
@@ -48,12 +49,12 @@ class KernelMatrices:
     def __init__(self, problem: SVMProblem, kernels: Sequence[KernelParameters]) -> None:
         """`kernels` has each candidate's."""
         self._problem, self._kernels, self._n_kernels = problem, Counter(kernels), len(set(kernels))
-        self.reservation = problem.fold.workspace.account.reserve(problem.solver_bytes)
-        n_rows = len(problem.y)
+        n_rows, n_kept = len(problem.y), max(problem.n_rows_in_budget(), 0)
+        self.reservation = problem.fold.workspace.account.reserve(problem.solver_bytes(n_kept))
         blocks = problem.y.astype(np.intp) if problem.n_classes else np.zeros(n_rows, np.intp)
         self.order = np.argsort(blocks, kind="stable")
         self.block_starts = np.concatenate([[0], np.bincount(blocks).cumsum()])
-        self._Q = np.empty((N_SPARE_SLOTS + n_rows, n_rows), np.float32)  # only the slots in use take memory
+        self._Q = np.empty((N_SPARE_SLOTS + n_kept, n_rows), np.float32)  # only the slots in use take memory
         self._dots, point_of = self._find_dots()
         self._point_of = point_of[self.order].astype(np.uint32)
         self.x_square = self._dots.x_square[self._point_of]
@@ -142,6 +143,12 @@ class QueryMatrix:
 
     def fill(self, function: KernelFunction, rows: np.ndarray) -> None:
         self.kvalues.fill(function, rows, partial(self._compute_kvalues, function))
+
+    def fill_estimates(self, function: KernelFunction, rows: np.ndarray) -> None:
+        def estimate(rows: np.ndarray, out: np.ndarray) -> None:
+            products.estimate(function, self.points.dense[self.point_of[rows]], self.query.dense, out)
+
+        self.kvalues.fill((function, "estimates"), rows, estimate)
 
     def _compute_kvalues(self, function: KernelFunction, rows: np.ndarray, out: np.ndarray) -> None:
         fill_arguments = gram.fill_distances if function.kernel_type == gram.RBF else gram.fill_dots

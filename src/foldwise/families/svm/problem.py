@@ -77,11 +77,15 @@ class SVMProblem:
         class_weight = self._class_weight(get("class_weight"))
         return SVMParameters(kernel, solver, class_weight, float(get("C", 0)), float(get("cache_size")))
 
-    @property
-    def solver_bytes(self) -> int:
-        """The most that the compiled solver can need: the whole kernel matrix, and a state for each pair of classes."""
+    def solver_bytes(self, n_kept: int) -> int:
+        """What the compiled solver needs: so many rows of the kernel matrix, and a state for each pair of classes."""
         n_rows, n_features = self.X.shape
-        return n_rows * (4 * n_rows + _BYTES_PER_VARIABLE * max(self.n_classes, 2)) + _BYTES_PER_FEATURE * n_features
+        return n_rows * (4 * n_kept + _BYTES_PER_VARIABLE * max(self.n_classes, 2)) + _BYTES_PER_FEATURE * n_features
+
+    def n_rows_in_budget(self) -> int:
+        """How many rows of the kernel matrix can be kept."""
+        n_rows = len(self.y)
+        return min(n_rows, (self.fold.workspace.memory - self.solver_bytes(0)) // (4 * n_rows))
 
     @property
     def seconds_per_kernel_value(self) -> float:
@@ -119,6 +123,8 @@ class SVMModel(NamedTuple):
     """For a query's number: a column for each pair of classes, or one of predicted targets."""
     converged: bool
     seconds: float
+    rough_decisions: Callable[[int], np.ndarray | None] = lambda _: None
+    """Values with the same signs, where they come sooner."""
 
 
 def solve_with_libsvm(problem: SVMProblem, parameters: SVMParameters) -> SVMModel:
@@ -143,7 +149,8 @@ def as_fit(model: SVMModel, blueprint: Blueprint, classes: np.ndarray | None) ->
         if method == "predict" and classes is None:
             return decision_values(query).flatten()
         if method == "predict" and classes is not None:
-            return classes[_winners(decision_values(query), blueprint, len(classes))]
+            rough = None if blueprint["break_ties"] else model.rough_decisions(query)
+            return classes[_winners(decision_values(query) if rough is None else rough, blueprint, len(classes))]
         if method == "decision_function" and classes is not None:
             return _decision_function(decision_values(query), blueprint, len(classes))
         raise Decline(f"{method} needs an ordinary fit")

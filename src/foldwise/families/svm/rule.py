@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import ddot
+from scipy.spatial.distance import cdist
 from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import warnings_may_raise
-from foldwise.families.self_checks import fold_of, matches_ordinary_fit, small_fold
+from foldwise.families.self_checks import are_identical, fold_of, matches_ordinary_fit, small_fold
 from foldwise.families.svm.problem import (
     KernelParameters,
     SVMModel,
@@ -37,6 +39,8 @@ _CLASSIFIER_METHODS = ("predict", "decision_function")
 _PROBABILITY_METHODS = ("predict_proba", "predict_log_proba")
 _NO_PROBABILITY = getattr(SVC(), "probability", None)
 _SHARE_SAVED = 0.7  # of libsvm's time, by the compiled solver
+_LEAST_SHARE_COMPUTED = 0.05  # of a kernel matrix, by libsvm, unless the problem is unusually easy
+_FEWEST_ROWS_KEPT = 8192  # libsvm's default cache holds the whole of an active set that is nearly so large
 _SECONDS_PER_PAIR = 6e-5  # that Python takes to ask the compiled solver about two classes
 
 
@@ -67,7 +71,27 @@ def kernel_matches(layout: str) -> bool:
         and _matches(solve, SVC(kernel="linear", C=20, random_state=0), narrow)
         and _matches(solve, SVC(kernel="sigmoid", gamma=0.07, coef0=-0.3, C=2.1, random_state=0), wide)
         and _matches(solve, SVR(kernel="poly", gamma=0.01, coef0=0.7, C=9.1, tol=1e-6), wide)
+        and (layout == "sparse" or _products_match(fold_of(X[:12] + 9, y[:12], X[12:16] + 9)))
     )
+
+
+def _products_match(fold: Fold) -> bool:
+    """Whether matrix products give the solver's own kernel matrix, and estimates within their bound."""
+    from foldwise.families.svm import products
+    from foldwise.families.svm.matrices import KernelMatrices
+
+    kernel = KernelParameters("rbf", 0.1, 0.0, 3)
+    matrices = KernelMatrices(SVMProblem(SVR, fold), [kernel])
+    matrix, query, rows = matrices.new_gram(kernel), matrices.queries[0], np.arange(len(fold.y))
+    error = products.relative_error(matrix.function, fold.X, 2 * matrix.x_square.max())
+    assert error is not None
+    products.fill_whole(matrix, error)
+    query.fill_estimates(matrix.function, rows)
+    dots = np.array([[ddot(one, other) for other in fold.X] for one in fold.X])
+    exponents = -kernel.gamma * (np.add.outer(dots.diagonal(), dots.diagonal()) - 2 * dots)
+    expected = np.exp(-kernel.gamma * cdist(fold.X, fold.queries[0], "sqeuclidean"))
+    is_near = np.allclose(query.kvalues.storage[rows], expected, rtol=error, atol=0)
+    return is_near and are_identical(matrix.Q.storage[matrix.Q.slots[rows]], np.exp(exponents).astype(np.float32))
 
 
 def _matches(solve: Callable[[SVMProblem, SVMParameters], SVMModel], estimator: Any, fold: Fold) -> bool:
@@ -154,10 +178,13 @@ class _SolverChoice(ExitStack):
         if reason := _why_libsvm_is_better(problem, kernels):
             self._workspace.skip(KERNEL, Decline(reason))
         self._may_share = reason is None
-        self._ask_for_kernel(seconds_saved=0.0, key=None)
+        self._n_unsolved = len(kernels)
+        least_seconds = _LEAST_SHARE_COMPUTED * len(problem.y) ** 2 * problem.seconds_per_kernel_value
+        self._ask_for_kernel(len(kernels) * least_seconds, key=None)
 
     def fit(self, blueprint: Blueprint, parameters: SVMParameters) -> Fit:
         problem = self._problem
+        self._n_unsolved -= 1
         if self._shared is not None:
             if self._shared.is_in_range(parameters):
                 return as_fit(self._shared.solve(parameters), blueprint, problem.classes)
@@ -167,8 +194,10 @@ class _SolverChoice(ExitStack):
         else:
             self._workspace.require(LIBSVM_CALL, problem.cls)
             fit = as_fit(solve_with_libsvm(problem, parameters), blueprint, problem.classes)
-        # No formula predicts libsvm's time, but a candidate's first fold tells what the others will cost.
-        self._ask_for_kernel(_SHARE_SAVED * fit.seconds * (1 - 1 / self._workspace.n_folds), blueprint.key)
+        # No formula predicts libsvm's time, but a candidate's first fold tells what its other folds will cost,
+        # and roughly what the next candidate will.
+        share_to_come = 1 if self._n_unsolved else 1 - 1 / self._workspace.n_folds
+        self._ask_for_kernel(_SHARE_SAVED * fit.seconds * share_to_come, blueprint.key)
         return fit
 
     def _ask_for_kernel(self, seconds_saved: float, key: Hashable) -> None:
@@ -184,8 +213,8 @@ class _SolverChoice(ExitStack):
 def _why_libsvm_is_better(problem: SVMProblem, kernels: Sequence[KernelParameters]) -> str | None:
     if problem.cls not in (SVC, SVR) or any(each.kernel == "precomputed" for each in kernels):
         return "it does not cover NuSVC, NuSVR or a precomputed kernel"
-    if problem.solver_bytes > problem.fold.workspace.memory:
-        return "the kernel matrix would take more memory than the budget allows (see FOLDWISE_MEMORY)"
+    if problem.n_rows_in_budget() < min(len(problem.y), _FEWEST_ROWS_KEPT):
+        return "the kernel's cache would take more memory than the budget allows (see FOLDWISE_MEMORY)"
     rows_per_pair = 2 * len(problem.y) / max(problem.n_classes, 2)
     if problem.n_classes > 3 and rows_per_pair**2 * problem.seconds_per_kernel_value < _SECONDS_PER_PAIR:
         return "libsvm is quicker for many classes with few rows each"

@@ -86,6 +86,9 @@ def get_Q(gram: Gram, row: int, blocks: tuple[int, int], spare: int) -> int:
 @partial(jit, _nrt=False, forceinline=False)
 def _fill_row(gram: Gram, row: int, blocks: tuple[int, int], spare: int) -> int:
     may_keep = gram.Q.slots[-1] < gram.n_kept_at_once or gram.Q.slots[row] < -gram.patience
+    # A full cache starts afresh, but not for a working set's second row: its first is in use.
+    if may_keep and spare == 0 and gram.Q.slots[row] < 0 and gram.Q.slots[-1] == len(gram.Q.storage):
+        _forget_rows(gram)
     slot, point = _take_slot(gram.Q, row, spare, may_keep), gram.point_of[row]
     X, dots = gram.points.dense, gram.dots.storage[_prepare_dots(gram, point)]
     for block in range(blocks[0], blocks[1] + 1, max(blocks[1] - blocks[0], 1)):
@@ -104,6 +107,15 @@ def _fill_row(gram: Gram, row: int, blocks: tuple[int, int], spare: int) -> int:
                 values[j] = k_function(gram.function, arguments[j])
         gram.is_filled[row, block] = slot != spare
     return slot
+
+
+@step
+def _forget_rows(gram: Gram) -> None:
+    gram.Q.slots[-1] = N_SPARE_SLOTS
+    for row in range(len(gram.is_filled)):
+        gram.Q.slots[row] = min(gram.Q.slots[row], -1)
+        for block in range(gram.is_filled.shape[1]):
+            gram.is_filled[row, block] = False
 
 
 @step
@@ -133,18 +145,46 @@ def _prepare_dots(gram: Gram, point: int) -> int:
 @step
 def _fill_rbf(gamma: float, own_square: float, x_square: np.ndarray, dots: np.ndarray, values: np.ndarray) -> None:
     """Only where `fast_exp` lies too near a rounding boundary of `values` is the C library's `exp` needed."""
+    if _round_rbf(gamma, own_square, x_square, dots, values, MAX_RELATIVE_ERROR):
+        for j in range(len(values)):
+            if values[j] < 0:
+                values[j] = math.exp(dots[j])
+
+
+@step
+def _round_rbf(gamma: float, own_square: float, x_square: Any, dots: Any, values: Any, error: float) -> int:
+    """Values that the relative `error` leaves in doubt become -1, and are counted. `dots` become the exponents."""
     exponents, n_unsure = dots, 0
     for j in range(len(values)):
         exponents[j] = -gamma * (own_square + x_square[j] - 2 * dots[j])
     for j in range(len(values)):
         value = fast_exp(exponents[j])
-        low, high = np.float32(value * (1 - MAX_RELATIVE_ERROR)), np.float32(value * (1 + MAX_RELATIVE_ERROR))
+        low, high = np.float32(value * (1 - error)), np.float32(value * (1 + error))
         values[j] = low if low == high else np.float32(-1)
         n_unsure += low != high
-    if n_unsure:
-        for j in range(len(values)):
-            if values[j] < 0:
-                values[j] = math.exp(exponents[j])
+    return n_unsure
+
+
+@jit
+def fill_rbf_from_products(gram: Gram, first: int, dots: np.ndarray, error: float) -> None:
+    """Rows and columns of `Q` from `first` on, given `dots` that move no value by more than the relative `error`."""
+    X, gamma, x_square = gram.points.dense, gram.function.gamma, gram.x_square
+    for row in range(first, first + len(dots)):
+        values = gram.Q.storage[N_SPARE_SLOTS + row]
+        if _round_rbf(gamma, x_square[row], x_square[first:], dots[row - first], values[first:], error):
+            for j in range(first, len(values)):
+                if values[j] < 0:
+                    dot = _dot(gram.points.blas_arguments, X, gram.point_of[row], X, gram.point_of[j])
+                    values[j] = math.exp(-gamma * (x_square[row] + x_square[j] - 2 * dot))
+
+
+@jit
+def estimate_rbf(gamma: float, x_square: np.ndarray, query_square: np.ndarray, dots: np.ndarray) -> None:
+    """Turn the dot products between some points and the queries into kernel values, to nearly the last bit."""
+    for slot, own_square in enumerate(x_square):
+        values = dots[slot]
+        for query in range(len(values)):
+            values[query] = fast_exp(-gamma * (own_square + query_square[query] - 2 * values[query]))
 
 
 @step
