@@ -101,10 +101,10 @@ class CompiledGrower:
 def kernel_matches() -> bool:
     """Compares gains, thresholds and leaf values. Sums of float32 derivatives are inexact only for unlike sizes."""
     random = np.random.default_rng(0)
-    X = random.normal(size=(200, 3)).round(1)
-    X[random.random(200) < 0.2, 0] = np.nan
-    sizes = 10 ** random.uniform(-12, 1, 100)
-    y, weights = random.permutation(np.r_[sizes, -sizes]), 10 ** random.uniform(-12, 1, 200)
+    X = random.normal(size=(102, 3), scale=[1, 0.1, 0.1]).round(1)  # few bins make long sums
+    X[random.random(102) < 0.2, 0] = np.nan
+    sizes = 10 ** random.uniform(-12, 1, 51)
+    y, weights = random.permutation(np.r_[sizes, -sizes]), 10 ** random.uniform(-12, 1, 102)
     options = {"max_iter": 2, "min_samples_leaf": 3, "max_leaf_nodes": 12, "l2_regularization": 0.1}
     for fit_params in ({}, {"sample_weight": weights}):  # without weights, all hessians are 1
         ours, theirs = HistGradientBoostingRegressor(**options), HistGradientBoostingRegressor(**options)
