@@ -120,6 +120,16 @@ def test_errors_are_the_estimators_own():
         foldwise.validation_curve(SVC(), X, y, param_name="C", param_range=[1, -1], error_score="raise")
 
 
+def test_slices_as_splits_work_or_fail_as_in_the_installed_release():
+    def answer(module):
+        try:
+            return module.cross_val_score(SVC(), X, y, cv=[(slice(30), slice(30, None))]).tolist()
+        except ValueError as error:
+            return str(error)
+
+    assert answer(foldwise) == answer(model_selection)
+
+
 def test_where_nothing_is_gained_scikit_learns_loop_runs_on_clones(heard):
     assert_same("cross_val_score", DummyClassifier(), X, y, cv=2)
     fitted = foldwise.cross_validate(model := SVC(), X, y, cv=2, return_estimator=True)["estimator"]

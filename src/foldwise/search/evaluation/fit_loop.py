@@ -111,6 +111,8 @@ def _plan_for(first_fold: Sequence[FitCall]) -> tuple[Job, Plan]:
         raise Decline("return_estimator asks for every fitted estimator")
     if get_config()["array_api_dispatch"]:
         raise Decline("array_api_dispatch is on")
+    if any(np.asarray(options[side]).dtype.kind not in "iub" for side in ("train", "test")):
+        raise Decline("the splits hold something other than row positions or masks, such as slices")
     scoring, train_scores = Scoring.of(options["scorer"], options["score_params"]), bool(options["return_train_score"])
     parts = list(walk(estimator))
     if reason := why_unshared(parts, scoring, X, train_scores):
