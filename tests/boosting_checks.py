@@ -31,8 +31,9 @@ def calls(monkeypatch, owner, name):
     results, original = [], getattr(owner, name)
 
     def recording(*args, **kwargs):
-        results.append(original(*args, **kwargs))
-        return results[-1]
+        result = original(*args, **kwargs)
+        results.append(result)
+        return result
 
     monkeypatch.setattr(owner, name, recording)
     return results

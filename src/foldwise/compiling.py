@@ -32,8 +32,8 @@ def compile_kernels() -> bool:
     return True
 
 
-def _compile_in_idle_time(module: str) -> None:
-    psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS if sys.platform == "win32" else 19)
+def _compile_at_low_priority(module: str) -> None:
+    psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else 10)
     os.environ["FOLDWISE_KERNELS"] = "always"
     # The lock comes before the slow imports, so that a second process for the same kernel ends at once.
     with suppress(CompilingElsewhere), compiling(module, seconds_to_wait=0):
@@ -54,4 +54,4 @@ def _kernel_shortcuts(module: str | None = None) -> Iterator["Shortcut"]:
 
 
 if __name__ == "__main__":
-    _compile_in_idle_time(sys.argv[1])
+    _compile_at_low_priority(sys.argv[1])

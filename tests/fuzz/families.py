@@ -54,6 +54,7 @@ BOOSTER = ROUNDS | {"subsample": [1.0, 0.6, 2], "colsample_bytree": [1.0, 0.5], 
 XGBOOST = BOOSTER | {
     "max_depth": [1, 3, 20],
     "max_bin": [8, 256],
+    "n_estimators": [1, 3, 8, 15],  # with 0, XGBoost can corrupt its own memory
     "tree_method": ["hist", "approx", "exact"],
     "gamma": [0, 1],
     "reg_alpha": [0, 0.3],

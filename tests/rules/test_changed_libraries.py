@@ -188,7 +188,6 @@ def test_an_error_of_our_own_is_not_blamed_on_the_data(monkeypatch, broken, esti
     ],
 )
 def test_a_class_that_the_user_has_patched_gets_ordinary_fits(monkeypatch, patched, estimator, grid):
-    monkeypatch.undo()  # the suite's own exemption
     assert check_rule(estimator, grid, X, TARGET, cv=2).shared
     predict = patched.predict
     monkeypatch.setattr(patched, "predict", wraps(predict)(lambda *call, **options: predict(*call, **options) + 1))
@@ -196,7 +195,50 @@ def test_a_class_that_the_user_has_patched_gets_ordinary_fits(monkeypatch, patch
     assert not work.shared and f"{patched.__name__}.predict has been patched" in "".join(work.declined)
 
 
-def test_no_class_with_a_rule_looks_patched_as_installed(monkeypatch):
-    monkeypatch.undo()
+def test_no_class_with_a_rule_looks_patched_as_installed():
     rules = [rule for _, family in registry.FAMILIES for rule in registry.family_rules(family)[0]]
     assert {registry.patched_member(cls) for rule in rules for cls in rule.estimators} == {None}
+
+
+RIDGE_FIT, CALLS = linear_model.Ridge.fit, []
+
+
+def counts(self, *args, **kwargs):
+    CALLS.append(type(self).__name__)
+    return RIDGE_FIT(self, *args, **kwargs)
+
+
+def keeps_the_result(*args, **kwargs):
+    fitted = RIDGE_FIT(*args, **kwargs)
+    CALLS.append(fitted)
+    return fitted
+
+
+def changes_a_parameter(self, X, y):
+    self.set_params(alpha=9)
+    return RIDGE_FIT(self, X, y)
+
+
+def changes_an_argument(self, X, y):
+    y = y + 1
+    return RIDGE_FIT(self, X, y)
+
+
+def passes_another_argument(self, X, y):
+    return RIDGE_FIT(self, X, y + 1)
+
+
+def changes_the_result(self, X, y):
+    fitted = RIDGE_FIT(self, X, y)
+    fitted.coef_[0] = 0
+    return fitted
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [counts, keeps_the_result, changes_a_parameter, changes_an_argument, passes_another_argument, changes_the_result],
+)
+def test_a_wrapper_that_only_observes_keeps_the_sharing(monkeypatch, wrapper):
+    monkeypatch.setattr(linear_model.Ridge, "fit", wrapper)
+    work = check_rule(linear_model.Ridge(), ALPHAS, X, TARGET, cv=2)
+    assert bool(work.shared) == (wrapper in (counts, keeps_the_result))

@@ -10,6 +10,7 @@ from sklearn import metrics
 from sklearn.datasets import make_classification
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from solver_checks import count_calls
 from without_rules import LinearDiscriminantAnalysis
 
 from foldwise import GridSearchCV
@@ -88,13 +89,12 @@ def test_scorers_that_predict_other_rows_get_real_estimators(scorer):
 
 
 def test_one_prediction_serves_all_metrics(monkeypatch):
-    calls, predict = Counter(), LinearDiscriminantAnalysis.predict
-    monkeypatch.setattr(LinearDiscriminantAnalysis, "predict", lambda *args: calls.update("p") or predict(*args))
+    calls = count_calls(monkeypatch, LinearDiscriminantAnalysis, "predict")
     GridSearchCV(MODEL, GRID, scoring=["f1", "accuracy", "matthews_corrcoef"], refit=False, cv=3).fit(X, y)
-    assert calls["p"] == 9
+    assert len(calls) == 9
 
 
-def test_scikit_learns_metric_runs_only_to_prove_ours(monkeypatch):
+def test_scikit_learns_metric_runs_only_to_check_ours(monkeypatch):
     calls, check = Counter(), metrics._classification._check_targets
     monkeypatch.setattr(metrics._classification, "_check_targets", lambda *a, **k: calls.update("c") or check(*a, **k))
     GridSearchCV(MODEL, GRID, scoring="accuracy").fit(X, y)

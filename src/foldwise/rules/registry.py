@@ -10,6 +10,7 @@ from foldwise.rules.base import Rule
 from foldwise.rules.refusals import Cause, Decline, Refusal
 from foldwise.utils.blueprint import Blueprint
 from foldwise.utils.libraries import is_patch
+from foldwise.utils.wrappers import only_observes
 
 # A library's package, and the module whose RULES serve it. The module is imported when an estimator
 # from that package turns up, so nobody pays for, or needs, a library that they do not use.
@@ -74,7 +75,8 @@ def patched_member(cls: type) -> str | None:
         trees = import_module("sklearn.tree")
         classes += [*trees.ExtraTreeClassifier.__mro__, *trees.ExtraTreeRegressor.__mro__]
     members = ((owner, name, member) for owner in dict.fromkeys(classes) for name, member in vars(owner).items())
-    return next((f"{owner.__name__}.{name}" for owner, name, member in members if is_patch(member)), None)
+    patches = ((owner, name) for owner, name, member in members if is_patch(member) and not only_observes(member, name))
+    return next((f"{owner.__name__}.{name}" for owner, name in patches), None)
 
 
 @cache
