@@ -31,11 +31,12 @@ from solver_checks import (
     fit_by_rule,
     one_ulp_up,
 )
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from foldwise import GridSearchCV
 from foldwise.compat.linear_model import Centred
 from foldwise.compat.releases import SINCE_1_8, SINCE_1_10
-from foldwise.families.linear_model import coordinate_descent, lbfgs, logistic, ridge
+from foldwise.families.linear_model import coordinate_descent, lbfgs, log_loss, logistic, products, ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 has_penalty = pytest.mark.skipif(SINCE_1_10, reason="LogisticRegression no longer has `penalty`")
@@ -108,9 +109,56 @@ def test_logistic_regression_with_weights_and_without_intercept():
 def test_one_lbfgs_run_serves_every_stopping_rule(monkeypatch):
     grid = {"max_iter": [0, 4, 100], "tol": [0, 1e-3, 10]}
     assert_all_shared(LogisticRegression(), grid)
-    runs = count_calls(monkeypatch, logistic, "minimize")
+    runs = count_calls(monkeypatch, lbfgs, "LbfgsRun")
     assert len(list(fit_by_rule(LogisticRegression(), grid))) == 9
     assert len(runs) == 1
+
+
+def test_all_strengths_share_the_first_two_evaluations(monkeypatch):
+    list(fit_by_rule(LogisticRegression(), {}))  # the self-check evaluates too
+    passes = count_calls(monkeypatch, products.Products, "gradients")
+    list(fit_by_rule(LogisticRegression(max_iter=1), {"C": [1]}))
+    n_alone = len(passes)
+    list(fit_by_rule(LogisticRegression(max_iter=1), {"C": [1, 2, 3]}))
+    assert len(passes) - n_alone == 2 + 3 * (n_alone - 2)
+
+
+@pytest.fixture
+def in_step(monkeypatch):
+    """Small tables are treated as large ones."""
+    for name, value in {"_FEWEST_BYTES": 0, "_BLOCK_BYTES": 0, "_TRIAL_SIZE": 2**13, "_MOST_CANDIDATES": 3}.items():
+        monkeypatch.setattr(products, name, value)
+    with threadpool_limits(1):
+        yield
+
+
+def check_in_step(n_classes, n_features, dtype=float):
+    random = np.random.default_rng(0)
+    table, y = random.normal(size=(602, n_features)).astype(dtype), random.integers(n_classes, size=602)
+    assert_all_shared(LogisticRegression(), {"C": [0.001, 0.01, 1, 100]}, table, y)
+
+
+@pytest.mark.parametrize("shape", [(2, 16), (2, 17), (2, 19, np.float32), (3, 17), (4, 16), (6, 21)])
+def test_candidates_in_step(shape, in_step):
+    check_in_step(*shape)
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+@pytest.mark.parametrize("product", ["raw_predictions", "gradients"])
+def test_a_joint_product_is_used_only_if_its_last_bit_is_right(product, is_exact, in_step, monkeypatch):
+    widths, original = [], getattr(products.ProductsByBlock, product)
+
+    def joint(self, factors):
+        widths.append(len(factors))
+        result = original(self, factors)
+        result[:, -1] = result[:, -1] if is_exact else one_ulp_up(result[:, -1])
+        return result
+
+    monkeypatch.setattr(products.ProductsByBlock, product, joint)
+    check_in_step(2, 18)
+    is_known_to_match = {each.get("architecture") for each in threadpool_info()} - {None} == {"Haswell"}
+    if not is_exact or is_known_to_match:
+        assert (3 in widths) == is_exact
 
 
 @pytest.mark.parametrize("y", [BINARY, NAMES])
@@ -266,15 +314,12 @@ def test_self_checks_see_the_intercepts_last_bit(shortcut, estimator, monkeypatc
     [
         ("float(penalty)", "np.nextafter(penalty, np.inf)"),
         ("np.add.reduce(self._losses)", "np.add.reduce(self._losses[::-1])"),
-        ("np.add.reduce(grad_pointwise)", "np.add.reduce(grad_pointwise[::-1])"),
+        ("reduce(grad_pointwise, axis=1)", "reduce(grad_pointwise[:, ::-1], axis=1)"),
         ("grad_pointwise /= self.sw_sum", "grad_pointwise *= 1 / self.sw_sum"),
-        ("X_grad + strength * coefs", "fused_multiply_add(strength, coefs, X_grad)"),
-        (
-            "self._X @ coefs.reshape(-1, *self._per_feature)",
-            "self._X[:, ::-1] @ coefs.reshape(-1, *self._per_feature)[::-1]",
-        ),
+        ("term.X_grad + strength * coefs", "fused_multiply_add(strength, coefs, term.X_grad)"),
+        ("        mean_losses, grad", "        raw = np.nextafter(raw, np.inf)\n        mean_losses, grad"),
     ],
 )
 def test_the_self_check_sees_a_last_bit_in_the_objective(old, new, monkeypatch):
-    monkeypatch.setattr(logistic, "LogLoss", changed_module(lbfgs, old, new).LogLoss)
+    monkeypatch.setattr(logistic, "LogLoss", changed_module(log_loss, old, new).LogLoss)
     assert_self_check_fails(logistic.LBFGS, monkeypatch, LogisticRegression(), {"tol": [0.01, 0.1]})

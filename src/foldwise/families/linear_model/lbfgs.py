@@ -1,67 +1,20 @@
-"""One run of L-BFGS-B that serves every `max_iter` and `tol`, since these only say where on its path to stop.
+"""Runs of L-BFGS-B, in step. One serves every `max_iter` and `tol`, which only say where on its path to stop."""
 
-L-BFGS amplifies any rounding, so each sum in LogisticRegression's objective keeps scikit-learn's order. That follows
-`LinearModelLoss.loss_gradient` in sklearn/linear_model/_linear_loss.py, releases 1.6 to 1.10.
-"""
-
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import OptimizeResult
 
 from foldwise.compat.linear_model import Lbfgs, LbfgsTask
-from foldwise.compat.logistic import fitted_model, pointwise_log_loss, sum_of_squares
-
-Objective = Callable[[np.ndarray, np.ndarray], float]
-"""Returns the value at a point (the first argument), and writes the gradient into the second."""
+from foldwise.families.linear_model.log_loss import LogLoss
 
 # What LogisticRegression asks of SciPy, or leaves to its default.
 _FTOL = 64 * np.finfo(float).eps
 _MAX_LINE_STEPS = 50
 _MAX_EVALUATIONS = 15_000
-
-
-class LogLoss:
-    """The mean log loss of a linear model with an L2 penalty, and its gradient.
-
-    A point lists the coefficients feature by feature, then the intercepts. Two classes have one
-    coefficient for a feature; more have one each.
-    """
-
-    def __init__(self, X: Any, codes: np.ndarray, n_classes: int, weights: Any, fit_intercept: bool) -> None:
-        n_rows, n_features = X.shape
-        self._X, self._transposed, self._weights = X, X.T, weights
-        self._codes = codes.astype(X.dtype)
-        self._pointwise = pointwise_log_loss(n_classes)
-        self.sw_sum = n_rows if weights is None else weights.sum()
-        self._per_feature = () if n_classes == 2 else (n_classes,)
-        self._losses = np.empty(n_rows, X.dtype)
-        self._grad_pointwise = np.empty((n_rows, *self._per_feature), X.dtype)
-        self._n_outputs = 1 if n_classes == 2 else n_classes
-        self._n_coefs = n_features * self._n_outputs
-        self._fit_intercept = fit_intercept
-        self.size = self._n_coefs + self._n_outputs * fit_intercept
-        self.dtype = X.dtype
-
-    def evaluate(self, strength: float, point: np.ndarray, gradient: np.ndarray) -> float:
-        """The objective at `point`. Its gradient is written into `gradient`. `strength` scales the penalty."""
-        coefs, grad_pointwise = point[: self._n_coefs], self._grad_pointwise
-        scores = self._X @ coefs.reshape(-1, *self._per_feature)
-        if self._fit_intercept:
-            scores += point[self._n_coefs :]
-        self._pointwise(self._codes, scores, self._weights, self._losses, grad_pointwise)
-        grad_pointwise /= self.sw_sum
-        X_grad = (grad_pointwise.T @ self._X).ravel("F") if self._per_feature else self._transposed @ grad_pointwise
-        gradient[: self._n_coefs] = (X_grad + strength * coefs).astype(self.dtype, copy=False)
-        if self._fit_intercept:
-            gradient[self._n_coefs :] = np.add.reduce(grad_pointwise)
-        penalty = 0.5 * strength * sum_of_squares(coefs, self._n_outputs)
-        return float(np.add.reduce(self._losses) / self.sw_sum) + float(penalty)
-
-    def model(self, point: np.ndarray) -> tuple[np.ndarray, Any]:
-        return fitted_model(point, self._n_outputs, self._fit_intercept, self.dtype)
 
 
 class StoppingRule(NamedTuple):
@@ -77,39 +30,66 @@ class StoppingRule(NamedTuple):
         return (0, "") if gradient_norm <= self.tol else None
 
 
-def minimize(
-    objective: Objective, size: int, dtype: Any, stops: Collection[StoppingRule]
-) -> dict[StoppingRule, OptimizeResult]:
-    """What `scipy.optimize.minimize` returns for each stop, from zeros of the given dtype, and its `seconds`."""
-    start, waiting, results = perf_counter(), set(stops), {}
-    tolerances = {stop.tol for stop in stops}
-    solver, n_iter = Lbfgs(size, min(tolerances), _FTOL, _MAX_LINE_STEPS), 0
+class LbfgsRun:
+    """One path from zero, under one strength of the penalty."""
 
-    def result(status: int, message: str) -> OptimizeResult:
-        seconds = perf_counter() - start
-        return OptimizeResult(x=solver.point.copy(), nit=n_iter, status=status, message=message, seconds=seconds)
+    def __init__(self, loss: LogLoss, strength: float, stops: Collection[StoppingRule]) -> None:
+        self.strength, self.seconds = strength, 0.0
+        self.results: dict[StoppingRule, OptimizeResult] = {}
+        """What `scipy.optimize.minimize` returns for each stop that has been reached, and its `seconds`."""
+        self._dtype, self._waiting = loss.dtype, set(stops)
+        self._tolerances = {stop.tol for stop in stops}
+        self._solver = Lbfgs(loss.size, min(self._tolerances), _FTOL, _MAX_LINE_STEPS)
+        self._n_iter, self._n_evaluations = 0, 1
+        self._solver.advance()
+        self.point = self._solver.point.astype(self._dtype)
+        """Where the objective is needed next."""
 
-    for n_iter, n_evaluations in enumerate(_iterate(solver, objective, dtype)):
+    @property
+    def is_finished(self) -> bool:
+        return not self._waiting
+
+    def advance(self, value: float, gradient: np.ndarray) -> None:
+        """Take the objective at `point`, and go on until it is needed again."""
+        solver = self._solver
+        solver.value, solver.gradient[:] = value, gradient
+        if self._n_evaluations == 1:
+            self._note_stops()
+        while self._waiting and (task := solver.advance()) != LbfgsTask.EVALUATE:
+            if task == LbfgsTask.NEW_POINT:
+                self._n_iter += 1
+                self._note_stops()
+            else:
+                self._stop(tuple(self._waiting), *solver.status())
+        self._n_evaluations += bool((solver.point != self.point).any())  # SciPy does not count a point just seen
+        self.point = solver.point.astype(self._dtype)
+
+    def _note_stops(self) -> None:
         # The solver itself watches for the smallest tolerance.
-        gradient_norm = float(np.abs(solver.gradient).max()) if len(tolerances) > 1 else np.inf
-        for stop in tuple(waiting):
-            if status := stop.status(n_iter, n_evaluations, gradient_norm):
-                results[stop] = result(*status)
-                waiting.remove(stop)
-        if not waiting:
-            return results
-    return results | dict.fromkeys(waiting, result(*solver.status()))
+        gradient_norm = float(np.abs(self._solver.gradient).max()) if len(self._tolerances) > 1 else np.inf
+        for stop in tuple(self._waiting):
+            if status := stop.status(self._n_iter, self._n_evaluations, gradient_norm):
+                self._stop([stop], *status)
+
+    def _stop(self, stops: Collection[StoppingRule], status: int, message: str) -> None:
+        point = self._solver.point.copy()
+        result = OptimizeResult(x=point, nit=self._n_iter, status=status, message=message, seconds=self.seconds)
+        self.results |= dict.fromkeys(stops, result)
+        self._waiting.difference_update(stops)
 
 
-def _iterate(solver: Lbfgs, objective: Objective, dtype: Any) -> Iterator[int]:
-    """Pause at the start and after each iteration, giving the number of evaluations so far."""
-    n_evaluations, evaluated = 0, None
-    while (task := solver.advance()) in (LbfgsTask.EVALUATE, LbfgsTask.NEW_POINT):
-        if task == LbfgsTask.EVALUATE:
-            # SciPy does not count a point that it has just seen.
-            n_evaluations += evaluated is None or bool((solver.point != evaluated).any())
-            is_first, evaluated = evaluated is None, solver.point.astype(dtype)
-            solver.value = objective(evaluated, solver.gradient)
-        if is_first or task == LbfgsTask.NEW_POINT:
-            is_first = False
-            yield n_evaluations
+def minimize(
+    loss: LogLoss, problems: Sequence[tuple[float, Collection[StoppingRule]]]
+) -> Iterator[tuple[int, dict[StoppingRule, OptimizeResult]]]:
+    """Solve for each strength and its stops, `loss.width` at a time. Yields their positions as they finish."""
+    waiting = enumerate(LbfgsRun(loss, *problem) for problem in problems)
+    runs: dict[int, LbfgsRun] = {}
+    while runs := runs | dict(islice(waiting, loss.width - len(runs))):
+        start = perf_counter()
+        objectives = loss.evaluate([run.strength for run in runs.values()], [run.point for run in runs.values()])
+        seconds = (perf_counter() - start) / len(runs)
+        for (position, run), objective in zip(tuple(runs.items()), objectives, strict=True):
+            run.seconds += seconds
+            run.advance(*objective)
+            if run.is_finished:
+                yield position, runs.pop(position).results

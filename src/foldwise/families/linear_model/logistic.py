@@ -11,7 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from foldwise.compat import logistic as compat
 from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import ValidatedFold, checked_weights, group_by, warnings_may_raise
-from foldwise.families.linear_model.lbfgs import LogLoss, StoppingRule, minimize
+from foldwise.families.linear_model.lbfgs import StoppingRule, minimize
+from foldwise.families.linear_model.log_loss import LogLoss
+from foldwise.families.linear_model.products import Products, products_for
 from foldwise.families.linear_model.rule import LinearRule, linear_fit, validate_for_solver
 from foldwise.families.self_checks import are_identical, matches_ordinary_fit, small_fold
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
@@ -33,10 +35,10 @@ def _objective_matches(n_classes: int) -> bool:
     """A last bit seldom shows in a short fit, but in a long one it turns the line search."""
     fold, strength = small_fold(n_classes), 0.7
     X, y, weights = fold.X, fold.y.astype(float), fold.X[:, 0] + 0.5 if n_classes == 2 else None
-    ours = LogLoss(X, y, n_classes, weights, fit_intercept=True)
+    ours = LogLoss(Products(X), y, n_classes, weights, fit_intercept=True)
     theirs = partial(compat.logistic_objective(n_classes), X=X, y=y, sample_weight=weights, l2_reg_strength=strength)
-    points, gradient = np.sin(np.arange(12.0 * ours.size) ** 2).reshape(12, -1), np.empty(ours.size)
-    return all(are_identical((ours.evaluate(strength, point, gradient), gradient), theirs(point)) for point in points)
+    points = list(np.sin(np.arange(12.0 * ours.size) ** 2).reshape(12, -1))
+    return are_identical(ours.evaluate([strength] * len(points), points), list(map(theirs, points)))
 
 
 LBFGS = Shortcut("the L-BFGS driver of logistic regression", _self_check, releases=(SKLEARN_RELEASES,))
@@ -94,6 +96,7 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
     for settings, blueprint in {compat.settings_warned_of(each.params): each for each in group}.items():
         if settings:
             compat.warn_of_settings(blueprint.build(), len(classes))
+    products = products_for(data.X, len(classes), fold.workspace)
 
     def build_loss(blueprint: Blueprint) -> LogLoss:
         weights, class_weight = checked_weights(fold.sample_weight, data.X, data.X.dtype), blueprint["class_weight"]
@@ -103,21 +106,23 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
             weights *= by_class[codes].astype(weights.dtype)
         if weights is not None and weights.sum() == 0:
             raise Decline("the weights add up to zero")
-        return LogLoss(data.X, codes, len(classes), weights, bool(blueprint["fit_intercept"]))
+        return LogLoss(products, codes, len(classes), weights, bool(blueprint["fit_intercept"]))
 
     for alike in group_by(enumerate(group), lambda each: (value_key(each["class_weight"]), each["fit_intercept"])):
-        loss = None
-        for run in group_by(alike, lambda blueprint: blueprint.key_without("max_iter", "tol")):
-            stops = {position: StoppingRule(each["max_iter"], float(each["tol"])) for position, each in run}
-            try:
-                loss = loss or build_loss(run[0][1])
-                objective = partial(loss.evaluate, compat.l2_reg_strength(run[0][1].params, float(loss.sw_sum)))
-                results = minimize(objective, loss.size, loss.dtype, stops.values())
-            except Exception as error:  # weights that do not suit the classes, say
-                yield from ((position, error) for position in stops)
-                continue
-            for position, stop in stops.items():
-                yield position, _as_fit(results[stop], stop.max_iter, loss, data, classes)
+        runs = [
+            {position: StoppingRule(each["max_iter"], float(each["tol"])) for position, each in run}
+            for run in group_by(alike, lambda blueprint: blueprint.key_without("max_iter", "tol"))
+        ]
+        waiting = dict(alike)
+        try:
+            loss = build_loss(alike[0][1])
+            strengths = [compat.l2_reg_strength(group[min(run)].params, float(loss.sw_sum)) for run in runs]
+            for number, results in minimize(loss, list(zip(strengths, map(dict.values, runs), strict=True))):
+                for position, stop in runs[number].items():
+                    yield position, _as_fit(results[stop], stop.max_iter, loss, data, classes)
+                    del waiting[position]
+        except Exception as error:  # weights that do not suit the classes, say
+            yield from ((position, error) for position in waiting)
 
 
 def _as_fit(result: OptimizeResult, max_iter: int, loss: LogLoss, data: ValidatedFold, classes: Any) -> Fit | Warning:

@@ -77,7 +77,14 @@ class LinearRule(NumpyRule):
             model, classes = fitted.estimator, fitted.classes
             if classes is not None and blueprint.cls is not SGDClassifier:  # which makes text labels of its own accord
                 model.classes_ = classes = data.in_given_dtype(classes)
-            return Fit(lambda method, i: getattr(model, method)(data.query(i)), fitted.seconds, classes), model.n_iter_
+            plain = linear_fit(model.coef_, model.intercept_, data.query, fitted.seconds, classes)
+
+            def respond(method: str, query: int) -> Any:
+                if classes is not None and len(classes) > 1 and method in ("predict", "decision_function"):
+                    return plain.respond(method, query)
+                return getattr(model, method)(data.query(query))
+
+            return replace(plain, respond=respond), model.n_iter_
 
         return fit_until_converged(group, fit)
 
