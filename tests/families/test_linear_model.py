@@ -1,3 +1,4 @@
+import sys
 import warnings
 
 import numpy as np
@@ -32,15 +33,30 @@ from solver_checks import (
     one_ulp_up,
 )
 from threadpoolctl import threadpool_info, threadpool_limits
+from uncompiled import inject, run_uncompiled
 
 from foldwise import GridSearchCV
 from foldwise.compat.linear_model import Centred
 from foldwise.compat.releases import SINCE_1_8, SINCE_1_10
-from foldwise.families.linear_model import coordinate_descent, lbfgs, log_loss, logistic, products, ridge
+from foldwise.families.linear_model import (
+    coordinate_descent,
+    kernel,
+    lbfgs,
+    log_loss,
+    logistic,
+    pointwise,
+    products,
+    ridge,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 has_penalty = pytest.mark.skipif(SINCE_1_10, reason="LogisticRegression no longer has `penalty`")
 TWO_TARGETS = np.c_[TARGET, TARGET**2]
+
+
+@pytest.fixture(autouse=True)
+def kernels_always(monkeypatch):
+    monkeypatch.setenv("FOLDWISE_KERNELS", "always")
 
 
 def n_distinct(estimator, grid):
@@ -135,12 +151,18 @@ def in_step(monkeypatch):
 def check_in_step(n_classes, n_features, dtype=float):
     random = np.random.default_rng(0)
     table, y = random.normal(size=(602, n_features)).astype(dtype), random.integers(n_classes, size=602)
-    assert_all_shared(LogisticRegression(), {"C": [0.001, 0.01, 1, 100]}, table, y)
+    return assert_all_shared(LogisticRegression(), {"C": [0.001, 0.01, 1, 100]}, table, y)
 
 
 @pytest.mark.parametrize("shape", [(2, 16), (2, 17), (2, 19, np.float32), (3, 17), (4, 16), (6, 21)])
 def test_candidates_in_step(shape, in_step):
-    check_in_step(*shape)
+    assert (pointwise.KERNEL.name in check_in_step(*shape).shortcuts) == (np.float32 not in shape)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_candidates_in_step_without_the_kernel(n_classes, in_step, monkeypatch):
+    monkeypatch.setattr(logistic, "_kernel_pays", lambda *_: False)
+    check_in_step(n_classes, 17)
 
 
 @pytest.mark.parametrize("is_exact", [True, False])
@@ -310,16 +332,39 @@ def test_self_checks_see_the_intercepts_last_bit(shortcut, estimator, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("cls", "old", "new"),
     [
-        ("float(penalty)", "np.nextafter(penalty, np.inf)"),
-        ("np.add.reduce(self._losses)", "np.add.reduce(self._losses[::-1])"),
-        ("reduce(grad_pointwise, axis=1)", "reduce(grad_pointwise[:, ::-1], axis=1)"),
-        ("grad_pointwise /= self.sw_sum", "grad_pointwise *= 1 / self.sw_sum"),
-        ("term.X_grad + strength * coefs", "fused_multiply_add(strength, coefs, term.X_grad)"),
-        ("        mean_losses, grad", "        raw = np.nextafter(raw, np.inf)\n        mean_losses, grad"),
+        (log_loss.LogLoss, "float(penalty)", "np.nextafter(penalty, np.inf)"),
+        (log_loss.LogLoss, "reduce(losses, axis=1)", "reduce(losses[:, ::-1], axis=1)"),
+        (log_loss.LogLoss, "term.X_grad + strength * coefs", "fused_multiply_add(strength, coefs, term.X_grad)"),
+        (pointwise.PointwiseLoss, "raw /= self.sw_sum", "raw *= 1 / self.sw_sum"),
+        (products.Products, "self.X @ each for", "self.X[:, ::-1] @ each[::-1] for"),
     ],
 )
-def test_the_self_check_sees_a_last_bit_in_the_objective(old, new, monkeypatch):
-    monkeypatch.setattr(logistic, "LogLoss", changed_module(log_loss, old, new).LogLoss)
+def test_the_self_check_sees_a_last_bit_in_the_objective(cls, old, new, monkeypatch):
+    changed = changed_module(sys.modules[cls.__module__], old, new)
+    monkeypatch.setattr(logistic, cls.__name__, getattr(changed, cls.__name__))
     assert_self_check_fails(logistic.LBFGS, monkeypatch, LogisticRegression(), {"tol": [0.01, 0.1]})
+
+
+@pytest.mark.parametrize(
+    ("function", "old", "new"),
+    [
+        (kernel.binomial, "math.log1p(", "math.log(1 + "),
+        (kernel.binomial, "power - label if score <= -37", "power - label if score < -37"),
+        (kernel.binomial, "weight[i] * gradient / sw_sum", "weight[i] * (gradient / sw_sum)"),
+        (
+            kernel.multinomial,
+            "exps[k, i] / sums[i] - (y_true[i] == k)",
+            "fma(exps[k, i], 1 / sums[i], -1.0 * (y_true[i] == k))",
+        ),
+        (kernel.multinomial, "+ maxima[i] - of_label[i]", "+ (maxima[i] - of_label[i])"),
+        (kernel.multinomial, "sums[i] += exps[k, i]", "sums[i] += exps[last - k, i]"),
+    ],
+)
+def test_the_self_check_sees_a_last_bit_in_the_kernel(function, old, new, monkeypatch):
+    n_classes = 2 if function is kernel.binomial else 3
+    run_uncompiled(monkeypatch, kernel)
+    assert pointwise.KERNEL.self_check(n_classes)
+    inject(monkeypatch, function, old, new)
+    assert not pointwise.KERNEL.self_check(n_classes)

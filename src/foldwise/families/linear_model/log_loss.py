@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.compat.logistic import fitted_model, pointwise_log_loss, sum_of_squares
+from foldwise.compat.logistic import fitted_model, sum_of_squares
+from foldwise.families.linear_model.pointwise import PointwiseLoss
 from foldwise.families.linear_model.products import Products
 
 _N_COMMON_POINTS = 2  # the penalty has no slope at zero, so the first step from there is the same for all
@@ -29,15 +30,11 @@ class LogLoss:
     coefficient for a feature; more have one each.
     """
 
-    def __init__(self, products: Products, codes: np.ndarray, n_classes: int, weights: Any, fit_intercept: bool):
-        n_rows, n_features = products.X.shape
-        self.dtype, self.width = products.X.dtype, products.width
-        self._products, self._weights = products, weights
-        self._codes = codes.astype(self.dtype)
-        self._pointwise = pointwise_log_loss(n_classes)
-        self.sw_sum = n_rows if weights is None else weights.sum()
+    def __init__(self, products: Products, pointwise: PointwiseLoss, fit_intercept: bool) -> None:
+        n_features, n_classes = products.X.shape[1], pointwise.n_classes
+        self.dtype, self.width, self.sw_sum = products.X.dtype, products.width, pointwise.sw_sum
+        self._products, self._pointwise = products, pointwise
         self._per_feature = () if n_classes == 2 else (n_classes,)
-        self._losses = np.empty(n_rows, self.dtype)
         self._n_outputs = 1 if n_classes == 2 else n_classes
         self._n_coefs = n_features * self._n_outputs
         self._fit_intercept = fit_intercept
@@ -59,15 +56,11 @@ class LogLoss:
     def _data_terms(self, points: np.ndarray) -> list[_DataTerm]:
         tables = points.reshape(len(points), -1, *self._per_feature)
         raw = self._products.raw_predictions(tables[:, :-1] if self._fit_intercept else tables)
-        if self._fit_intercept:
-            raw += tables[:, -1:].copy()
-        mean_losses, grad_pointwise = [], raw  # each prediction gives way to its gradient
-        for each in raw:
-            self._pointwise(self._codes, each, self._weights, self._losses, each)
-            mean_losses.append(float(np.add.reduce(self._losses) / self.sw_sum))
-        grad_pointwise /= self.sw_sum
+        intercepts = tables[:, -1].copy() if self._fit_intercept else np.zeros_like(tables[:, -1])
+        losses, grad_pointwise, intercept_grads = self._pointwise.terms(raw, intercepts)
+        mean_losses = (np.add.reduce(losses, axis=1) / self.sw_sum).tolist()
         X_grads = self._products.gradients(grad_pointwise).reshape(len(points), -1)
-        return list(map(_DataTerm, mean_losses, X_grads, np.add.reduce(grad_pointwise, axis=1)))
+        return list(map(_DataTerm, mean_losses, X_grads, intercept_grads))
 
     def _penalised(self, term: _DataTerm, strength: float, point: np.ndarray) -> tuple[float, np.ndarray]:
         coefs, gradient = point[: self._n_coefs], np.empty_like(point)

@@ -13,12 +13,15 @@ from foldwise.compat.releases import SKLEARN_RELEASES
 from foldwise.families.common import ValidatedFold, checked_weights, group_by, warnings_may_raise
 from foldwise.families.linear_model.lbfgs import StoppingRule, minimize
 from foldwise.families.linear_model.log_loss import LogLoss
+from foldwise.families.linear_model.pointwise import KERNEL, CompiledPointwiseLoss, PointwiseLoss
 from foldwise.families.linear_model.products import Products, products_for
 from foldwise.families.linear_model.rule import LinearRule, linear_fit, validate_for_solver
 from foldwise.families.self_checks import are_identical, matches_ordinary_fit, small_fold
 from foldwise.rules import Blueprint, Decline, Fit, Fold, Needs
 from foldwise.rules.shortcuts import Shortcut
 from foldwise.utils.identity import value_key
+
+_SECONDS_SAVED_PER_ROW = 2e-7  # by the kernel, in a run of some 25 evaluations
 
 
 def _self_check() -> bool:
@@ -35,7 +38,7 @@ def _objective_matches(n_classes: int) -> bool:
     """A last bit seldom shows in a short fit, but in a long one it turns the line search."""
     fold, strength = small_fold(n_classes), 0.7
     X, y, weights = fold.X, fold.y.astype(float), fold.X[:, 0] + 0.5 if n_classes == 2 else None
-    ours = LogLoss(Products(X), y, n_classes, weights, fit_intercept=True)
+    ours = LogLoss(Products(X), PointwiseLoss(y, n_classes, weights), fit_intercept=True)
     theirs = partial(compat.logistic_objective(n_classes), X=X, y=y, sample_weight=weights, l2_reg_strength=strength)
     points = list(np.sin(np.arange(12.0 * ours.size) ** 2).reshape(12, -1))
     return are_identical(ours.evaluate([strength] * len(points), points), list(map(theirs, points)))
@@ -48,7 +51,7 @@ class LogisticRule(LinearRule):
     estimators = (LogisticRegression,)
     shares = "validation; one L-BFGS run for all max_iter and tol, or a converged fit for larger max_iter"
     thread_safe = False  # liblinear has one random generator for the whole process
-    shortcuts = (LBFGS,)
+    shortcuts = (LBFGS, KERNEL)
 
     def unread(self, blueprint: Blueprint) -> list[str]:
         solver = blueprint["solver"]
@@ -73,7 +76,7 @@ class LogisticRule(LinearRule):
 
     def fit(self, group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
         if _runs_lbfgs(group[0]) and fold.workspace.allows(LBFGS):
-            return _fit_by_lbfgs(group, fold)
+            return _fit_by_lbfgs(group, fold, may_compile=True)
         return super().fit(group, fold)
 
 
@@ -86,7 +89,17 @@ def _runs_lbfgs(blueprint: Blueprint) -> bool:
     return is_valid and params["solver"] in ("lbfgs", "auto")
 
 
-def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int, Fit | Exception]]:
+def _kernel_pays(group: Sequence[Blueprint], data: ValidatedFold, n_classes: int, fold: Fold) -> bool:
+    if data.X.dtype != np.float64:
+        return False
+    n_runs = len({blueprint.key_without("max_iter", "tol") for blueprint in group})
+    seconds_saved = n_runs * len(data.y) * (n_classes - 1) * _SECONDS_SAVED_PER_ROW
+    return fold.workspace.allows(KERNEL, min(n_classes, 3), seconds_saved=seconds_saved, key=group[0].key)
+
+
+def _fit_by_lbfgs(
+    group: Sequence[Blueprint], fold: Fold, may_compile: bool = False
+) -> Iterator[tuple[int, Fit | Exception]]:
     data = validate_for_solver(group[0], fold, compat.LBFGS_DTYPES)
     classes, codes = data.encode_labels()
     if len(classes) < 2:
@@ -97,6 +110,9 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
         if settings:
             compat.warn_of_settings(blueprint.build(), len(classes))
     products = products_for(data.X, len(classes), fold.workspace)
+    pointwise = (
+        CompiledPointwiseLoss if may_compile and _kernel_pays(group, data, len(classes), fold) else PointwiseLoss
+    )
 
     def build_loss(blueprint: Blueprint) -> LogLoss:
         weights, class_weight = checked_weights(fold.sample_weight, data.X, data.X.dtype), blueprint["class_weight"]
@@ -106,7 +122,9 @@ def _fit_by_lbfgs(group: Sequence[Blueprint], fold: Fold) -> Iterator[tuple[int,
             weights *= by_class[codes].astype(weights.dtype)
         if weights is not None and weights.sum() == 0:
             raise Decline("the weights add up to zero")
-        return LogLoss(products, codes, len(classes), weights, bool(blueprint["fit_intercept"]))
+        return LogLoss(
+            products, pointwise(codes.astype(data.X.dtype), len(classes), weights), bool(blueprint["fit_intercept"])
+        )
 
     for alike in group_by(enumerate(group), lambda each: (value_key(each["class_weight"]), each["fit_intercept"])):
         runs = [
