@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -190,8 +191,12 @@ def _tokens(cells: np.ndarray) -> np.ndarray:
 
 
 def _object_tokens(cells: list[Any]) -> np.ndarray:
-    if set(map(type, cells)) <= {float, int, bool}:
+    kinds = set(map(type, cells))
+    if kinds <= {float, int, bool}:
         return _tokens(np.array(cells, dtype=float))
+    if kinds == {str}:
+        with suppress(UnicodeEncodeError):  # as `_token`, without a call of Python code for each cell
+            return np.fromiter(map(zlib.crc32, map(str.encode, cells), repeat(1)), np.uint64, len(cells))
     try:
         token_of = {cell: _token(cell) for cell in set(cells)}.__getitem__
     except TypeError:  # lists, dicts or arrays as cells
