@@ -37,6 +37,7 @@ from uncompiled import inject, run_uncompiled
 
 from foldwise import GridSearchCV
 from foldwise.compat.linear_model import Centred
+from foldwise.compat.logistic import LBFGS_DTYPES
 from foldwise.compat.releases import SINCE_1_8, SINCE_1_10
 from foldwise.families.linear_model import (
     coordinate_descent,
@@ -156,7 +157,8 @@ def check_in_step(n_classes, n_features, dtype=float):
 
 @pytest.mark.parametrize("shape", [(2, 16), (2, 17), (2, 19, np.float32), (3, 17), (4, 16), (6, 21)])
 def test_candidates_in_step(shape, in_step):
-    assert (pointwise.KERNEL.name in check_in_step(*shape).shortcuts) == (np.float32 not in shape)
+    is_float32 = np.float32 in shape and np.float32 in LBFGS_DTYPES
+    assert (pointwise.KERNEL.name in check_in_step(*shape).shortcuts) != is_float32
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
