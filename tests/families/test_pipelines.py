@@ -3,10 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from imblearn import FunctionSampler
-from imblearn.over_sampling import SMOTE
-from imblearn.pipeline import Pipeline as SamplingPipeline
-from imblearn.under_sampling import RandomUnderSampler
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
@@ -36,6 +32,12 @@ def count_fits(model, grid, X=X, **options):
     """Fits per fold, by class, of a search that equals scikit-learn's."""
     work = check_rule(model, grid, X, y, cv=2, scoring="neg_log_loss", **options)
     return {name: count / 2 for name, count in (work.ordinary + work.shared).items()}
+
+
+@pytest.fixture
+def imblearn():
+    """It supports each release of scikit-learn only some time after it is out."""
+    return pytest.importorskip("imblearn")
 
 
 def test_nested_pipelines_share_their_leading_steps():
@@ -132,21 +134,22 @@ def test_fit_parameters_reach_their_step():
 
 
 @pytest.mark.parametrize("container", [np.array, pd.DataFrame])
-def test_samplers_are_shared(container):
-    model = pipeline(SamplingPipeline, scale=StandardScaler(), sample=SMOTE(), pca=PCA(3))
+def test_samplers_are_shared(container, imblearn):
+    SMOTE, RandomUnderSampler = imblearn.over_sampling.SMOTE, imblearn.under_sampling.RandomUnderSampler
+    model = pipeline(imblearn.pipeline.Pipeline, scale=StandardScaler(), sample=SMOTE(), pca=PCA(3))
     samplers = [SMOTE(random_state=0), RandomUnderSampler(random_state=0), "passthrough"]
     fits = count_fits(model, {"sample": samplers, **SHRINKAGES}, container(X), return_train_score=True)
     assert (fits["StandardScaler"], fits["SMOTE"], fits["PCA"]) == (1, 1, 3)
 
 
-def test_samplers_meet_training_rows_only():
+def test_samplers_meet_training_rows_only(imblearn):
     seen = []
 
     def keep_all(X, y):
         seen.append(X.copy())
         return X, y
 
-    model = pipeline(SamplingPipeline, sample=FunctionSampler(func=keep_all))
+    model = pipeline(imblearn.pipeline.Pipeline, sample=imblearn.FunctionSampler(func=keep_all))
     search = GridSearchCV(model, SHRINKAGES, cv=KFold(3), refit=False, return_train_score=True).fit(X, y)
     assert sorted(rows.tobytes() for rows in seen) == sorted(X[train].tobytes() for train, _ in search.cv.split(X))
 

@@ -62,11 +62,11 @@ class Counting(GaussianNB):
         return super()._joint_log_likelihood(X)
 
 
-def cost(model, X, y, sample_weight):
+def cost(model, X, y, sample_weight=None):
     return -np.average((model.predict(X) != y) * X[:, 0], weights=sample_weight)
 
 
-def looks_inside(model, X, y, sample_weight):
+def looks_inside(model, X, y, sample_weight=None):
     return model.score(X, y, sample_weight) - model.epsilon_
 
 

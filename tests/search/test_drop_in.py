@@ -138,6 +138,7 @@ def test_metadata_routing_through_a_pipeline(own_score):
     with sklearn.config_context(enable_metadata_routing=True):
         last = LogisticRegression().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         model = make_pipeline(StandardScaler().set_fit_request(sample_weight="weak"), last)
+        model.set_score_request(sample_weight=True)  # which scikit-learn 1.6 asks for too
         scoring = None if own_score else get_scorer("neg_log_loss").set_score_request(sample_weight="weak")
         fit_params = {"sample_weight": WEIGHTS, "weak": np.sqrt(WEIGHTS)}
         grid = {"logisticregression__C": [0.01, 1]}

@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from foldwise import GridSearchCV
+from foldwise.compat.releases import SINCE_1_8
 from foldwise.testing import check_rule
 
 X, y = load_diabetes(return_X_y=True)
@@ -63,8 +64,8 @@ def test_a_pipeline_whose_last_step_never_looks_fitted_fails_as_it_would(step):
     model = make_pipeline(make_pipeline(StandardScaler(), Stateless()).set_params(stateless=StandardScaler()), Ridge())
     grid = [{}, {step: [Stateless()]}]
     check_rule(model, grid, X, y)
-    with pytest.warns(UserWarning):
-        assert GridSearchCV(model, grid).fit(X, y).cv_results_["rank_test_score"].tolist() == [1, 2]
+    with pytest.warns((UserWarning, FutureWarning)):  # before scikit-learn 1.8, it only warns
+        assert bool(GridSearchCV(model, grid).fit(X, y).failures_) == SINCE_1_8
 
 
 def test_objects_among_fit_parameters_are_passed_as_they_are(tmp_path):

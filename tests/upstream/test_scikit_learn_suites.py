@@ -35,7 +35,7 @@ def test_search_suite(tmp_path):
         # It expects every fitted attribute of GridSearchCV on a bare subclass of scikit-learn's base class.
         "test_custom_run_search": "has no attribute 'failures_'",
     }
-    assert failed.keys() == differences.keys(), failed
+    assert failed.keys() == differences.keys() & {*passed, *failed}, failed  # each release has its own tests
     assert all(differences[name] in message for name, message in failed.items())
     assert len(passed) >= 136
 

@@ -131,12 +131,12 @@ class Walk:
         return step.blueprint.replace(random_state=self.seed_for(step.path)) if step.seeded else step.blueprint
 
 
-def _why_not_fitted(estimator: Any) -> Exception | None:
-    """A pipeline refuses to predict or transform unless its last step looks fitted."""
+def _why_not_fitted(estimator: Any) -> Decline | None:
+    """Unless its last step looks fitted, a pipeline warns or refuses to predict, depending on the release."""
     try:
         check_is_fitted(estimator)
     except Exception as error:
-        return error
+        return Decline(f"it does not look fitted to its pipeline ({type(error).__name__})")
     return None
 
 
