@@ -128,7 +128,7 @@ def test_a_failed_self_check(name, self_check, reason, monkeypatch):
     ],
 )
 def test_a_private_name_that_has_moved(module, name, search, monkeypatch):
-    (shortcut,) = rule_of(search[0]).shortcuts
+    shortcut = rule_of(search[0]).shortcuts[0]
     monkeypatch.setitem(vars(shortcut), "verdicts", {})
     monkeypatch.delattr(module, name)  # the library's own modules have imported it already
     assert f"has no attribute '{name}'" in reasons(work_of(*search))
