@@ -113,7 +113,7 @@ def kernel_matches(criterion: str) -> bool:
     X[:, 3] = -X[:, 0]
     weights = random.random(120) * (random.random(120) < 0.9)
     if criterion == "gini":
-        return _trees_match(X, random.integers(3, size=120), weights, criterion, n_classes=3, n_trees=3)
+        return _trees_match(X, random.integers(3, size=120), weights, criterion, n_classes=3, n_trees=10)
     y = random.normal(size=120)
     # With each row twice and opposite targets no split gains anything, so rounding decides whether it is made.
     opposed = np.tile(X[:20], (2, 1)), np.r_[y[:20], -y[:20]] * 1000, np.tile(weights[:20], 2)

@@ -21,6 +21,7 @@ _VISITS_PER_CALL = 1 << 26  # a fraction of a second, since Python sees Ctrl-C o
 _SECONDS_PER_VISIT = 4e-9
 _FEWEST_ROWS_FOR_PRODUCTS = 1000
 _MOST_KERNELS_FOR_ESTIMATES = 8  # for more, exact distances that serve them all cost less
+_LOOKS_PER_MATRIX = 64  # pauses to see how much is filled, for as many visits as the matrix has values
 _SHARE_BEFORE_WHOLE = 1 / 8  # of a kernel matrix: filling so much row by row costs about as much as all by products
 
 
@@ -85,16 +86,16 @@ class _WholeFill:
     """Fills a kernel matrix whole by products, once the solver has asked for so much of it that this should pay."""
 
     def __init__(self, matrix: gram.Gram) -> None:
-        self._matrix, self._n_values = matrix, _SHARE_BEFORE_WHOLE * len(matrix.x_square) ** 2
+        self._matrix = matrix
         self._error = products.relative_error(matrix.function, matrix.points.dense, matrix.x_square.max())
 
     def prepare_call(self) -> int:
         if self._error is None:
             return _VISITS_PER_CALL
-        if (self._matrix.is_filled @ np.diff(self._matrix.block_starts)).sum() >= self._n_values:
+        if np.count_nonzero(is_filled := self._matrix.is_filled) >= _SHARE_BEFORE_WHOLE * is_filled.size:
             products.fill_whole(self._matrix, self._error)
             self._error = None
-        return min(int(self._n_values / 8), _VISITS_PER_CALL)
+        return min(len(is_filled) ** 2 // _LOOKS_PER_MATRIX, _VISITS_PER_CALL)
 
 
 class SharedSolver:

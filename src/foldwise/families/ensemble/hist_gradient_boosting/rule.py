@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 from foldwise.compat.ensemble import (
     INTERLEAVES_HISTOGRAMS,
@@ -99,18 +100,25 @@ class CompiledGrower:
 
 
 def kernel_matches() -> bool:
+    """Few bins show the order of the rows within a bin, and many bins the order of the bins."""
+    return _trees_match(102, scales=[1, 0.1, 0.1]) and _trees_match(200, scales=[1, 1, 1])
+
+
+def _trees_match(n_rows: int, scales: list[float]) -> bool:
     """Compares gains, thresholds and leaf values. Sums of float32 derivatives are inexact only for unlike sizes."""
     random = np.random.default_rng(0)
-    X = random.normal(size=(102, 3), scale=[1, 0.1, 0.1]).round(1)  # few bins make long sums
-    X[random.random(102) < 0.2, 0] = np.nan
-    sizes = 10 ** random.uniform(-12, 1, 51)
-    y, weights = random.permutation(np.r_[sizes, -sizes]), 10 ** random.uniform(-12, 1, 102)
+    X = random.normal(size=(n_rows, 3), scale=scales).round(1)
+    X[random.random(n_rows) < 0.2, 0] = np.nan
+    sizes = 10 ** random.uniform(-12, 1, n_rows // 2)
+    y, weights = random.permutation(np.r_[sizes, -sizes]), 10 ** random.uniform(-12, 1, n_rows)
     options = {"max_iter": 2, "min_samples_leaf": 3, "max_leaf_nodes": 12, "l2_regularization": 0.1}
     for fit_params in ({}, {"sample_weight": weights}):  # without weights, all hessians are 1
         ours, theirs = HistGradientBoostingRegressor(**options), HistGradientBoostingRegressor(**options)
         new_grower = partial(CompiledGrower, account=MemoryAccount(SMALL_BYTES))
         fit_histogram_booster(ours, (X, y, fit_params), lambda make: make(), new_grower)
-        if not are_identical(_numbers(ours, X), _numbers(theirs.fit(X, y, **fit_params), X)):
+        with threadpool_limits(1, "openmp"):  # 1.6 divides the root's sums among its threads
+            theirs.fit(X, y, **fit_params)
+        if not are_identical(_numbers(ours, X), _numbers(theirs, X)):
             return False
     return True
 
