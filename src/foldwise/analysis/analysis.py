@@ -1,6 +1,7 @@
 """Every analysis of one table of scores."""
 
 from foldwise.analysis.diagnostics import (
+    find_blind_round,
     find_odd_fold,
     find_train_gap,
     group_convergence_warnings,
@@ -28,6 +29,7 @@ class Analysis:
         self.odd_fold = find_odd_fold(table)
         self.train_gap = find_train_gap(table)
         self.is_like_guessing = is_like_guessing(table)
+        self.blind_round = find_blind_round(table)
         self.failures = group_failures(table)
         self.other_metric_failure = group_other_metric_failures(table)
         self.convergence = group_convergence_warnings(table)

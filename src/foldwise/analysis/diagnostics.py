@@ -70,6 +70,16 @@ def is_like_guessing(table: ScoreTable) -> bool:
     return bool(table.means[table.winner] - error <= table.baseline + table.rounding)
 
 
+def find_blind_round(table: ScoreTable) -> int | None:
+    """The first round of halving that dropped candidates though none had a score, or all had the same."""
+    for number in range(int(table.rounds.max())):
+        means = table.means[table.rounds == number]
+        scored, n_kept = means[np.isfinite(means)], np.count_nonzero(table.rounds == number + 1)
+        if n_kept < (len(scored) or len(means)) and not (len(scored) and np.ptp(scored) > table.rounding):
+            return number
+    return None
+
+
 def _matters(table: ScoreTable, shortfall: Shortfall) -> bool:
     has_unit_scale = table.metric.is_share or table.metric.is_explained_share
     ratio = _NOTABLE_RATIO if table.metric.is_loss or shortfall.expected < 0 else _NOTABLE_DROP

@@ -61,8 +61,8 @@ def correct(table: ScoreTable) -> Correction:
         # AUC gains much from the rows that a fold's model lacks, unless there is nothing to learn.
         score += min(optimism, max(score - 0.5, 0.0)) * repeats / table.n_splits
     if table.folds.kind == "time":
-        reason = "There is no interval: past folds cannot show how the next stretch of time will differ."
-        return Correction(score, reason=(reason,), caveats=tuple(_caveats(table)))
+        reason = ("There is no interval: past folds cannot show how the next stretch of time will differ.",)
+        return Correction(score, reason=reason, caveats=tuple(_caveats(table)))
     low, high = _interval(table, score, held_out.ravel(), np.tile(weights, repeats))
     if high - low <= table.rounding:
         return Correction(

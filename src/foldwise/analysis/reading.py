@@ -14,6 +14,7 @@ from foldwise.analysis.ranges import owner_of
 from foldwise.analysis.table import Failure, Halving, ScoreTable
 from foldwise.compat.model_selection import RandomizedSearchCV
 from foldwise.compat.search import BaseSearchCV
+from foldwise.utils.distributions import in_scipy_terms
 from foldwise.utils.identity import is_estimator
 
 _MEAN = "mean_test_"
@@ -32,6 +33,7 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
     scores, failures = _scores_and_failures(search, results, key, metrics[key])
     others = {each: _scores_and_failures(search, results, name, each) for name, each in metrics.items() if name != key}
     fitted, splits = getattr(search, "best_estimator_", None), getattr(search, "splits_", None)
+    spaces = getattr(search, "param_grid", None) or getattr(search, "param_distributions", ())
     guessed = record.get("baselines", {}).get(key)
     return ScoreTable(
         params=results["params"],
@@ -39,7 +41,7 @@ def read_search(search: BaseSearchCV, metric: str | None = None, n_samples: int 
         metric=metrics[key],
         folds=Folds.from_splits(splits) if splits else Folds.from_splitter(search.cv, search.n_splits_, n_samples),
         estimator=search.estimator,
-        spaces=getattr(search, "param_grid", None) or getattr(search, "param_distributions", ()),
+        spaces=in_scipy_terms(spaces) if record.get("method") == "bayes" else spaces,
         method=record.get("method", "grid"),
         chosen=chosen,
         chosen_by_rule=chosen is not None and has_rule and not is_halving,

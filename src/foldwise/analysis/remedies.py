@@ -11,6 +11,7 @@ class Remedy(StrEnum):
     SCORE_BY_ERROR = "Score by neg_mean_squared_error or neg_mean_absolute_error, or use nested_cv."
     MORE_FOLDS = "Use 5 or more folds."
     TEST_ON_LATEST = "Confirm it on the latest rows."
+    LARGER_ROUNDS = "Raise min_resources, and search again."
     RESUME = "Run it again with a store to resume."
     SEE_FAILURES = "See search.failures_."
     SEE_ERROR = "Search again with error_score='raise' to see why."

@@ -147,7 +147,7 @@ def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _is_mostly_defined(scores: np.ndarray) -> bool:
-    return 2 * np.count_nonzero(np.isfinite(scores)) > len(scores)
+    return bool(np.isfinite(scores).mean() > 0.5)
 
 
 def percentile_interval(scores: np.ndarray, n_units: int) -> tuple[float, float] | None:

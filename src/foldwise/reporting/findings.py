@@ -37,10 +37,10 @@ class Finding:
 
 def write_findings(analysis: Analysis, wording: Mapping[Remedy, str]) -> list[Finding]:
     """Alarms put the result in doubt. The rest help to read it, or to search better next time."""
-    alarms: tuple[Writer, ...] = (_no_winner, _upside_down, _setup, _unfinished, _failures)
+    alarms: tuple[Writer, ...] = (_no_winner, _upside_down, _setup, _unfinished, _blind_round, _failures)
     alarms += (_no_skill, _unconverged_winner, _edges, _odd_fold)
-    context = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
-    tips = (_linear_scale, _flat, _unconverged_others, partial(_setup, harmless=True))
+    context: tuple[Writer, ...] = (_other_metrics, _choice_by_rule, _optimism, _nested, _train_gap, _lead, _spike)
+    tips: tuple[Writer, ...] = (_linear_scale, _flat, _unconverged_others, partial(_setup, harmless=True))
     return [
         Finding(statement, worded(advice, wording), is_alarm=write in alarms)
         for write in (*alarms, *context, *tips)
@@ -83,6 +83,17 @@ def _unfinished(analysis: Analysis) -> Iterator[Sentences]:
             f"The search is incomplete, with {number:,} of {words.count(len(table), 'candidate')} unfinished.",
             "Those rank last, and one of them may be better.",
             Remedy.RESUME,
+        )
+
+
+def _blind_round(analysis: Analysis) -> Iterator[Sentences]:
+    table, number = analysis.table, analysis.blind_round
+    if number is not None and table.halving:
+        amount = table.halving.amounts[table.rounds.tolist().index(number)]
+        yield (
+            f"Round {number} of halving, with {table.halving.resource}={amount:,}, told no candidates apart.",
+            "It dropped them by their place in the list, and the best may be among those.",
+            Remedy.LARGER_ROUNDS,
         )
 
 

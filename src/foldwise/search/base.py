@@ -24,7 +24,7 @@ from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, check_inp
 from foldwise.execution.fit_warnings import listening
 from foldwise.execution.slicing import pairwise_part
 from foldwise.rules import Blueprint
-from foldwise.search.config import SearchConfig, check_scorer_names
+from foldwise.search.config import SearchConfig, check_not_a_metric, check_scorer_names
 from foldwise.search.evaluation.checkpoint import open_checkpoint
 from foldwise.search.evaluation.evaluation import Evaluation
 from foldwise.search.observers import SearchSummary, notify
@@ -254,6 +254,7 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
 
     def _validate_params(self) -> None:
         check_scorer_names(self.scoring, type(self).__name__)
+        check_not_a_metric(self.scoring, self.refit)
         super()._validate_params()
 
     def _keep_splits(self) -> None:

@@ -4,17 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, partial
+from inspect import isfunction, signature
 from os import PathLike
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
+from foldwise.analysis.metrics import Metric
 from foldwise.assessment.row_hashes import RowHashes, hash_rows
 from foldwise.compat.estimators import has_callbacks
+from foldwise.compat.scorers import scorer_spec
 from foldwise.compat.search import BaseSearchCV, InvalidParameterError, route_params, scorer_of, take_params
 from foldwise.execution import Settings
 from foldwise.jit import loading
@@ -23,10 +26,12 @@ from foldwise.rules.refusals import logger
 from foldwise.scoring import Scoring
 from foldwise.store import Fingerprint, Fingerprinter, fingerprint
 from foldwise.utils.copies import is_untidy
+from foldwise.utils.distributions import in_scipy_terms
 from foldwise.utils.identity import walk
 
 MAX_CANDIDATES = 2_000_000
 NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"  # as callers match it
+_TRUE_TARGETS = ("y", "y_true", "y_test", "y_actual", "labels_true", "actual", "true", "truth", "target", "targets")
 METRIC_ABBREVIATIONS = {
     "auc": "roc_auc",
     "mae": "neg_mean_absolute_error",
@@ -82,6 +87,7 @@ class SearchConfig:
             raise_errors=search.error_score == "raise",
             why_unshared=why_unshared(parts, scoring, X, train_scores) if option("share", True) else "share=False",
         )
+        space = option("param_grid", option("param_distributions", {}))
         limits = option("fit_timeout", None), option("time_budget", None)
         return cls(
             job=job,
@@ -90,7 +96,7 @@ class SearchConfig:
             split_params=split_params,
             params=params,
             method=method,
-            space=option("param_grid", option("param_distributions", {})),
+            space=in_scipy_terms(space) if method == "bayes" else space,
             scoring=search.scoring,
             refit=search.refit,
             error_score=search.error_score,
@@ -152,6 +158,25 @@ def check_scorer_names(scoring: Any, owner: str) -> None:
                 f"The 'scoring' parameter of {owner} got {name!r}, which is not a valid scoring value. "
                 f"{hint}sklearn.metrics.get_scorer_names() lists all."
             )
+
+
+def check_not_a_metric(scoring: Any, refit: Any) -> None:
+    """A metric in a scorer's place fails only after each fit. Among several, only that of `refit` spoils the search."""
+    deciding = scoring.get(refit) if isinstance(scoring, dict) and isinstance(refit, str) else scoring
+    metric = getattr(deciding, "func", deciding)  # inside a partial
+    if not isfunction(metric):
+        return
+    first_argument = next(iter(signature(metric).parameters), "")
+    is_library_metric = str(metric.__module__).startswith("sklearn.metrics.") and "tests" not in metric.__module__
+    if not (is_library_metric or first_argument in _TRUE_TARGETS):
+        return
+    name, known = metric.__name__, get_scorer_names()
+    same = [each for each in known if (spec := scorer_spec(get_scorer(each))) and spec.metric is metric]
+    sign = ", greater_is_better=False" if Metric(name).has_wrong_sign else ""
+    remedy = f"Use {f'{same[0]!r} or ' if same else ''}make_scorer({name}{sign})."
+    if first_argument == "X":
+        remedy = f"Use a function of (estimator, X) that returns {name}(X, estimator.predict(X))."
+    raise InvalidParameterError(f"`scoring` got the metric {name}, but needs a scorer of (estimator, X, y). {remedy}")
 
 
 def check_size(n_candidates: int) -> None:

@@ -15,7 +15,8 @@ from sklearn.base import clone
 from foldwise.compat import halving as originals
 from foldwise.compat.callbacks import run_search
 from foldwise.compat.halving import SHOWS_LAST_ROUND_ONLY, best_of_round
-from foldwise.compat.search import count_rows
+from foldwise.compat.search import InvalidParameterError, count_rows
+from foldwise.execution import Split
 from foldwise.scoring import SINGLE
 from foldwise.search.base import OPTION_CONSTRAINTS, SharedSearch
 from foldwise.search.config import SearchConfig, check_size
@@ -46,7 +47,7 @@ class HalvingEvaluator:
             return {"iter": more_results["iter"], "mean_test_score": np.zeros(size), "params": np.full(size, {})}
         self.n_begun += 1
         evaluation.expect_later(sum(later.n_candidates for later in self._schedule[self.n_begun :]))
-        candidates, splits = list(candidates), evaluation.splits_of(cv)
+        candidates, splits = list(candidates), self._splits_of(cv)
         # Unseeded subsamples come from the global generator, and must not depend on where the fits ran.
         with keeping_global_generator() if self._is_unseeded else nullcontext():
             rows = evaluation.evaluate(candidates, splits, more_results, callback_ctx)
@@ -56,6 +57,19 @@ class HalvingEvaluator:
         if results.metrics != [SINGLE]:
             raise ValueError(f"Halving needs one metric, but `scoring` returned {results.metrics}. Return one number.")
         return self._standings(rows)
+
+    def _splits_of(self, cv: Any) -> list[Split]:
+        try:
+            return self._evaluation.splits_of(cv)
+        except InvalidParameterError as error:  # scikit-learn's subsample of a side has come to no rows
+            n_rows, splits = count_rows(self._evaluation.config.job.X), self._evaluation.splits
+            smallest, amount = min(len(side) for split in splits for side in split), self._schedule[0][1]
+            if not 0 < amount * smallest < n_rows:
+                raise
+            raise ValueError(
+                f"Halving's first round has {amount:,} of the {n_rows:,} rows, which leaves none of a split's "
+                f"{smallest:,}. Set min_resources to {n_rows // smallest + 1:,} or, better, several times that."
+            ) from error
 
     def _standings(self, rows: range) -> Columns:
         """The whole round unless that would advance a failure, since the order of ties depends on all rows."""

@@ -15,6 +15,7 @@ from foldwise.planning import Job, Plan, make_plan
 from foldwise.planning.steps import Step, fit_params_of
 from foldwise.rules.refusals import Refusal
 from foldwise.search.config import MAX_CANDIDATES, SearchConfig
+from foldwise.search.evaluation.parameter_names import plan_with_checked_names
 from foldwise.search.evaluation.setup_warnings import find_setup_warnings
 from foldwise.search.splits import keeping_global_generator, list_splits
 
@@ -42,7 +43,7 @@ class SearchPlan:
 
     def __init__(self, config: SearchConfig, n_candidates: int, candidates: Candidates) -> None:
         """`candidates` are all of them or, if too many, a sample."""
-        job, plan = config.job, make_plan(config.job, candidates)
+        job, plan = config.job, plan_with_checked_names(config.job, candidates)
         with keeping_global_generator():
             splits = list_splits(config)
         self._config, self._plan, self._splits = config, plan, splits

@@ -31,6 +31,7 @@ WORDING = {
     Remedy.SCORE_BY_ERROR: "Use --scoring rmse or mae, or add --nested.",
     Remedy.MORE_FOLDS: "Use --cv 5 or more.",
     Remedy.TEST_ON_LATEST: "Confirm it on the latest rows, with `foldwise assess`.",
+    Remedy.LARGER_ROUNDS: "Search again without halving.",
     Remedy.RESUME: "Run the same `foldwise tune` again to resume.",
     Remedy.SEE_FAILURES: "Correct the causes above, and search again to see these.",
     Remedy.SEE_ERROR: "Check that --scoring suits the model and every fold.",

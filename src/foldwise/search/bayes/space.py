@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from inspect import signature
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.stats import rv_discrete
 from sklearn.model_selection import ParameterSampler
 
+from foldwise.utils.distributions import check_not_a_pair, in_scipy_terms
 from foldwise.utils.identity import value_key
 
 _POOL_SIZE = 256
@@ -66,7 +68,7 @@ class Point(NamedTuple):
 
 class Space:
     def __init__(self, param_distributions: Any, generator: np.random.RandomState) -> None:
-        given = ParameterSampler(param_distributions, 1).param_distributions
+        given = ParameterSampler(in_scipy_terms(param_distributions), 1).param_distributions
         if not given:
             raise ValueError("param_distributions holds no dict, so there is nothing to search. Give at least one.")
         self.branches = [{name: _dimension(name, part[name], generator) for name in sorted(part)} for part in given]
@@ -101,8 +103,11 @@ class Space:
 
 def _dimension(name: str, given: Any, generator: np.random.RandomState) -> Dimension:
     if not hasattr(given, "rvs"):
+        check_not_a_pair(name, given)
         return _listed(name, given)
     if not hasattr(given, "ppf"):
+        if "n_samples" in signature(given.rvs).parameters:  # it draws a list, as scikit-optimize's dimensions do
+            return _listed(name, list(given.rvs(n_samples=_POOL_SIZE, random_state=generator)))
         return _listed(name, [given.rvs(random_state=generator) for _ in range(_POOL_SIZE)])
     if math.isnan(given.ppf(0.5)):
         raise ValueError(f"The distribution for {name!r} has no median, so its arguments are invalid. Check them.")

@@ -13,10 +13,11 @@ from foldwise.assessment.guessing import score_guesses
 from foldwise.compat.search import count_rows
 from foldwise.execution import Batch, Evaluator, FitResult, Split, Task
 from foldwise.execution.progress import Progress
-from foldwise.planning import Plan, make_plan
+from foldwise.planning import Plan
 from foldwise.search.config import SearchConfig, check_size
 from foldwise.search.evaluation.checkpoint import BatchWriter, Checkpoint
 from foldwise.search.evaluation.messages import VerbosePrinter, announce_failures, announce_time_out, repeat_warnings
+from foldwise.search.evaluation.parameter_names import plan_with_checked_names
 from foldwise.search.evaluation.racing import Race
 from foldwise.search.evaluation.setup_warnings import BLIND_TO_GROUPS, SetupWarning, find_setup_warnings
 from foldwise.search.results.record import describe_search, plain
@@ -137,7 +138,7 @@ class Evaluation:
         }
 
     def _batch(self, candidates: Sequence[Mapping[str, Any]], splits: Sequence[Split]) -> Batch:
-        plan = make_plan(self.config.job, candidates)
+        plan = plan_with_checked_names(self.config.job, candidates)
         if self.seed is None:
             # Drawn last, so that the splits and the sample are those that scikit-learn would draw.
             seed = int(np.random.randint(2**31 - 1))
