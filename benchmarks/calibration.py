@@ -120,6 +120,7 @@ CASES = [
     Case("parkinsons_grouped", "regression tree", MAE, "15 groups", cv=GroupKFold(), sample=some_groups),
     Case("beijing_pm25_timeseries", "regression tree", MAE, "in time", 300, TimeSeriesSplit(), a_stretch),
     Case("phoneme", "tree", "f1"),
+    Case("phoneme", "tree", "accuracy", "10 folds", cv=10),
     Case("credit_g", "SVM", "balanced_accuracy"),
     Case("telco_churn", "tree", "neg_brier_score"),
     Case("abalone", "regression tree", "r2", "declined; forced here", cv=KFold()),

@@ -12,7 +12,7 @@ from sklearn.metrics import d2_absolute_error_score, f1_score, make_scorer, mean
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
-from foldwise import GridSearchCV
+from foldwise import GridSearchCV, nested_cv
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(400, 4))
@@ -29,6 +29,11 @@ def test_a_class_that_was_oversampled_first(contain):
     report = report_of(DummyClassifier(), contain(X[OVERSAMPLED]), y[OVERSAMPLED])
     assert report.corrected_score is None
     assert "test rows of class 1 have a copy" in report.alarms[0]
+
+
+def test_nesting_does_not_undo_oversampling():
+    rows = GENERATOR.integers(100, size=300)
+    assert "Do not rely on it" in str(nested_cv(GridSearchCV(GaussianNB(), {}, cv=2), X[rows], rows % 2))
 
 
 def test_copies_that_stay_on_one_side_and_rows_equal_by_chance_are_sound():

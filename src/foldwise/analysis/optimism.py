@@ -126,7 +126,7 @@ def _interval_by_rows(table: ScoreTable, score: float) -> tuple[float, float] | 
 
 def _rows_explain_the_spread(table: ScoreTable, score: float) -> bool:
     """Whether it is plain accuracy, and the leader's folds differ no more than independent rows would make them."""
-    if table.metric.name != "accuracy" or not table.has_independent_rows or table.halving:
+    if table.metric.name != "accuracy" or not table.has_independent_rows or table.halving or table.widened:
         return False
     by_chance, freedom = score * (1 - score) / (table.folds.test_rows or 1), table.n_splits - 1
     return bool(freedom * table.scores[table.leader].var(ddof=1) <= chdtri(freedom, _BY_CHANCE) * by_chance)

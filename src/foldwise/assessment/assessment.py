@@ -14,7 +14,7 @@ from sklearn.utils import check_consistent_length, indexable
 
 from foldwise.analysis.metrics import Metric
 from foldwise.assessment import bootstrap
-from foldwise.assessment.dependence import Dependence, hash_groups
+from foldwise.assessment.dependence import RowStructure, hash_groups
 from foldwise.assessment.plain_fits import fit_safely
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
@@ -114,7 +114,7 @@ class Winner:
     training_rows: RowHashes | None
     untuned: Any = None
     count_look: Callable[[str], tuple[int, int]] = lambda test_set: (1, 1)
-    dependence: Dependence = field(default_factory=Dependence)
+    dependence: RowStructure = field(default_factory=RowStructure)
 
 
 def count_look(

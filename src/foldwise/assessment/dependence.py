@@ -15,7 +15,7 @@ _TARGETS_OF = {"eval_X": "eval_y", "X_val": "y_val"}
 
 
 @dataclass(frozen=True)
-class Dependence:
+class RowStructure:
     """The default stands for independent rows, and for a search that was pickled without this."""
 
     groups: RowHashes | None = None

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.assessment.dependence import Dependence
+from foldwise.assessment.dependence import RowStructure
 from foldwise.assessment.plain_fits import check_same_rows, predict_out_of_fold
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
@@ -63,7 +63,7 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
     store: str | PathLike[str] | None = None
     """A default, as a subclass that was written for scikit-learn's search may store the arguments itself."""
     _row_hashes: RowHashes | None = None
-    _dependence = Dependence()
+    _dependence = RowStructure()
     cv_results_: dict[str, Any]
 
     def _keep_arguments(self, arguments: Mapping[str, Any]) -> None:
@@ -290,7 +290,7 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
         self.seed_, self.record_, self._packed_splits = evaluation.seed, evaluation.record(), evaluation.packed_splits()
         if not self._is_inner:
             self._row_hashes = config.sorted_row_hashes
-            self._dependence = Dependence.of(
+            self._dependence = RowStructure.of(
                 evaluation.splits, config.split_params.get("groups"), config.job.fit_params
             )
         n_fits = len(evaluation.results) * config.n_splits

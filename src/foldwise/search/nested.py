@@ -70,6 +70,8 @@ class NestedScores:
         Each outer fold's winner.
     splits : list of (train, test)
     metric : Metric
+    cautions : tuple of str
+        Why the scores are too good all the same: a leak that nesting does not stop.
     """
 
     scores: np.ndarray
@@ -77,6 +79,7 @@ class NestedScores:
     best_params: list[dict[str, Any]]
     splits: Sequence[Split]
     metric: Metric
+    cautions: tuple[str, ...] = ()
 
     @property
     def mean(self) -> float:
@@ -91,7 +94,7 @@ class NestedScores:
         return self.tuning_score - self.mean
 
     def __repr__(self) -> str:
-        return "\n".join([*self._result(), self._winners()])
+        return "\n".join([*self._result(), self._winners(), *self.cautions])
 
     def _result(self) -> Iterator[str]:
         metric, folds = self.metric, words.count(len(self.scores), "outer fold")
@@ -99,6 +102,9 @@ class NestedScores:
             yield f"The {metric.label} is undefined on {n_undefined} of {folds}. Use larger or stratified folds."
             return
         yield f"Over {folds} the {metric.label} of the whole search is {words.score(self.mean, metric)}."
+        if self.cautions:
+            yield "Do not rely on it."
+            return
         verdict = f"an optimism of {words.amount(self.optimism, 2)}" if self.optimism > 0 else "so no optimism shows"
         yield f"Tuning promised {words.score(self.tuning_score, metric)}, {verdict}."
 
@@ -161,8 +167,10 @@ def nested_cv(
             except Exception as error:
                 error.add_note(f"This happened in outer fold {number} of nested_cv, which has only that fold's rows.")
                 raise
-    scores, tuning_scores, winners, metrics = zip(*folds, strict=True)
-    return NestedScores(np.array(scores), np.array(tuning_scores), list(winners), splits, metrics[0])
+    scores, tuning_scores, winners, metrics, leaks = zip(*folds, strict=True)
+    return NestedScores(
+        np.array(scores), np.array(tuning_scores), list(winners), splits, metrics[0], max(leaks, key=len)
+    )
 
 
 def _nestable(search: BaseSearchCV) -> BaseSearchCV:
@@ -245,8 +253,8 @@ def _pairwise_part(config: SearchConfig) -> Any:
 @unlogged()
 def _search_fold(
     template: BaseSearchCV, job: Job, params: Mapping[str, Any], split: Split, pairwise: Any
-) -> tuple[float, float, dict[str, Any], Metric]:
-    """The winner's score on the outer test rows and in its own search, its parameters, and the metric."""
+) -> tuple[float, float, dict[str, Any], Metric, tuple[str, ...]]:
+    """The winner's score on the outer test rows and in its own search, its parameters, the metric, and any leaks."""
     search = clone(template)
     data, fit_params = rows_of(job, split.train, split.train, pairwise), take_params(job.X, params, split.train)
     if isinstance(search, SharedSearch):
@@ -259,4 +267,6 @@ def _search_fold(
     X, y = rows_of(job, split.test, split.train, pairwise)
     score = metric.score(winner, X, y, take_params(job.X, score_params, split.test))
     tuning_score = search.cv_results_[f"mean_test_{metric.key}"][search.best_index_]
-    return score, tuning_score, search.best_params_, metric.metric_of(winner)
+    cautions = getattr(search, "record_", {}).get("cautions", ())
+    leaks = tuple(each["message"] for each in cautions if each["kind"] in ("copies", "eval_set"))
+    return score, tuning_score, search.best_params_, metric.metric_of(winner), leaks

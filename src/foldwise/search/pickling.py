@@ -4,7 +4,7 @@ from typing import Any
 
 from foldwise._old_pickles import upgraded_state
 from foldwise.analysis.table import Failure, RepeatedWarning
-from foldwise.assessment.dependence import Dependence
+from foldwise.assessment.dependence import RowStructure
 from foldwise.assessment.row_hashes import RowHashes
 from foldwise.search.splits import pack_splits
 
@@ -27,7 +27,7 @@ def unpack_state(state: dict[str, Any]) -> dict[str, Any]:
     if packed_rows := attributes.pop("_packed_rows", None):
         attributes["_row_hashes"] = RowHashes.unpack(packed_rows)
     if packed_dependence := attributes.pop("_packed_dependence", None):
-        attributes["_dependence"] = Dependence.unpack(packed_dependence)
+        attributes["_dependence"] = RowStructure.unpack(packed_dependence)
     for name in _AS_DICTS.keys() & attributes.keys():
         attributes[name] = [_AS_DICTS[name](**each) for each in attributes[name]]
     return attributes
