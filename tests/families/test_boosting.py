@@ -85,7 +85,7 @@ def test_gaps_that_no_kernel_covers(compiled, monkeypatch, estimator, change, re
 
 @EACH_LIBRARY
 def test_large_tables_are_left_to_the_library(compiled, monkeypatch, estimator, kernel):
-    monkeypatch.setattr(dataset, "_MAX_VALUES", 100)
+    monkeypatch.setattr(dataset, "MAX_VALUES", 100)
     assert "on more than 100 values" in why_skipped(estimator, *table())
 
 

@@ -114,6 +114,21 @@ def test_histograms_that_may_be_summed_in_blocks_are_left_to_the_library(compile
     assert all_shared(work) and ("100 bins" in "".join(work.skipped)) == SUMS_LARGE_HISTOGRAMS_IN_BLOCKS
 
 
+@pytest.mark.parametrize(("rounds", "n_uses"), [(2, 0), (50, 2)])
+def test_gaps_raise_the_limit_on_values_for_long_fits(compiled, monkeypatch, rounds, n_uses):
+    for module in ("boosting.dataset", "xgboost.rule"):
+        monkeypatch.setattr(f"foldwise.families.{module}.MAX_VALUES", 100)
+    X, y = table()
+    work = check(XGBRegressor(), {"n_estimators": [1, rounds]}, with_gaps(X), y)
+    assert work.shortcuts["the XGBoost kernel"] == n_uses
+
+
+def test_trees_that_could_outgrow_the_librarys_cache_are_left_to_it(compiled, monkeypatch):
+    monkeypatch.setattr("foldwise.families.xgboost.rule._MAX_CACHED_HIST_NODE", 16)
+    work = check(XGBRegressor(n_estimators=2), {"max_depth": [3, 4]}, *table())
+    assert work.shortcuts["the XGBoost kernel"] == 2 and "16 nodes" in "".join(work.skipped)
+
+
 def test_candidates_share_a_matrix(uncompiled, monkeypatch):
     check(XGBRegressor(), {"n_estimators": [1]}, *table())  # the self-check makes its own
     matrices = calls(monkeypatch, XGBoostDataset, "__init__")

@@ -21,12 +21,13 @@ from foldwise.rules.shortcuts import Shortcut
 if TYPE_CHECKING:
     from foldwise.families.boosting.training import KernelTrainer
 
+MAX_VALUES = 400_000
+"""On a small table a library spends most of a round on bookkeeping. On a larger one a kernel gains little."""
 KERNEL_CASES = ((0, False), (2, False), (3, False))
 """A kernel's self-check takes the number of classes, which is 0 for regression, and whether values are missing."""
 GAP_CASES = ((0, True), (2, True), (3, True))
 
-# On a small table a library spends most of a round on bookkeeping. On a larger one it is as fast as a kernel.
-_MAX_VALUES, _MAX_VALUES_AGAINST_THREADS = 400_000, 100_000
+_MAX_VALUES_AGAINST_THREADS = 100_000
 _SECONDS_SAVED_PER_TREE = 3e-4
 _ROWS_CHECKED = 1000
 
@@ -51,8 +52,8 @@ class BoosterDataset(ABC):
 
     def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
         self.estimator = blueprint.build()
-        self.max_values = _MAX_VALUES if self.n_threads() == 1 else _MAX_VALUES_AGAINST_THREADS
-        self.is_small = n_values(fold.X) <= self.max_values
+        self.max_values = MAX_VALUES if self.n_threads() == 1 else _MAX_VALUES_AGAINST_THREADS
+        self.n_values = n_values(fold.X)
         self._trainer: KernelTrainer | None = None
         self._refusal: Refusal | None = None
 
@@ -78,7 +79,8 @@ class BoosterDataset(ABC):
     def check_kernel(self, blueprint: Blueprint, fold: Fold) -> None:
         """Raise `Decline` unless the kernel covers these parameters."""
 
-    def check_first_fit(self, blueprint: Blueprint, n_trees: int) -> None:  # noqa: B027
+    @abstractmethod
+    def check_first_fit(self, blueprint: Blueprint, n_trees: int) -> None:
         """Raise `Decline` if this fit would not repay making a trainer."""
 
     @abstractmethod
@@ -96,8 +98,8 @@ class BoosterDataset(ABC):
         is_covered = False
         with fold.workspace.trying(kernel):
             dataset.check_kernel(blueprint, fold)
-            if not dataset.is_small:
-                raise Decline(f"on more than {dataset.max_values:,} values, the library is as fast")
+            if dataset.n_values > dataset.max_values:
+                raise Decline(f"on more than {dataset.max_values:,} values, the library is about as fast")
             data, is_covered = kernel_input(fold, cls.takes_gaps), True
             return dataset._fit_with_kernel(kernel, blueprint, rounds, data, fold)
         return dataset.fit_with_library(blueprint, rounds, fold, one_thread=is_covered)

@@ -70,7 +70,7 @@ class LightGBMDataset(BoosterDataset):
         super().__init__(blueprint, fold)
         X, y, fit_params = fold.fit_arguments()
         seen, self._n_threads = [], self.n_threads()
-        one_is_enough = self.is_small and is_count(self._n_threads)  # to bin and to predict
+        one_is_enough = self.n_values <= self.max_values and is_count(self._n_threads)  # to bin and to predict
         self.estimator.set_params(n_estimators=1, num_threads=1 if one_is_enough else self._n_threads)
         self.estimator.fit(X, y, callbacks=[lambda env: seen.append((env.model.train_set, env.params))], **fit_params)
         self.train_set, self.params = seen[0]

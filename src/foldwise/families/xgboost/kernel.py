@@ -53,9 +53,11 @@ def boost(
                 bins.softmax(scores, _FLT_MIN, proba)  # the library seeks the highest score from there
             _get_softmax_gradient(proba, targets, group, buffers.gpair)
         _init_root(buffers, _uniform_sample(buffers.rows, seeds[tree], param.subsample))
-        n_nodes, trees.depths[tree] = _update_tree(trees.nodes[trees.starts[tree] :], buffers, features[tree], param)
+        nodes = trees.nodes[trees.starts[tree] :]
+        n_nodes, trees.depths[tree] = _update_tree(nodes, buffers, features[tree], param, scores[group])
         trees.starts[tree + 1] = trees.starts[tree] + n_nodes
-        bins.add_trees(trees, tree, tree + 1, buffers.data.codes, scores)
+        if param.subsample < 1:
+            bins.add_trees(trees, tree, tree + 1, buffers.data.codes, scores)
 
 
 @jit
@@ -127,8 +129,11 @@ def _init_root(buffers: TreeBuffers, n_rows: int) -> None:
 
 
 @step
-def _update_tree(nodes: Any, buffers: TreeBuffers, features: Any, param: TrainParam) -> tuple[int, int]:
-    """Depth first, as no node depends on its siblings. Returns the number of nodes and the depth."""
+def _update_tree(nodes: Any, buffers: TreeBuffers, features: Any, param: TrainParam, scores: Any) -> tuple[int, int]:
+    """Depth first, as no node depends on its siblings. Returns the number of nodes and the depth.
+
+    Without row sampling the leaves hold every row, so their values are added to `scores` on the way.
+    """
     stack, top, n_nodes, depth = buffers.leaves, 0, 1, 0
     while top >= 0:
         leaf = stack[top]
@@ -137,12 +142,16 @@ def _update_tree(nodes: Any, buffers: TreeBuffers, features: Any, param: TrainPa
             bins.set_leaf(
                 nodes, leaf.node, _calc_weight(leaf.sum_grad, leaf.sum_hess, param) * float32(param.learning_rate)
             )
+            if param.subsample == 1:
+                value = nodes[leaf.node].value
+                for row in buffers.rows[leaf.start : leaf.stop]:
+                    scores[row] += value
             top -= 1
             continue
         left, middle = stack[top + 1], leaf.start
         bins.set_split(nodes, leaf, n_nodes, leaf.gain)
         is_last_level = leaf.depth + 1 == param.max_depth
-        if not is_last_level:
+        if not is_last_level or param.subsample == 1:
             rows, extra_left = buffers.rows[leaf.start : leaf.stop], bins.MISSING if leaf.default_left else -1
             middle += partition(rows, buffers.spare_rows, buffers.data.codes[leaf.feature], leaf.bin, extra_left)
         _apply_tree_split(leaf, left, n_nodes, middle)

@@ -18,6 +18,7 @@ from foldwise.families.boosting import RoundsRule, StagedFit, is_count
 from foldwise.families.boosting.dataset import (
     GAP_CASES,
     KERNEL_CASES,
+    MAX_VALUES,
     BoosterDataset,
     kernel_matches,
     require_covered,
@@ -29,6 +30,9 @@ from foldwise.rules.shortcuts import Shortcut
 if TYPE_CHECKING:
     from foldwise.families.xgboost.training import XGBoostTrainer
 
+_MAX_VALUES_WITH_GAPS = 4_000_000  # any gap puts the library on a slower path
+_TREES_OF_A_LONG_FIT = 50
+_MAX_CACHED_HIST_NODE = 2**16  # in a larger tree, the library sums some histograms that it would have subtracted
 _MAX_SAMPLED_COLUMNS = 200  # every tree shuffles all columns in Python, and sums the histograms of all
 # With less, rounding residue in an empty bin could pass for a leaf's weight.
 _MIN_CHILD_WEIGHT = 1e-3
@@ -58,6 +62,8 @@ class XGBoostDataset(BoosterDataset):
     def __init__(self, blueprint: Blueprint, fold: Fold) -> None:
         super().__init__(blueprint, fold)
         self.params, self.matrix = fit_without_training(self.estimator, *fold.fit_arguments())
+        if self.n_threads() == 1 and self.matrix.num_nonmissing() < self.matrix.num_row() * self.matrix.num_col():
+            self.max_values = _MAX_VALUES_WITH_GAPS
 
     def n_threads(self) -> int:
         return self.estimator.n_jobs if is_count(self.estimator.n_jobs) else openmp_threads()
@@ -93,8 +99,14 @@ class XGBoostDataset(BoosterDataset):
                 "min_child_weight": isinstance(weight, Real) and float(weight) >= _MIN_CHILD_WEIGHT,
             }
         )
+        if 2 * min(2 ** int(depth), self.matrix.num_row()) > _MAX_CACHED_HIST_NODE:
+            raise Decline(f"a tree could have more than {_MAX_CACHED_HIST_NODE:,} nodes")
         if given.get("colsample_bytree", 1) != 1 and self.matrix.num_col() > _MAX_SAMPLED_COLUMNS:
             raise Decline(f"XGBoost is faster at sampling from more than {_MAX_SAMPLED_COLUMNS} columns")
+
+    def check_first_fit(self, blueprint: Blueprint, n_trees: int) -> None:
+        if self.n_values > MAX_VALUES and n_trees < _TREES_OF_A_LONG_FIT:
+            raise Decline("binning so large a table again would take longer than so short a fit saves")
 
     def new_trainer(self, matrices: list[Any], fold: Fold) -> "XGBoostTrainer":
         from foldwise.families.xgboost.training import XGBoostTrainer
