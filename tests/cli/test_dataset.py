@@ -196,3 +196,32 @@ def test_copies_stay_on_one_side_unless_chance_explains_them(churn):
     sides = [(rows.X.iloc[train], rows.X.iloc[test]) for train, test in splitter.split(rows.X, rows.y, rows.groups)]
     assert all(one.merge(other).empty for one, other in [*sides, (rows.X, dataset.sealed.X)])
     assert posed(features[["plan", "Churn"]]).rows.groups is None
+
+
+def test_a_second_header_broken_rows_and_a_rare_class_are_left_out(churn):
+    clean = posed(churn)
+    header, *lines = Path("table.csv").read_text("utf-8").splitlines()
+    extra = ["C-1,plus,Yes,,", "C-2,30,1,5,plus,No", "C-3,30,1.5,plus,Maybe"]
+    Path("table.csv").write_text("\n".join([header, "Code,In years,In EUR,Tariff,Has left", *lines, *extra]), "utf-8")
+    messy = load_dataset(DataOptions(Path("table.csv"), "Churn"), FileOptions())
+    assert messy.sealed.X.equals(clean.sealed.X) and messy.target == clean.target
+
+
+def test_one_message_names_all_unreadable_cells_and_its_options_work(foldwise, churn):
+    churn = churn.astype(object)
+    churn.loc[5, "age"], churn.loc[9, "balance"] = "old", "some"
+    churn.to_csv("churn.csv", index=False)
+    plan = ("plan", "churn.csv", "--target", "age", "--model", "linear")
+    message = foldwise.error(*plan)
+    for options, n_rows in {"--missing old --missing some": 119, "--skip 7,11": 118}.items():
+        assert options in message
+        assert foldwise.json(*plan, *options.split())["rows"] == n_rows
+
+
+def test_a_sentinel_stops_the_run_only_in_the_target(churn, capsys):
+    churn.loc[:9, "age"] = -200
+    posed(churn)
+    assert "-200 lies far outside the other values of 'age'" in capsys.readouterr().err
+    with pytest.raises(UserError, match="--missing -200.*--not-missing -200"):
+        posed(churn, "age")
+    assert len(load_dataset(DataOptions(Path("table.csv"), "age"), FileOptions(not_missing=["-200"])).rows) == 120

@@ -72,6 +72,8 @@ VARIANTS = {
     "month names": lambda: CLEAN.to_csv(index=False, date_format="%d %b %Y"),
     "label in capitals": lambda: TEXT[:-4] + "YES\n",
     "two tables": lambda: HEADER + "".join(LINES[:3]) + "South,,,\n" + HEADER + "".join(LINES[3:]),
+    "padding commas": lambda: CLEAN.to_csv(index=False, sep=";", decimal=",", lineterminator=",,\n"),
+    "aligned": lambda: CLEAN.replace("São Paulo", '"São Paulo"').to_string(index=False) + "\n",
     "totals": lambda: TEXT + "1282.375,Total,,\n",
 }
 
@@ -79,6 +81,11 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant_gives_the_clean_table(variant):
     assert repr(read(VARIANTS[variant]())) == repr(CLEAN.to_dict("list"))
+
+
+def test_arff():
+    header = "% A, B\n@RELATION r\n@attribute 'the size' numeric\n@attribute label {no, yes}\n@data\n"
+    assert repr(read(header + "1.5,no\n?,yes\n")) == "{'the size': [1.5, nan], 'label': ['no', 'yes']}"
 
 
 def test_file_without_a_header_keeps_its_first_row():
@@ -104,6 +111,8 @@ def test_other_encodings_and_sheets_are_named():
         (["1.234,5", "2.000"], [1234.5, 2000]),
         (["1\u00a0234,5", "7,25"], [1234.5, 7.25]),
         (["(3.5)", "2-", "\u22121", "1e3"], [-3.5, -2, -1, 1000]),
+        (["$67,349", "$0"], [67349, 0]),
+        (["1,23,456", "5"], [123456, 5]),
         (["$5.50", "-$2", "12%"], [5.5, -2, 12]),
         (["0.30000000000000004", "1.234"], [0.1 + 0.2, 1.234]),
     ],
@@ -127,7 +136,7 @@ def test_another_column_settles_the_decimal_mark():
     assert read("a;b;label\n1.234;0,5;x\n2.500;1,5;y\n")["a"] == [1234, 2500]
 
 
-@pytest.mark.parametrize("cell", ["about 5", "7,25", "inf", "#DIV/0!"])
+@pytest.mark.parametrize("cell", ["about 5", "7,25", "inf"])
 def test_one_bad_cell_does_not_turn_numbers_into_categories(cell):
     cells = ["1.5", "2.5", cell, "4.5", "5.5", "6.5"]
     with pytest.raises(UserError, match=f"Line 4: '{cell}' in 'x' cannot be read as a number.*--missing"):
@@ -140,9 +149,41 @@ def test_a_common_word_does_not_hide_a_column_of_numbers():
         column(*range(20), *["unknown"] * 30)
 
 
-def test_quantities_with_units_become_categories_aloud(capsys):
-    column(*(f"{weight} kg" for weight in range(12)))
-    assert "'x' is not read as numbers, since it holds '0 kg'" in capsys.readouterr().err
+def test_quantities_are_numbers_if_they_share_one_unit(capsys):
+    assert column(*(f"{weight} kg" for weight in range(12))) == list(range(12))
+    assert column(*(f"R$ {price},50" for price in range(12))) == [price + 0.5 for price in range(12)]
+    column(*(f"{weight} {'kg' if weight % 2 else 'lb'}" for weight in range(12)))
+    assert "'x' is not read as numbers, since it holds '0 lb'" in capsys.readouterr().err
+
+
+def test_a_missing_marker_is_a_value_and_a_spreadsheet_error_is_missing():
+    cells = column("-200", "-200,0", "#DIV/0!", "2,5", "-200,5", delimiter=";", missing=["-200"])
+    assert repr(cells) == "[nan, nan, nan, 2.5, -200.5]"
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("20141013T093000", "2014-10-13 09:30"),
+        ("20141013", "2014-10-13"),
+        ("41925.5", "2014-10-13 12:00"),
+        ("Mon, October 13th, 2014", "2014-10-13"),
+        ("13OCT2014", "2014-10-13"),
+        ("1:08 PM", "2000-01-01 13:08"),
+        *((month, "2014-10-01") for month in ["201410", "10/2014", "2014/10", "Oct-14", "2014 Oct", "2014Q4"]),
+    ],
+)
+def test_dates_in_every_notation(cell, expected):
+    assert read(f'saleDate,label\n"{cell}",a\n"{cell}",b\n')["saleDate"][0] == pd.Timestamp(expected)
+
+
+def test_numbers_and_durations_are_no_dates():
+    assert read("pay per month,label\n41925,a\n41926,b\n")["pay per month"] == [41925, 41926]
+    assert column("3:45", "25:10", "1:00", "2:00", "3:00", "4:00")[0] == "3:45"
+
+
+def test_a_header_may_be_dates_or_years():
+    assert list(read("area,2019,2020,2021\nN,1,2,3\nS,4,5,6\n")) == ["area", "2019", "2020", "2021"]
 
 
 def test_na_can_be_a_category():

@@ -20,7 +20,11 @@ def saved_model():
 
 
 def test_saved_model_predicts_alike_on_the_table_as_pandas_reads_it(foldwise, churn):
-    churn[" size "] = np.resize(["1", " ?", "2.5", "-999", "4"], 120)
+    churn[" size "] = np.resize(["1", " ?", "2.5", "-999.00", "4"], 120)
+    churn["engine"] = [f"{size} cc" for size in np.arange(120) % 13]
+    churn["at"] = np.resize(["9:30", "", "13:08"], 120)
+    churn["start date"] = np.resize(["41925", "", "42001.5"], 120)
+    churn["end date"] = np.resize(["20141013", "", "20150101"], 120)
     churn["code"] = np.resize(["007", "", "1.50"], 120)
     churn["kind"] = np.resize(["None", " a", "A", "Big ", "BIG", "", "NA"], 120)
     churn["day"] = np.resize(["31/01/2024", "02/03/2024", "", "05/11/2023"], 120)

@@ -54,6 +54,7 @@ class FileOptions:
     """The options that settle how an ambiguous file is read."""
 
     header: Annotated[int | None, option(_FILE, "The line of column names; 0 for none.", "LINE", min=0)] = None
+    skip: Annotated[Sequence[str], option(_FILE, "Lines to leave out, such as 2 or 2,170.", "LINES")] = ()
     sheet: Annotated[str | None, option(_FILE, "The workbook's sheet. Default: the longest.", "NAME")] = None
     delimiter: Annotated[str | None, option(_FILE, "What separates cells, or 'tab'.", "CHAR")] = None
     encoding: Annotated[str | None, option(_FILE, "The text's encoding, such as cp1251.", "NAME")] = None
@@ -68,7 +69,7 @@ class DataOptions:
     """What to predict from which columns, and which rows to seal."""
 
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="CSV, TSV, gzip, Parquet or xlsx; - for standard input.")
+        Path | None, typer.Argument(metavar="FILE", help="CSV, TSV, gzip, Parquet, xlsx or ARFF; - for standard input.")
     ] = None
     target: Annotated[str | None, option(_DATA, "The column to predict.", "COLUMN")] = None
     demo: Annotated[bool, flag(_DATA, "Tune an SVM on the bundled breast cancer data.", "--demo")] = False

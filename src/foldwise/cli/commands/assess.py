@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 
 from foldwise.assessment.assessment import Assessment, Winner, assess
+from foldwise.assessment.dependence import Dependence
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
 from foldwise.cli.data.splits import Folding, LabelledRows
@@ -20,8 +21,6 @@ from foldwise.cli.runs.model_file import load_model
 from foldwise.reporting import words
 from foldwise.scoring import SINGLE
 from foldwise.store import Store, fingerprint
-
-_BLOCKS_OF_TIME = 20
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,11 @@ def run(path: Path, trust: Sequence[str]) -> AssessResult:
 
 def _assess(model: Pipeline, spec: SearchSpec, development: LabelledRows, sealed: LabelledRows) -> Assessment:
     metric = RefitMetric(SINGLE, get_scorer(spec.scoring), spec.scoring)
-    winner = Winner(model, metric, RowHashes.of(development.X, spec.target.encode(development.y)))
-    groups = sealed.groups
-    if spec.folding is Folding.TIME:  # neighbours in time are alike, so the bootstrap draws whole stretches
-        groups = np.arange(len(sealed)) * _BLOCKS_OF_TIME // len(sealed)
+    # Neighbours are alike, so the bootstrap draws whole stretches of them.
+    is_ordered = spec.folding in (Folding.TIME, Folding.STRETCHES)
+    training_rows = RowHashes.of(development.X, spec.target.encode(development.y))
+    winner = Winner(model, metric, training_rows, dependence=Dependence(is_in_time_order=is_ordered))
+    groups = None if is_ordered else sealed.groups
     final = assess(winner, sealed.X, spec.target.encode(sealed.y), groups=groups, seed=spec.seed)
     if np.isnan(final.score):
         raise UserError(f"The sealed rows have no {spec.metric.label}: a class is absent from them. Seal more rows.")

@@ -16,6 +16,7 @@ from foldwise.cli.options import FileOptions, OutputOptions
 from foldwise.cli.runs.folder import RunFolder, replacing
 from foldwise.cli.runs.model_file import load_model
 from foldwise.cli.tables.columns import ColumnReader, ColumnSpec, empty_shares
+from foldwise.cli.tables.errors import ReadingErrors
 from foldwise.cli.tables.files import to_csv
 from foldwise.cli.tables.layout import TextTable, read_table
 
@@ -73,7 +74,12 @@ def _features(table: TextTable, columns: Sequence[ColumnSpec], reader: ColumnRea
         raise UserError(
             f"The file lacks {counted(len(missing), 'column')} that the model needs: {listed(missing, 20)}.{hint}"
         )
-    return pd.DataFrame({column.name: reader.read(replace(column, name=str(found[column.name]))) for column in columns})
+    values = {}
+    with ReadingErrors() as errors:
+        for column in columns:
+            with errors.collected():
+                values[column.name] = reader.read(replace(column, name=str(found[column.name])))
+    return pd.DataFrame(values)
 
 
 def _warn_of_empty_columns(X: pd.DataFrame, in_tuning: Mapping[str, float]) -> None:

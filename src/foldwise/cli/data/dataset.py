@@ -1,6 +1,7 @@
 """From a file and the options to a dataset: typed features, a target, and the sealed test rows."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,12 +12,14 @@ import pandas as pd
 
 from foldwise.cli.data.dependence import by_subject, by_time, find_dependence, first_copies, in_stretches, rank_in_time
 from foldwise.cli.data.leaks import check_does_not_repeat, is_identifier, leak_warnings
-from foldwise.cli.data.splits import Dependence, LabelledRows, is_sealed_apart, split_off_test_rows
-from foldwise.cli.data.target import Target, has_target, read_target
-from foldwise.cli.messages import UserError, counted, listed, quoted, say
+from foldwise.cli.data.splits import LabelledRows, SplitChoice, is_sealed_apart, split_off_test_rows
+from foldwise.cli.data.target import Target, has_common_class, has_target, read_target
+from foldwise.cli.messages import UserError, counted, listed, option, quoted, say, warn
 from foldwise.cli.options import DataOptions, FileOptions, SplitMethod, TaskType
-from foldwise.cli.tables.columns import PANDAS_MISSING, ColumnReader, ColumnSpec
-from foldwise.cli.tables.layout import TextTable, read_table
+from foldwise.cli.tables.columns import PANDAS_MISSING, ColumnReader, ColumnSpec, marker_values
+from foldwise.cli.tables.errors import ReadingErrors
+from foldwise.cli.tables.faults import find_sentinel, without_broken_rows
+from foldwise.cli.tables.layout import FEW_ROWS, TextTable, read_table
 
 _IDENTIFIER = "an ID"
 
@@ -27,7 +30,7 @@ class Dataset:
     target: Target
     columns: list[ColumnSpec]
     rows: LabelledRows
-    dependence: Dependence
+    dependence: SplitChoice
     split: tuple[np.ndarray, np.ndarray]
     """The positions of the development rows and of the sealed rows."""
     headers: dict[str, str]
@@ -63,31 +66,64 @@ class Dataset:
 def load_dataset(options: DataOptions, file_options: FileOptions) -> Dataset:
     """Read the table, choose the features and seal the test rows, with a note for each choice."""
     table, options = _load(options, file_options)
-    name = str(options.target)
+    name, reader = str(options.target), ColumnReader(table, file_options)
+    table = without_broken_rows(table, reader, table.cells.columns.difference([*options.drop, *options.category]))
     every_row = ColumnReader(table, file_options)
     usable = table.rows(has_target(every_row, table.cells[name]))
-    reader = ColumnReader(usable, file_options)
-    target, y = read_target(reader, name, TaskType.CLASSIFICATION if name in options.category else options.task)
     left_out = _left_out(every_row, table, options)
-    identifiers = [name for name, reason in left_out.items() if reason == _IDENTIFIER]
-    named = _named_dependence(reader, usable, options, identifiers)
-    reader = ColumnReader(usable, file_options, PANDAS_MISSING)
     unused = {options.target, options.groups, *options.drop, *left_out}
     if not (features := [name for name in table.cells if name not in unused]):
         raise UserError(
             f"No column is left from which to predict {quoted(options.target)}. "
             "--keep brings one back; if the file has more columns, name its separator with --delimiter."
         )
-    columns = [reader.as_category(name) if name in options.category else reader.infer(name) for name in features]
-    X = pd.DataFrame({column.name: reader.read(column) for column in columns})
+    target, y, columns, X = _read_typed(usable, features, options, file_options)
+    if not (is_common := has_common_class(y, target, options)).all():
+        usable, X = usable.rows(is_common), X[is_common]
+        target, y = read_target(ColumnReader(usable, file_options), name, target.task)
+    _point_out_sentinels(X, y.rename(name), file_options)
+    identifiers = [name for name, reason in left_out.items() if reason == _IDENTIFIER]
+    named = _named_dependence(ColumnReader(usable, file_options), usable, options, identifiers)
     rows = LabelledRows(X.reset_index(drop=True), y.reset_index(drop=True))
     dependence, split = _first_that_splits([named] if named else _dependences(rows, options), rows, options, target)
-    if dependence.identifier in features:
+    if dependence.identifier and dependence.identifier in features:
         identifiers.append(dependence.identifier)
         columns = [column for column in columns if column.name != dependence.identifier]
     rows = LabelledRows(rows.X[[column.name for column in columns]], rows.y, dependence.groups)
     headers = {name: table.headers.get(name, name) for name in table.cells}
     return Dataset(options, target, columns, rows, dependence, split, headers, identifiers, _fingerprint(usable))
+
+
+def _read_typed(
+    table: TextTable, features: Sequence[str], options: DataOptions, file_options: FileOptions
+) -> tuple[Target, pd.Series, list[ColumnSpec], pd.DataFrame]:
+    """Read the target and the features, or name everything that stands in the way."""
+    task = TaskType.CLASSIFICATION if options.target in options.category else options.task
+    reader, columns, values = ColumnReader(table, file_options, PANDAS_MISSING), [], {}
+    with ReadingErrors() as errors:
+        with errors.collected():
+            target, y = read_target(ColumnReader(table, file_options), str(options.target), task)
+        for name in features:
+            with errors.collected():
+                columns.append(reader.as_category(name) if name in options.category else reader.infer(name))
+                values[name] = reader.read(columns[-1])
+    return target, y, columns, pd.DataFrame(values)
+
+
+def _point_out_sentinels(X: pd.DataFrame, y: pd.Series, file_options: FileOptions) -> None:
+    """A model can learn its way around a sentinel in a feature, but one in the target spoils every score."""
+    names = defaultdict(list)
+    for name, values in pd.concat([X, y], axis=1).select_dtypes("number").items():
+        if (value := find_sentinel(values)) is not None and value not in marker_values(file_options.not_missing):
+            names[f"{value:.12g}"].append(name)
+    for text, found in sorted(names.items(), key=lambda item: y.name in item[1]):
+        message = (
+            f"{text} lies far outside the other values of {listed(found[::-1])}. Give {option('missing', text)} if it "
+            f"means no value, or {option('not-missing', text)} if it is real."
+        )
+        if y.name in found:
+            raise UserError(message)
+        warn(message)
 
 
 def _load(options: DataOptions, file_options: FileOptions) -> tuple[TextTable, DataOptions]:
@@ -98,7 +134,7 @@ def _load(options: DataOptions, file_options: FileOptions) -> tuple[TextTable, D
     elif options.file is None or options.target is None:
         raise UserError("Give a file and the column to predict, as in: churn.csv --target Churn. Or try --demo.")
     else:
-        table = read_table(options.file, file_options, expected=[options.target]).without_empty_rows()
+        table = read_table(options.file, file_options, expected=[options.target], may_skip=True).without_empty_rows()
     return table, _with_exact_names(options, table)
 
 
@@ -136,7 +172,7 @@ def _time_columns(table: TextTable, wanted: str) -> list[str]:
 
 def _named_dependence(
     reader: ColumnReader, table: TextTable, options: DataOptions, identifiers: Sequence[str]
-) -> Dependence | None:
+) -> SplitChoice | None:
     """Give the split that --time or --groups asks for, or else that of an ID which repeats."""
     ids = {name: reader.filled(name) for name in identifiers if name != options.time and not options.split}
     repeating = sorted((name for name in ids if not ids[name].is_unique), key=lambda name: ids[name].nunique())
@@ -165,18 +201,18 @@ def _complete(values: pd.Series) -> pd.Series:
     return values
 
 
-def _dependences(rows: LabelledRows, options: DataOptions) -> Iterable[Dependence]:
+def _dependences(rows: LabelledRows, options: DataOptions) -> Iterable[SplitChoice]:
     if options.split is SplitMethod.STRETCHES:
         return [in_stretches(first_copies(rows.X))]
     if options.split is SplitMethod.RANDOM or options.demo:
-        return [Dependence()]
+        return [SplitChoice()]
     may_be_ids = [name for name in rows.X if name not in options.keep] if rows.X.shape[1] > 1 else []
     return find_dependence(rows.X, rows.y, may_be_ids)
 
 
 def _first_that_splits(
-    dependences: Iterable[Dependence], rows: LabelledRows, options: DataOptions, target: Target
-) -> tuple[Dependence, tuple[np.ndarray, np.ndarray]]:
+    dependences: Iterable[SplitChoice], rows: LabelledRows, options: DataOptions, target: Target
+) -> tuple[SplitChoice, tuple[np.ndarray, np.ndarray]]:
     refusals = []
     for dependence in dependences:
         try:
@@ -198,6 +234,8 @@ def _left_out(reader: ColumnReader, table: TextTable, options: DataOptions) -> d
         cells = reader.filled(name)
         if cells.empty:
             reasons[name] = "empty"
+        elif name.startswith("unnamed_") and len(cells) <= FEW_ROWS * len(table.cells):
+            reasons[name] = "the overflow of a few rows"
         elif cells.nunique() == 1 and len(cells) == len(table.cells):
             reasons[name] = "the same in every row"
         elif name not in options.category and is_identifier(name, cells):

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import signal, stats
 
 from foldwise.cli.data.leaks import words_of
-from foldwise.cli.data.splits import Dependence, Folding
+from foldwise.cli.data.splits import Folding, SplitChoice
 from foldwise.cli.messages import counted, listed, option, quoted
 from foldwise.cli.tables.notations import read_months
 
@@ -31,7 +31,7 @@ _CHANCE = 1e-6  # small, since every column is tested
 _OVERRULE = "--split random overrules this"
 
 
-def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) -> Iterator[Dependence]:
+def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) -> Iterator[SplitChoice]:
     """Give the sound ways to split these rows, best first. `y` holds numbers or labels."""
     originals = first_copies(X)
     is_original = originals == np.arange(len(X))
@@ -43,8 +43,7 @@ def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) ->
     follows = _follows_neighbours(y[is_original])
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(is_original))  # the order within a moment
     for names, times in clocks:
-        steps = np.diff(times)
-        is_in_order = min(np.mean(steps < 0), np.mean(steps > 0)) <= 0.01 * np.mean(steps != 0)
+        is_in_order = _is_in_order(times)
         if is_in_order or _follows_neighbours(y.iloc[shuffled[np.argsort(times[shuffled], kind="stable")]]):
             sign = "The rows are in order of" if is_in_order else "The target follows its neighbours' in order of"
             reason = f"{sign} {listed(names)}, so they are split as by {option('time', ','.join(names))}; {_OVERRULE}."
@@ -55,15 +54,15 @@ def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) ->
         reason = f"Neighbouring rows are alike, so the table is split in stretches; --time or {_OVERRULE}."
         yield replace(in_stretches(originals), reason=reason)
         # Where classes come in long runs, each fold needs stretches from all over the table.
-        yield Dependence(Folding.GROUPS, originals * _SCATTERED // len(X), "in scattered stretches", reason)
+        yield SplitChoice(Folding.GROUPS, originals * _SCATTERED // len(X), "in scattered stretches", reason)
     elif not is_original.all():
         reason = f"Copies of a row stay on one side of each split ({np.sum(~is_original):,} found); {_OVERRULE}."
-        yield Dependence(Folding.COPIES, originals, "with copies together", reason)
+        yield SplitChoice(Folding.COPIES, originals, "with copies together", reason)
     else:
-        yield Dependence()
+        yield SplitChoice()
 
 
-def by_subject(values: pd.Series, sign: str = "") -> Dependence:
+def by_subject(values: pd.Series, sign: str = "") -> SplitChoice:
     """Group the rows by a column. A row without a value stands alone."""
     name, groups = str(values.name), pd.factorize(values, sort=True)[0]
     groups = np.where(groups < 0, len(groups) + np.arange(len(groups)), groups)
@@ -71,17 +70,17 @@ def by_subject(values: pd.Series, sign: str = "") -> Dependence:
         f"{sign} ({counted(values.nunique(), 'value')} in {counted(len(values), 'row')}), so they are split as by "
         f"{option('groups', name)}. If it is an ordinary feature, give {option('keep', name)}."
     )
-    return Dependence(Folding.GROUPS, groups, f"grouped by {quoted(name)}", reason, name)
+    return SplitChoice(Folding.GROUPS, groups, f"grouped by {quoted(name)}", reason, name)
 
 
-def by_time(names: Sequence[str], times: np.ndarray) -> Dependence:
-    return Dependence(Folding.TIME, times, f"in order of {listed(names)}")
+def by_time(names: Sequence[str], times: np.ndarray) -> SplitChoice:
+    return SplitChoice(Folding.TIME, times, f"in order of {listed(names)}")
 
 
-def in_stretches(originals: np.ndarray) -> Dependence:
+def in_stretches(originals: np.ndarray) -> SplitChoice:
     """Cut the table into runs of rows. A copy joins the run of its original."""
     distinct, ranks = np.unique(originals, return_inverse=True)
-    return Dependence(Folding.STRETCHES, ranks * _STRETCHES // len(distinct), "in stretches")
+    return SplitChoice(Folding.STRETCHES, ranks * _STRETCHES // len(distinct), "in stretches")
 
 
 def rank_in_time(parts: pd.DataFrame) -> np.ndarray:
@@ -93,15 +92,17 @@ def first_copies(X: pd.DataFrame) -> np.ndarray:
     """Give each row the position of the first that it is a copy of, or else its own."""
     positions = pd.Series(np.arange(len(X)))
     codes = np.column_stack([pd.factorize(X[name])[0] for name in X])
-    equal, by_chance = (
-        positions.groupby(pd.util.hash_pandas_object(pd.DataFrame(table), index=False))
-        for table in (codes, np.random.default_rng(0).permuted(codes, axis=0))
-    )
+    equal, rng = positions.groupby(_row_hashes(codes)), np.random.default_rng(0)
     # Columns of few values make equal rows by chance, and a row that fills much of the table is a common case.
-    n_repeats, n_expected = len(X) - equal.ngroups, len(X) - by_chance.ngroups
+    n_repeats = len(X) - equal.ngroups
+    n_expected = n_repeats and np.mean([_row_hashes(rng.permuted(codes, axis=0)).duplicated().sum() for _ in range(4)])
     if n_repeats <= 2 * n_expected + 3 * np.sqrt(n_expected):
         return positions.to_numpy()
     return equal.transform("first").mask(equal.transform("size") > max(len(X) / 20, 20), positions).to_numpy()
+
+
+def _row_hashes(codes: np.ndarray) -> pd.Series:
+    return pd.util.hash_pandas_object(pd.DataFrame(codes), index=False)
 
 
 def _clocks(X: pd.DataFrame) -> Iterator[tuple[list[str], np.ndarray]]:
@@ -119,14 +120,20 @@ def _clocks(X: pd.DataFrame) -> Iterator[tuple[list[str], np.ndarray]]:
             dates[tuple(word for word in words if word not in {*_PART_OF, "of"})][part] = column
         if column.dtype.kind == "M" or words[-1] in _TIME_WORDS or name.lower() in _COUNTS_TIME:
             singles.append([column])
-    in_parts = [[parts[part] for part in sorted(parts)] for parts in dates.values() if {0, 1} <= parts.keys()]
+    in_parts = [[parts[part] for part in sorted(parts)] for parts in dates.values() if len(parts) > 1]
     for columns in in_parts + singles:
         times = rank_in_time(pd.concat(columns, axis=1))
-        # A bare number may as well be an age or a year of manufacture, unless the rows are in its order.
-        is_date = len(columns) > 1 or columns[0].dtype.kind == "M"
-        is_sorted = columns[0].is_monotonic_increasing or columns[0].is_monotonic_decreasing
-        if times.max() + 1 >= _FEWEST_MOMENTS and (is_date or is_sorted):
+        # A bare number may as well be an age, and a month without its year a season, unless the rows are in its order.
+        has_year = any(_PART_OF.get(word) == 0 for word in words_of(str(columns[0].name)))
+        is_date = columns[0].dtype.kind == "M" or (has_year and len(columns) > 1)
+        if times.max() + 1 >= _FEWEST_MOMENTS and (is_date or _is_in_order(times)):
             yield [str(column.name) for column in columns], times
+
+
+def _is_in_order(times: np.ndarray) -> bool:
+    """Either way round, and but for a few late entries."""
+    steps = np.diff(times)
+    return bool(min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.01 * np.count_nonzero(steps))
 
 
 def _as_numbers(y: pd.Series) -> np.ndarray:

@@ -23,7 +23,7 @@ class Folding(StrEnum):
 
 
 @dataclass(frozen=True)
-class Dependence:
+class SplitChoice:
     """How rows depend on each other, and so how they are split."""
 
     folding: Folding = Folding.ROWS
@@ -87,7 +87,7 @@ def _numbered(groups: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def split_off_test_rows(
-    rows: LabelledRows, dependence: Dependence, options: DataOptions, target: Target
+    rows: LabelledRows, dependence: SplitChoice, options: DataOptions, target: Target
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the positions of the development rows, in the order to fold them, and of the sealed rows.
 
@@ -152,7 +152,7 @@ def make_splitter(folding: Folding, n_splits: int, target: Target) -> splitters.
     return splitters.StratifiedKFold(n_splits) if has_classes else splitters.KFold(n_splits)
 
 
-def _check_folds(development: LabelledRows, dependence: Dependence, options: DataOptions, target: Target) -> None:
+def _check_folds(development: LabelledRows, dependence: SplitChoice, options: DataOptions, target: Target) -> None:
     _check_enough(development, dependence, options, target, " once the test rows are sealed")
     if len(target.labels) < 2 or development.groups is None:
         return
@@ -168,10 +168,12 @@ def _check_folds(development: LabelledRows, dependence: Dependence, options: Dat
 
 
 def _check_enough(
-    rows: LabelledRows, dependence: Dependence, options: DataOptions, target: Target, when: str = ""
+    rows: LabelledRows, dependence: SplitChoice, options: DataOptions, target: Target, when: str = ""
 ) -> None:
     folds = f"too few for {options.cv} folds"
-    if target.labels and (counts := rows.y.value_counts().reindex(target.labels, fill_value=0)).min() < options.cv:
+    # Of several classes, one may be absent from a test fold, if the seal happens to take more than its share.
+    fewest = 2 if when and len(target.labels) > 2 else options.cv
+    if target.labels and (counts := rows.y.value_counts().reindex(target.labels, fill_value=0)).min() < fewest:
         numbers = ", or give --task regression" if isinstance(target.classes[0], int) and len(counts) > 2 else ""
         raise UserError(
             f"The class {quoted(counts.idxmin())} of {quoted(target.name)} has {counted(counts.min(), 'row')}{when}, "

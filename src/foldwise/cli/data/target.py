@@ -10,11 +10,12 @@ import pandas as pd
 from sklearn.metrics import get_scorer_names
 
 from foldwise.cli.messages import UserError, counted, listed, quoted, say, suggestion
-from foldwise.cli.options import TaskType
+from foldwise.cli.options import DataOptions, TaskType
 from foldwise.cli.tables.columns import ColumnKind, ColumnReader, ColumnSpec
 from foldwise.search.config import METRIC_ABBREVIATIONS
 
 MAX_CLASSES = 200
+_RARE_ROWS = 0.1  # the largest share that is left out for its classes
 _POSITIVE_LABELS = ("1", "yes", "y", "true", "positive")
 NEED_A_POSITIVE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", "neg_brier_score")
 
@@ -62,7 +63,7 @@ class Target:
 def has_target(reader: ColumnReader, cells: pd.Series) -> np.ndarray:
     """Mark the rows that have a target, and say how many do not."""
     name = str(cells.name)
-    given = reader.valued(name) if reader.kind(name) is ColumnKind.NUMBER else reader.filled(name)
+    given = reader.valued(name, reader.unit(name)) if reader.kind(name) is ColumnKind.NUMBER else reader.filled(name)
     if given.empty:
         raise UserError(f"The target {quoted(name)} has no values.")
     lacking = cells.drop(given.index)
@@ -73,13 +74,26 @@ def has_target(reader: ColumnReader, cells: pd.Series) -> np.ndarray:
     return cells.index.isin(given.index)
 
 
+def has_common_class(y: pd.Series, target: Target, options: DataOptions) -> np.ndarray:
+    """Mark all rows but the few whose class is too rare to be in every fold, and say which those are."""
+    counts = y.value_counts()
+    rare = counts[np.ceil(counts * (1 - options.test_size)) < options.cv]
+    if not target.labels or rare.empty or len(counts) - len(rare) < 2 or rare.sum() > _RARE_ROWS * len(y):
+        return np.full(len(y), True)
+    say(
+        f"Left out {counted(rare.sum(), 'row')} of classes too rare for {options.cv} folds: {listed(rare.index)}. "
+        "The model will never predict those; a lower --cv needs fewer rows."
+    )
+    return ~y.isin(rare.index).to_numpy()
+
+
 def read_target(reader: ColumnReader, name: str, task: TaskType | None) -> tuple[Target, pd.Series]:
     """Read the target's values, as numbers or as labels, and infer the task unless it is given."""
     if (task or _infer_task(reader, name)) is TaskType.REGRESSION:
         if not reader.filled(name).str.contains(r"\d").any():
             examples = listed(reader.filled(name).unique(), 3)
             raise UserError(f"Regression needs numbers, and {quoted(name)} holds {examples}. Leave out --task.")
-        values = reader.read(ColumnSpec(name, ColumnKind.NUMBER))
+        values = reader.read(ColumnSpec(name, ColumnKind.NUMBER, unit=reader.unit(name)))
         if values.nunique() < 2:
             raise UserError(f"The target {quoted(name)} is {values.iloc[0]:g} in every row: nothing to predict.")
         return Target(name, TaskType.REGRESSION), values

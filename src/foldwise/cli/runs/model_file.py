@@ -9,6 +9,7 @@ import json
 import re
 import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -30,15 +31,15 @@ from foldwise.cli.messages import UserError, listed, option, warn
 from foldwise.cli.models.search_spec import MODEL, PREPARE, SearchSpec
 from foldwise.cli.options import DecimalMark, FileOptions
 from foldwise.cli.runs.folder import RunFolder, read_rows, replacing
-from foldwise.cli.tables.columns import MISSING, NO_VALUE, PANDAS_MISSING, ColumnKind, ColumnSpec
+from foldwise.cli.tables.columns import MISSING, NO_VALUE, PANDAS_MISSING, ColumnKind, ColumnSpec, marker_values
 from foldwise.cli.tables.notations import (
     CleaningStep,
     category_steps,
     date_steps,
     each,
-    plain_number,
     substitute,
     survive_parsing,
+    unit_pattern,
 )
 
 _READ, _NAME, _LABEL = "clean cells", "name columns", "label"
@@ -83,20 +84,19 @@ def with_cleaning(
     winner: Pipeline, spec: SearchSpec, file_options: FileOptions, headers: Mapping[str, str], X: pd.DataFrame
 ) -> Pipeline:
     """Put the cleaning around a fitted pipeline. `headers` gives each column's name as pandas reads it."""
-    numbers = [column.name for column in spec.columns if column.kind is ColumnKind.NUMBER]
-    # Where the decimal mark is a comma, pandas takes 1.234 for a fraction.
-    commas = [column.name for column in spec.columns if column.notation == DecimalMark.COMMA]
-    whole = [name for name in commas if (X[name].dropna() % 1 == 0).all()]
+    numbers = defaultdict(list)
+    for column in (column for column in spec.columns if column.kind is ColumnKind.NUMBER):
+        # Where the decimal mark is a comma, pandas takes 1.234 for a fraction.
+        is_whole = column.notation == DecimalMark.COMMA and bool((X[column.name].dropna() % 1 == 0).all())
+        numbers[is_whole, column.unit].append(column.name)
     branches = [
-        (whole, _number_steps(file_options, whole=True)),
-        ([name for name in numbers if name not in whole], _number_steps(file_options, whole=False)),
+        *((names, _number_steps(file_options, *notation)) for notation, names in numbers.items()),
         *(
             ([column.name], _text_steps(column, file_options))
             for column in spec.columns
             if column.kind is not ColumnKind.NUMBER
         ),
     ]
-    branches = [branch for branch in branches if branch[0]]
     read = ColumnTransformer(
         [
             (f"cells_{number}", _on_cells(steps, len(names)), [headers[name] for name in names])
@@ -125,9 +125,10 @@ def _on_cells(steps: Sequence[CleaningStep], n_columns: int) -> Pipeline:
     return Pipeline([(f"step_{number}", FunctionTransformer(step)) for number, step in enumerate(every_step)])
 
 
-def _number_steps(file_options: FileOptions, whole: bool) -> list[CleaningStep]:
+def _number_steps(file_options: FileOptions, whole: bool, unit: str | None) -> list[CleaningStep]:
     refuse_fractions = [substitute(r".*\.\d*[1-9].*", r"\g<0> (the point separates thousands)")] if whole else []
-    return [each(str), _blank(file_options, [*MISSING, *NO_VALUE], "nan"), *refuse_fractions, each(float)]
+    strip_unit = [substitute(unit_pattern(unit), "")] if unit else []
+    return [each(str), *strip_unit, _blank(file_options, [*MISSING, *NO_VALUE], "nan"), *refuse_fractions, each(float)]
 
 
 def _text_steps(column: ColumnSpec, file_options: FileOptions) -> list[CleaningStep]:
@@ -144,10 +145,12 @@ def _text_steps(column: ColumnSpec, file_options: FileOptions) -> list[CleaningS
 def _blank(file_options: FileOptions, markers: Sequence[str], replacement: str) -> CleaningStep:
     """Replace the marks of a missing value, also those that pandas has read as numbers."""
     own = [marker.strip() for marker in file_options.missing]
-    own += [f"{float(marker)}" for marker in own if re.fullmatch(plain_number(), marker)]
-    own += [marker.removesuffix(".0") for marker in own]
+    values = [str(value).rstrip("0") for value in marker_values(own)]
+    spellings = "".join(rf"|{re.escape(value)}0*|{re.escape(value.rstrip('.'))}" for value in values)
     kept = "".join(rf"(?!\s*{re.escape(text)}\s*$)" for text in file_options.not_missing)
-    return substitute(rf"^{kept}\s*(?:(?i:{_any_of([*markers, *own])})|{_any_of(PANDAS_MISSING)})\s*\Z", replacement)
+    return substitute(
+        rf"^{kept}\s*(?:(?i:{_any_of([*markers, *own])})|{_any_of(PANDAS_MISSING)}{spellings})\s*\Z", replacement
+    )
 
 
 def _any_of(texts: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """Give each column a type, and read its cells as that type or say which one cannot be."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,11 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.cli.messages import UserError, counted, listed, option, quoted, say
+from foldwise.cli.messages import UserError, listed, option, quoted, say
 from foldwise.cli.options import DateOrder, DecimalMark, FileOptions
+from foldwise.cli.tables.errors import UnreadableCells
 from foldwise.cli.tables.layout import TextTable
 from foldwise.cli.tables.notations import (
+    CURRENCY,
+    DATE_FORMS,
     UNSEEN,
+    DateForm,
     apply,
     category_steps,
     plain_number,
@@ -22,9 +27,11 @@ from foldwise.cli.tables.notations import (
     read_months,
     read_numbers,
     spelling_steps,
+    unit_pattern,
 )
 
-MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+MISSING = ("", "?", "na", "n/a", "nan", "null", "<na>", *_SPREADSHEET_ERRORS)
 # These can be categories, but among numbers or dates they stand for a gap.
 NO_VALUE = ("none", "nat", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}")
 # pandas reads exactly these as missing, so a saved model cannot tell them from a blank. A target may hold them.
@@ -37,6 +44,10 @@ _MOSTLY = 0.8
 _MAX_CATEGORIES = 100
 _SAMPLED_ROWS = 2_000
 _POINT_OR_THOUSANDS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
+_WITH_UNIT = rf"^(?:({CURRENCY}) ?-?\d[\d.,' ]*|-?\d[\d.,' ]*?(?: ?)((?:[^\W\d_]|°|{CURRENCY})[^\d]{{0,11}}[23]?))$"
+_NAMES_A_DATE = (
+    r"(?i:(?<![a-z])(?:date(?:time)?|datum|fecha|timestamp)(?![a-z])|^(?:day|month|period|dt)$)|Date(?![a-z])"
+)
 _QUANTITY = r"[<>~]? ?-?\d[\d.,]* ?[^\d\s]{0,8}"
 
 
@@ -55,6 +66,7 @@ class ColumnSpec:
     kind: ColumnKind
     notation: str | None = None
     categories: Sequence[str] = ()
+    unit: str | None = None
 
 
 class ColumnReader:
@@ -64,22 +76,50 @@ class ColumnReader:
         self._table = table
         self._also_missing = also_missing
         self._options = file_options
+        self._filled: dict[str, pd.Series] = {}
 
     def filled(self, name: str) -> pd.Series:
         """Give the cells of a column that are not marked as missing."""
-        cells = self._table.cells[name]
+        if name not in self._filled:
+            self._filled[name] = self._unmarked(self._table.cells[name])
+        return self._filled[name]
+
+    def _unmarked(self, cells: pd.Series) -> pd.Series:
         markers = {*MISSING, *(marker.strip().lower() for marker in self._options.missing)}
         is_marked = cells.str.lower().isin(markers) | cells.isin(self._also_missing)
+        if numbers := marker_values(self._options.missing):
+            mark = self._options.decimal or _best(_as_numbers(_sample(cells))) or DecimalMark.POINT
+            is_marked |= read_numbers(cells, mark).isin(numbers)
         return cells[~is_marked | cells.isin(self._options.not_missing)]
 
-    def valued(self, name: str) -> pd.Series:
-        """Give the cells that hold a value, were the column one of numbers or dates."""
+    def valued(self, name: str, unit: str | None = None) -> pd.Series:
+        """Give the cells that hold a value, were the column one of numbers or dates, less their unit."""
         cells = self.filled(name)
+        if unit:
+            cells = self._unmarked(cells.str.replace(unit_pattern(unit), "", regex=True))
         return cells[~cells.str.lower().isin(NO_VALUE)]
+
+    def unit(self, name: str) -> str | None:
+        """Give the one unit or currency that most of a column's cells carry. With few values they are categories."""
+        sample = _sample(self.valued(name))
+        if sample.str.fullmatch(plain_number(".,")).sum() > len(sample) / 2 or sample.nunique() <= 8:
+            return None
+        found = (re.match(_WITH_UNIT, cell) for cell in sample if len(cell) < 40)
+        units = Counter((match[1] or match[2]).rstrip(". ") for match in found if match)
+        if units.total() < len(sample) / 2 or len({unit.lower().removesuffix("s") for unit in units}) > 1:
+            return None
+        return min(units, key=len)
+
+    def _date_form(self, name: str) -> DateForm | None:
+        cells = self.valued(name)
+        forms = list(DateForm) if re.search(_NAMES_A_DATE, name) else [DateForm.CLOCK]
+        return next((form for form in forms if _has_form(cells, form)), None)
 
     def kind(self, name: str) -> ColumnKind:
         """Type a column by what most of its cells are. `read` then objects to the others."""
-        sample = _sample(self.valued(name))
+        if self._date_form(name):
+            return ColumnKind.DATE
+        sample = _sample(self.valued(name, self.unit(name)))
         if sample.str.fullmatch(plain_number()).sum() > _MOSTLY * len(sample) or _is_mostly(_as_numbers, sample):
             return ColumnKind.NUMBER
         if _is_mostly(_as_dates, sample):
@@ -89,9 +129,11 @@ class ColumnReader:
     def infer(self, name: str) -> ColumnSpec:
         kind = self.kind(name)
         if kind is ColumnKind.NUMBER:
-            return ColumnSpec(name, kind, self._decimal_mark(name))
+            if unit := self.unit(name):
+                say(f"{quoted(name)} is read as numbers, in {quoted(unit)}.")
+            return ColumnSpec(name, kind, self._decimal_mark(name, unit), unit=unit)
         if kind is ColumnKind.DATE:
-            return ColumnSpec(name, kind, self._date_order(name))
+            return ColumnSpec(name, kind, self._date_form(name) or self._date_order(name))
         sample = _sample(self.valued(name))
         if _resembles_numbers(sample):
             others = sample[read_numbers(sample, DecimalMark.POINT).isna()].unique()
@@ -116,14 +158,23 @@ class ColumnReader:
             return self.filled(column.name).reindex(lines, fill_value="").astype(object)
         if column.kind is ColumnKind.CATEGORY:
             return self._categories(column).reindex(lines, fill_value="").astype(object)
-        cells = self.valued(column.name)
+        cells = self.valued(column.name, column.unit)
         if column.kind is ColumnKind.NUMBER:
-            values = read_numbers(cells, self._decimal_mark(column.name, column.notation))
+            values = read_numbers(cells, self._decimal_mark(column.name, column.unit, column.notation))
+        elif column.notation in list(DateForm):
+            values = read_dates(cells, column.notation)
         else:
             values = read_dates(cells, self._date_order(column.name, column.notation))
         if values.isna().any():
-            raise _unreadable(column, cells[values.isna()])
+            raise UnreadableCells({(column.name, column.kind): self.filled(column.name)[cells.index[values.isna()]]})
         return values.reindex(lines)
+
+    def misfits(self, name: str) -> pd.Series | None:
+        """Give the cells that no notation reads, if the column is one of numbers or dates."""
+        if (kind := self.kind(name)) not in (ColumnKind.NUMBER, ColumnKind.DATE):
+            return None
+        cells = self.valued(name, self.unit(name))
+        return cells[_are_misfits(cells, kind, self._date_form(name))]
 
     def read_time(self, name: str) -> pd.Series:
         """Read a column that puts the rows in order: dates, numbers or the names of months."""
@@ -141,12 +192,12 @@ class ColumnReader:
             say(f"{quoted(column.name)} holds categories that the model has not seen: {listed(unseen, 5)}.")
         return cells.map(usual).astype(object)
 
-    def _decimal_mark(self, name: str, known: str | None = None) -> DecimalMark:
+    def _decimal_mark(self, name: str, unit: str | None, known: str | None = None) -> DecimalMark:
         if self._options.decimal:
             return self._options.decimal
         if known == DecimalMark.POINT and self._table.delimiter == ",":
             return DecimalMark.POINT
-        cells = self.valued(name)
+        cells = self.valued(name, unit)
         cells = cells[cells.str.contains("[.,]")]
         # The usual case, settled without reading a long column twice.
         if cells.str.fullmatch(plain_number()).all() and not (
@@ -154,7 +205,7 @@ class ColumnReader:
         ):
             return DecimalMark.POINT
         readings = _as_numbers(cells)
-        if mark := _best(readings) or self._usual_decimal_mark(cells):
+        if mark := _best(readings) or self._usual_decimal_mark(cells, unit):
             return mark
         if known and cells.str.contains("," if known == DecimalMark.COMMA else r"\.").all():
             return DecimalMark(known)
@@ -162,9 +213,13 @@ class ColumnReader:
             return DecimalMark.POINT
         raise _ambiguous(name, cells, line, "decimal", readings)
 
-    def _usual_decimal_mark(self, cells: pd.Series) -> DecimalMark | None:
-        """Settle cells such as 1.234, which can be read either way, by the rest of the file."""
-        if not cells.str.contains(",").any() and self._table.delimiter != ";":
+    def _usual_decimal_mark(self, cells: pd.Series, unit: str | None) -> DecimalMark | None:
+        """Settle cells such as 1.234, which can be read either way, by their currency or the rest of the file."""
+        if (unit in ("$", "US$", "£", "¥", "₹", "Rs") and cells.str.contains(",").any()) or cells.str.match(
+            r"[-(]?[$£¥₹].*,"
+        ).any():
+            return DecimalMark.POINT
+        if not cells.str.contains(",").any() and self._table.delimiter != ";" and unit not in ("€", "R$", "Rp", "kr"):
             return None if self._unambiguous_marks == {DecimalMark.COMMA} else DecimalMark.POINT
         return next(iter(self._unambiguous_marks)) if len(self._unambiguous_marks) == 1 else None
 
@@ -188,6 +243,29 @@ class ColumnReader:
 def empty_shares(X: pd.DataFrame) -> dict[str, float]:
     """Give the share of each typed column's cells that have no value."""
     return {name: float(np.mean(X[name] == "" if X[name].dtype == object else X[name].isna())) for name in X}
+
+
+def marker_values(markers: Sequence[str]) -> list[float]:
+    """Give the numbers among the marks of a missing value, which stand for every spelling of them."""
+    plain = [marker.strip() for marker in markers if re.fullmatch(plain_number(".,"), marker.strip())]
+    return [float(marker.replace(",", ".")) for marker in plain if not re.search(r",\d{3}$", marker)]
+
+
+def _has_form(cells: pd.Series, form: DateForm) -> bool:
+    """Every cell with a digit must have it: among durations, 25:10 shows that 3:45 is no time of day."""
+    if not _sample(cells).str.fullmatch(DATE_FORMS[form]).sum() > _MOSTLY * len(_sample(cells)):
+        return False
+    return bool(cells[cells.str.match(r"\d")].str.fullmatch(DATE_FORMS[form]).all())
+
+
+def _are_misfits(cells: pd.Series, kind: ColumnKind, form: DateForm | None) -> pd.Series:
+    """Mark the cells that no notation reads."""
+    if form:
+        return ~cells.str.fullmatch(DATE_FORMS[form])
+    doubtful = cells[~cells.str.fullmatch(plain_number(".,"))] if kind is ColumnKind.NUMBER else cells
+    doubtful = doubtful.drop_duplicates()
+    first, second = (_as_numbers if kind is ColumnKind.NUMBER else _as_dates)(doubtful).values()
+    return cells.isin(doubtful[first.isna() & second.isna()])
 
 
 def _sample(cells: pd.Series) -> pd.Series:
@@ -248,14 +326,3 @@ def _ambiguous(name: str, cells: pd.Series, line: int, flag: str, readings: Mapp
         for notation, values in readings.items()
     )
     return UserError(f"Line {line}: {quoted(cells[line])} in {quoted(name)} can be read two ways. Give {choices}.")
-
-
-def _unreadable(column: ColumnSpec, cells: pd.Series) -> UserError:
-    value = cells.iloc[0]
-    others = f" (nor can {counted(len(cells) - 1, 'other cell')})" if len(cells) > 1 else ""
-    notation = "--decimal" if column.kind is ColumnKind.NUMBER else "--dates"
-    return UserError(
-        f"Line {cells.index[0]}: {quoted(value)} in {quoted(column.name)} cannot be read as a {column.kind}"
-        f"{others}. Correct it, set the notation with {notation}, or give {option('missing', value)} if it means "
-        f"no value. When tuning, {option('category', column.name)} reads the whole column as categories."
-    )

@@ -24,7 +24,8 @@ MAX_COLUMNS = 5_000
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Among all encodings a detector takes a few accents for Korean, so the rarer ones need --encoding.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ARFF = re.compile(r"(?:\s|%.*\n)*+@relation\s", re.IGNORECASE)
 _SNIFFED_CHARACTERS = 30_000
 _ROWS_PER_BATCH = 20_000
 _HEADER_CHARACTERS = 2_000_000
@@ -50,13 +51,14 @@ class FileCells:
         else:
             text = "".join(islice(io.StringIO(self.text, newline=""), line - 1, None))
         try:
-            return list(pd.read_csv(io.StringIO(text), sep=self.delimiter or ",", nrows=0, index_col=False))
+            separator = r"\s+" if self.delimiter == " " else self.delimiter or ","
+            return list(pd.read_csv(io.StringIO(text), sep=separator, nrows=0, index_col=False))
         except ValueError:  # pandas cannot read this file, so the model keeps our own names.
             return []
 
 
 def read_cells(path: Path, file_options: FileOptions) -> FileCells:
-    """Read a delimited, Parquet or spreadsheet file, known by its content; ``-`` is standard input."""
+    """Read a delimited, Parquet, spreadsheet or ARFF file, known by its content; ``-`` is standard input."""
     content = _read_bytes(path)
     if not content.strip():
         raise UserError(f"{'Standard input' if str(path) == '-' else path} is empty.")
@@ -64,7 +66,8 @@ def read_cells(path: Path, file_options: FileOptions) -> FileCells:
         return _parquet_cells(content)
     if content.startswith(_WORKBOOKS):
         return _workbook_cells(content, file_options.sheet)
-    return _delimited_cells(_decode(content, file_options.encoding), file_options.delimiter)
+    text = _decode(content, file_options.encoding)
+    return _arff_cells(text) if _ARFF.match(text) else _delimited_cells(text, file_options.delimiter)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -99,19 +102,20 @@ def _too_large(limit: str) -> UserError:
 
 
 def _decode(content: bytes, encoding: str | None) -> str:
-    import chardet
+    from charset_normalizer import from_bytes
 
-    if encoding is None:
-        encoding = chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)["encoding"]
-        if encoding == "Windows-1252" and not content.isascii():
-            say("Read the file as Western European text (Windows-1252); --encoding names another.")
-    try:
-        return content.decode(encoding or "utf-8").removeprefix("\ufeff").replace("\0", "")
-    except (UnicodeError, LookupError) as error:
+    allowed = [encoding] if encoding else _ENCODINGS
+    # Tables look messier than prose, so none is refused for its mess.
+    matches = from_bytes(content, cp_isolation=allowed, threshold=100, preemptive_behaviour=False)
+    match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)  # no text is UTF-8 by chance
+    if match is None:
         raise UserError(
-            f"Cannot read the file as text ({error}). Give a CSV, TSV, Parquet or xlsx file, "
-            "or name the text's encoding with --encoding."
-        ) from error
+            f"Cannot read the file as {quoted(encoding) + ' ' if encoding else ''}text. Give a CSV, TSV, Parquet, "
+            "xlsx or ARFF file, or name the text's encoding with --encoding."
+        )
+    if not encoding and match.encoding == "cp1252" and not content.isascii():
+        say("Read the file as Western European text (Windows-1252); --encoding names another.")
+    return str(match).removeprefix("\ufeff").replace("\0", "")
 
 
 def _delimited_cells(text: str, delimiter: str | None) -> FileCells:
@@ -122,11 +126,28 @@ def _delimited_cells(text: str, delimiter: str | None) -> FileCells:
         raise UserError(f"--delimiter takes one character or 'tab', not {quoted(delimiter)}.")
     sample = text[:_SNIFFED_CHARACTERS]
     dialect = clevercsv.Detector().detect(sample, delimiters=delimiter or ",;\t|")
-    delimiter = delimiter or (dialect and dialect.delimiter) or ","
+    detected = dialect.delimiter if dialect else ""
+    if delimiter == " " or (delimiter is None and detected in ("", "\t") and _is_aligned(sample, detected)):
+        delimiter, text = " ", text.replace("\t", " ")
+    delimiter, as_saved = delimiter or detected or ",", text[:_HEADER_CHARACTERS]
+    if delimiter != "," and re.search(r",,\r?$", sample, re.MULTILINE):
+        # A spreadsheet that split the lines at their decimal commas has padded them to one length.
+        text = re.sub(r",++(?=\r?$)", "", text, flags=re.MULTILINE)
     # Tab-separated files often hold quotation marks as plain text.
     bare_quotes = delimiter == "\t" and '"' in sample and dialect is not None and dialect.quotechar != '"'
     grid = _grid(_records(text, delimiter, csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL))
-    return FileCells(grid, delimiter, text=text[:_HEADER_CHARACTERS])
+    return FileCells(grid, delimiter, text=as_saved)
+
+
+def _is_aligned(sample: str, delimiter: str) -> bool:
+    """Tell whether spaces cut every line into as many cells, and into more than a tab does."""
+    lines = [line.strip() for line in sample.splitlines()[:-1] if line.strip()]
+    rows = list(csv.reader((line.replace("\t", " ") for line in lines), delimiter=" ", skipinitialspace=True))
+    widths = [len(row) for row in rows]
+    if not rows or (delimiter and ("  " not in sample or len(set(widths)) > 1)):
+        return False
+    is_regular = widths.count(width := max(set(widths), key=widths.count)) >= 0.9 * len(rows) and widths[0] > 1
+    return is_regular and width > lines[-1].count("\t") + 1 and any(map(_NUMBER.fullmatch, rows[-1]))
 
 
 def _records(text: str, delimiter: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:
@@ -167,7 +188,21 @@ def _parquet_cells(content: bytes) -> FileCells:
         frame = file.read().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
     except (pyarrow.ArrowException, OSError) as error:
         raise UserError(f"Cannot read the Parquet file: {error}") from error
-    frame = frame.loc[:, ~frame.columns.str.startswith("__index_level_")]  # pandas' own row labels
+    return _frame_cells(frame.loc[:, ~frame.columns.str.startswith("__index_level_")])  # pandas' own row labels
+
+
+def _arff_cells(text: str) -> FileCells:
+    from scipy.io import arff
+
+    try:
+        frame = pd.DataFrame(arff.loadarff(io.StringIO(text, newline=None))[0])
+    except (OSError, ValueError, NotImplementedError, IndexError, StopIteration, csv.Error) as error:
+        raise UserError(f"Cannot read this ARFF file ({error}). Save it as CSV.") from error
+    _check_shape(*frame.shape)
+    return _frame_cells(frame.map(lambda cell: cell.decode() if isinstance(cell, bytes) else _as_text(cell)))
+
+
+def _frame_cells(frame: pd.DataFrame) -> FileCells:
     names = list(frame.columns)
     grid = frame.astype(str).mask(frame.isna(), "").astype("string[pyarrow]")
     return FileCells(grid.set_axis(range(len(names)), axis=1).set_axis(range(1, len(grid) + 1)), names=names)
@@ -199,7 +234,7 @@ def _choose_sheet(workbook: Any, wanted: str | None) -> Any:
 
 def _as_text(cell: object) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        return repr(float(cell)).removesuffix(".0")
     return str(getattr(cell, "value", cell))  # An error such as #DIV/0! has its text in `value`.
 
 

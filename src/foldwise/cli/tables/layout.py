@@ -15,6 +15,7 @@ from foldwise.cli.messages import UserError, counted, listed, quoted, say, sugge
 from foldwise.cli.options import FileOptions
 from foldwise.cli.tables.files import read_cells
 
+FEW_ROWS = 0.02  # the share that may be broken, and skipped
 _TOP_LINES = 200
 _STARTS_A_NUMBER = re.compile(r"[-+]?[.,]?\d")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
@@ -62,10 +63,12 @@ class TextTable:
         return self.rows(_filled(self.cells).any(axis=1))
 
 
-def read_table(path: Path, file_options: FileOptions, expected: Collection[str] = ()) -> TextTable:
+def read_table(
+    path: Path, file_options: FileOptions, expected: Collection[str] = (), may_skip: bool = False
+) -> TextTable:
     """Read the table in a file. Column names that are `expected` help to find its header."""
     source = read_cells(path, file_options)
-    grid = _without_margins(source.grid.apply(_trimmed))
+    grid = _without_margins(source.grid.drop(_lines(file_options.skip), errors="ignore").apply(_trimmed))
     names = headers = source.names
     if names is None:
         line, grid = _split_header(grid, file_options.header, expected)
@@ -76,11 +79,22 @@ def read_table(path: Path, file_options: FileOptions, expected: Collection[str] 
         hint = " If its only line is data, give --header 0." if source.names is None else ""
         raise UserError(f"The file has no rows of data.{hint}")
     if source.delimiter is not None:
-        _check_lengths(grid, names)
+        grid = _without_long_rows(grid, names, may_skip)
     cells = _named(grid.fillna(""), names)
     used = [bool(name) or filled for name, filled in zip(names or repeat(""), _filled(grid).any(), strict=False)]
     as_in_pandas = dict(zip(cells, headers or (), strict=False))
     return TextTable(cells.loc[:, used], source.delimiter, names is not None, as_in_pandas)
+
+
+def _lines(given: Sequence[str]) -> list[int]:
+    try:
+        return [int(line) for lines in given for line in lines.split(",")]
+    except ValueError as error:
+        raise UserError(f"--skip takes the numbers of lines, such as 2 or 2,170, not {listed(given)}.") from error
+
+
+def skip_option(lines: Collection[int]) -> str:
+    return f"--skip {','.join(map(str, sorted(lines)))}"
 
 
 def _trimmed(cells: pd.Series) -> pd.Series:
@@ -132,10 +146,15 @@ def _split_header(grid: pd.DataFrame, line: int | None, expected: Collection[str
 
 def _line_naming(top: pd.DataFrame, expected: Collection[str]) -> int | None:
     """Find the first line that names an expected column and is too full to be a title."""
-    wanted = {_letters(name) for name in expected if not _STARTS_A_NUMBER.match(name)}
+    numbers = {_letters(name) for name in expected if _STARTS_A_NUMBER.match(name)}
+    words = {_letters(name) for name in expected} - numbers
+    positions = {str(position) for position in range(top.shape[1] + 1)}
     counts = _filled(top).sum(axis=1)
-    full = top[counts > 0.6 * counts.median()].iterrows()
-    return next((line for line, row in full if wanted.intersection(map(_letters, row))), None)
+    full = {line: set(map(_letters, row)) for line, row in top[counts > 0.6 * counts.median()].iterrows()}
+    # Names such as 2020 could be data, so they must all be in the first line.
+    if full and numbers - positions and numbers <= full[min(full)]:
+        return min(full)
+    return next((line for line, cells in full.items() if words & cells), None)
 
 
 def _starts_with_data(top: pd.DataFrame) -> bool:
@@ -144,6 +163,9 @@ def _starts_with_data(top: pd.DataFrame) -> bool:
         return False
     is_number = top.map(lambda cell: bool(_STARTS_A_NUMBER.match(cell)))
     numeric = (is_number.iloc[1:].sum() > _filled(rest).sum() / 2) & ~first.isin(["", "?", "NA"])
+    periods = first[numeric][first[numeric].str.fullmatch(r"(19|20)\d\d([-/.Q]\d\d?)*")]
+    if len(periods) >= 3 and periods.is_unique and not rest[periods.index].isin(list(periods)).any(axis=None):
+        return bool(rest[periods.index].iloc[0].str.match(r"(19|20)\d\d").all()) if len(rest) else False
     if numeric.any():
         return bool(is_number.iloc[0][numeric].all())
     return bool(((rest == first).sum()[first != ""] > 1).mean() >= 0.5)
@@ -172,22 +194,28 @@ def _without_total(grid: pd.DataFrame) -> pd.DataFrame:
     return grid.iloc[:-1]
 
 
-def _check_lengths(grid: pd.DataFrame, names: Sequence[str] | None) -> None:
-    """Stop at a line with too many cells and point out one with too few: its values may have shifted."""
+def _without_long_rows(grid: pd.DataFrame, names: Sequence[str] | None, may_skip: bool) -> pd.DataFrame:
+    """Skip or stop at lines with too many cells, and point out those with too few: their values may have shifted."""
     lengths = grid.notna().sum(axis=1)
     named = max((position for position, name in enumerate(names or (), start=1) if name), default=0)
     width = max(named, int(lengths.mode().min()))
     overflowing = _filled(grid.iloc[:, width:]).any(axis=1)
-    if overflowing.any():
-        line = overflowing.idxmax()
+    lines = grid.index[overflowing]
+    if len(lines) > may_skip * FEW_ROWS * len(grid):
+        others = f", and {counted(len(lines) - 1, 'other line')} too many as well" if len(lines) > 1 else ""
+        skip = f" {skip_option(lines)} leaves them out." if len(lines) <= 20 else ""
         raise UserError(
-            f"Line {line} has {lengths[line]} cells where the table has {width}. Put quotation marks around "
-            "a cell that holds the separator, or name the separator with --delimiter."
+            f"Line {lines[0]} has {lengths[lines[0]]} cells where the table has {width}{others}. Put quotation marks "
+            f"around a cell that holds the separator, or name the separator with --delimiter.{skip}"
         )
+    if len(lines):
+        say(f"Skipped {counted(len(lines), 'row')} with too many cells (line {listed(lines)}).")
+    grid, lengths = grid[~overflowing], lengths[~overflowing]
     filled = _filled(grid)
     last_used = np.flatnonzero(filled.any())[-1]
     if len(short := grid.index[(lengths <= last_used) & filled.any(axis=1)]):
         say(f"{counted(len(short), 'row')} ended early (line {listed(short)}); the last cells count as missing.")
+    return grid
 
 
 def _named(grid: pd.DataFrame, names: Sequence[str] | None) -> pd.DataFrame:

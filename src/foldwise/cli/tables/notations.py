@@ -9,6 +9,7 @@ import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
 from functools import partial, reduce
 from typing import Any
 
@@ -21,13 +22,33 @@ CleaningStep = Callable[[Any], Any]
 # Cells are trimmed, so no category can clash with this.
 UNSEEN = " unseen"
 _MARKS = {DecimalMark.POINT: (".", ","), DecimalMark.COMMA: (",", ".")}
-_TIME = r"(?:,?[ T]\d{1,2}:\d\d.*)?"
-_YEAR_FIRST = rf"\d{{4}}(?:[-/.]\d\d?[-/.]\d\d?{_TIME}|-(?:0[1-9]|1[0-2]))"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_MONTH_NAMED = rf"(?:\d\d?[- ]{_MONTH}[- ,]+(?:\d\d)?|{_MONTH}[- ](?:\d\d?,? )?\d\d)\d\d{_TIME}"
+_TIME = r"(?:,?[ T]+\d{1,2}:\d\d.*)?"
+_YEAR_FIRST = rf"\d{{4}}(?:[-/.]\d\d?[-/.]\d\d?{_TIME}|[-/](?:0[1-9]|1[0-2])|\d{{4}}T\d{{4}}.*|-?Q[1-4])"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
+_DAY, _WEEKDAY = r"\d\d?(?:st|nd|rd|th)?", r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MONTH_NAMED = (
+    rf"{_WEEKDAY}(?:(?:{_DAY}[-/ ]?{_MONTH}[-/ ,]*(?:\d\d)?|{_MONTH}[-/ ,]+(?:{_DAY},? )?\d\d)\d\d"
+    rf"|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?){_TIME}"
+)
 # A short year needs slashes or padding, or version numbers such as 1.2.10 would pass.
 _YEAR_LAST = rf"(?:\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d){_TIME}"
 _NOT_A_DATE = "not a date as in tuning: "
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₦₱]|Rs\.?|Rp|RM|kr\.?|USD|EUR|GBP|CHF|INR|BRL|CAD|AUD|JPY|CNY|PLN|SEK|AED)"
+
+
+class DateForm(StrEnum):
+    """Forms that a whole column must have, since one such cell alone could mean something else."""
+
+    CLOCK = "clock"
+    DIGITS = "digits"
+    SERIAL = "serial"
+
+
+DATE_FORMS = {
+    DateForm.CLOCK: r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?",
+    DateForm.DIGITS: r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?(?:\.0)?",
+    DateForm.SERIAL: r"[2-5]\d{4}(?:\.\d+)?",  # a spreadsheet's days, from 1954 to 2064
+}
 
 
 def each(function: Callable[..., Any], *arguments: Any) -> CleaningStep:
@@ -115,27 +136,46 @@ def _undecorated(cells: pd.Series, mark: DecimalMark) -> pd.Series:
     cells = cells.str.replace(r"^\(([\d.,' ]+)\)$", r"-\1", regex=True)
     cells = cells.str.replace(r"^([\d.,' ]+)-$", r"-\1", regex=True)
     separator = f"[{re.escape(thousands)} ']"
-    grouped = cells.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{separator}\d{{3}})+(?:[{decimal}]\d*)?")
+    grouped = cells.str.fullmatch(rf"[-+]?[1-9](?:\d{{0,2}}|\d?(?:,\d\d)+)(?:{separator}\d{{3}})+(?:[{decimal}]\d*)?")
     return cells.mask(grouped, cells.str.replace(separator, "", regex=True))
 
 
-def date_steps(order: str | None) -> list[CleaningStep]:
+def unit_pattern(unit: str) -> str:
+    """Match a unit or a currency on either side of its number."""
+    return rf"(?i)^\s*{re.escape(unit)}\.?\s*(?=-?\d)|(?:(?<=\d)|\s+){re.escape(unit)}s?\.?\s*$"
+
+
+def date_steps(notation: str | None) -> list[CleaningStep]:
     """Put the month first, for pandas, and mark as `_NOT_A_DATE` each text at which pandas would guess."""
-    forms = f"{_YEAR_FIRST}|{_MONTH_NAMED}" + (f"|{_YEAR_LAST}" if order else "")
+    if notation == DateForm.SERIAL:
+        from_days = partial(pd.to_datetime, unit="D", origin="1899-12-30")
+        others = substitute(rf"(?s)^(?!{DATE_FORMS[DateForm.SERIAL]}$).*\d.*", rf"{_NOT_A_DATE}\g<0>")
+        return [others, substitute("^$", "nan"), each(float), list, from_days, each(str), substitute(r"\.\d+$", "")]
+    rewritings: dict[str | None, list[CleaningStep]] = {
+        DateForm.CLOCK: [substitute(f"^{DATE_FORMS[DateForm.CLOCK]}$", r"2000-01-01 \g<0>")],
+        DateForm.DIGITS: [substitute(f"^{DATE_FORMS[DateForm.DIGITS]}$", r"\1-\2-\3"), substitute("-$", "")],
+    }
+    forms = f"{_YEAR_FIRST}|{_MONTH_NAMED}" + (f"|{_YEAR_LAST}" if notation in list(DateOrder) else "")
     return [
+        *rewritings.get(notation, []),
+        substitute(r"^(0?[1-9]|1[0-2])[-/]((?:19|20)\d\d)$", r"\2-\1-1"),
+        substitute(rf"^({_MONTH})(?:-| ?')(\d\d)$", r"1 \1 \2"),  # Jan-24, as spreadsheets write a month
         substitute(rf"(?s)^(?!(?:{forms})$).+", rf"{_NOT_A_DATE}\g<0>"),
-        substitute(r"^(\d\d?)[-/.](\d\d?)[-/.]", r"\2/\1/" if order == DateOrder.DAY_FIRST else r"\1/\2/"),
+        substitute(r"^(\d\d?)[-/.](\d\d?)[-/.]", r"\2/\1/" if notation == DateOrder.DAY_FIRST else r"\1/\2/"),
         # pandas would silently take a 13th month for the day.
         substitute(r"^(?!(?:0?[1-9]|1[0-2])/)\d\d?/", rf"{_NOT_A_DATE}\g<0>"),
     ]
 
 
-def read_dates(cells: pd.Series, order: DateOrder | None) -> pd.Series:
+def read_dates(cells: pd.Series, notation: str | None) -> pd.Series:
     """Read dates and times; those with an offset become UTC."""
     # The steps leave year-first dates as they are, so only the distinct others need them.
     others = cells[~cells.str.fullmatch(_YEAR_FIRST)]
     distinct = others.unique().tolist()
-    cleaned = dict(zip(distinct, apply(date_steps(order or DateOrder.MONTH_FIRST), distinct), strict=True))
+    if notation == DateForm.SERIAL and not others.str.fullmatch(DATE_FORMS[DateForm.SERIAL]).all():
+        is_serial = cells.str.fullmatch(DATE_FORMS[DateForm.SERIAL])
+        return read_dates(cells[is_serial], notation).reindex(cells.index)
+    cleaned = dict(zip(distinct, apply(date_steps(notation or DateOrder.MONTH_FIRST), distinct), strict=True))
     texts = cells.copy()
     texts[others.index] = others.map(cleaned).tolist()
     with warnings.catch_warnings(action="ignore"):
