@@ -32,10 +32,6 @@ class Releases(NamedTuple):
         installed = import_module(self.module).__version__
         return f"it was verified on {self.module} {', '.join(self.versions)}, and {installed} is installed"
 
-    def since(self, version: str) -> "Releases":
-        """Without the earlier ones."""
-        return Releases(self.module, self.versions[self.versions.index(version) :])
-
 
 SKLEARN_RELEASES = Releases("sklearn", ("1.6", "1.7", "1.8", "1.9", "1.10"))
 

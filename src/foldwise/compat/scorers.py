@@ -68,6 +68,7 @@ def route_to_members(scorer: Any, params: Mapping[str, Any]) -> dict[str, dict[s
         routed = process_routing(scorer, "score", **params)
         return {name: dict(routed.get(name).score) for name in scorer._scorers}
     unweighted = {name: value for name, value in params.items() if name != "sample_weight"}
+    # scikit-learn 1.6 lacks this method, and without routing its searches pass no `params`.
     return {
         name: dict(params) if params and member._accept_sample_weight() else unweighted
         for name, member in scorer._scorers.items()

@@ -27,7 +27,7 @@ class Shortcut:
     """
     cases: tuple[Case, ...] = ((),)
     """The self-check's arguments. A search runs only the cases that it needs, each once in a process."""
-    releases: tuple[Releases, ...] = (SKLEARN_RELEASES.since("1.9"),)
+    releases: tuple[Releases, ...] = (SKLEARN_RELEASES,)
     """Empty for a shortcut that relies on public behaviour alone."""
     platforms: tuple[str, ...] | None = None
     """Such as "linux x86_64": where it was verified, if its self-check cannot see all, or where it can match at all."""
