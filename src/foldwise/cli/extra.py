@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 
 from foldwise.cli.messages import UserError
 
-MODULES = ("skrub", "skops", "clevercsv", "pyarrow", "python_calamine")
+MODULES = ("skrub", "skops", "charset_normalizer", "clevercsv", "pyarrow", "python_calamine")
 
 
 def require_extra() -> None:

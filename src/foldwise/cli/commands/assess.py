@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 
 from foldwise.assessment.assessment import Assessment, Winner, assess
-from foldwise.assessment.dependence import Dependence
+from foldwise.assessment.dependence import RowStructure
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
 from foldwise.cli.data.splits import Folding, LabelledRows
@@ -66,7 +66,7 @@ def _assess(model: Pipeline, spec: SearchSpec, development: LabelledRows, sealed
     # Neighbours are alike, so the bootstrap draws whole stretches of them.
     is_ordered = spec.folding in (Folding.TIME, Folding.STRETCHES)
     training_rows = RowHashes.of(development.X, spec.target.encode(development.y))
-    winner = Winner(model, metric, training_rows, dependence=Dependence(is_in_time_order=is_ordered))
+    winner = Winner(model, metric, training_rows, dependence=RowStructure(is_in_time_order=is_ordered))
     groups = None if is_ordered else sealed.groups
     final = assess(winner, sealed.X, spec.target.encode(sealed.y), groups=groups, seed=spec.seed)
     if np.isnan(final.score):
