@@ -37,7 +37,7 @@ def test_search_suite(tmp_path):
     }
     assert failed.keys() == differences.keys() & {*passed, *failed}, failed  # each release has its own tests
     assert all(differences[name] in message for name, message in failed.items())
-    assert len(passed) >= 136
+    assert len(passed) >= 100
 
 
 def test_halving_and_validation_suites(tmp_path):

@@ -18,6 +18,8 @@ from sklearn.utils.metaestimators import _safe_split as take_split
 from sklearn.utils.validation import _check_method_params as take_params
 from sklearn.utils.validation import _num_samples as count_rows
 
+from foldwise.compat.releases import SINCE_1_9
+
 __all__ = [
     "BaseSearchCV",
     "Interval",
@@ -31,6 +33,9 @@ __all__ = [
     "take_rows",
     "take_split",
 ]
+
+INCONSISTENT_SPLITS = f"cv.split and cv.get_n_splits {'return' if SINCE_1_9 else 'returned'} inconsistent results."
+"""As callers match it."""
 
 
 def scorer_of(search: BaseSearchCV) -> Any:

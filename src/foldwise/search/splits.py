@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from foldwise.compat.search import count_rows
+from foldwise.compat.search import INCONSISTENT_SPLITS, count_rows
 from foldwise.execution import Split
 from foldwise.rules.refusals import logger
 from foldwise.search.config import NO_FITS, SearchConfig
@@ -40,7 +40,7 @@ def list_splits(config: SearchConfig, cv: Any = None) -> list[Split]:
     splits = [Split(np.asarray(train), np.asarray(test)) for train, test in pairs]
     if len(splits) != expected:
         raise ValueError(
-            f"cv.split and cv.get_n_splits return inconsistent results. Expected {expected} splits, "
+            f"{INCONSISTENT_SPLITS} Expected {expected} splits, "
             f"got {len(splits)}. Make the two methods of the splitter agree."
         )
     if not splits:
