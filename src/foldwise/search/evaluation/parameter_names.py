@@ -70,7 +70,8 @@ def _check_booster_keywords(estimator: Any, candidates: Candidates) -> None:
                 owner, path, short = estimator, "", name
             if not (known := _booster_keywords(owner)) or short in known:
                 continue
-            meant = _meant(short, known, _NEARLY_EQUAL)
+            declared = type(owner)().get_params()  # before their aliases
+            meant = _meant(short, declared, _NEARLY_EQUAL) or _meant(short, known, _NEARLY_EQUAL)
             is_searched = len({value_key(each[name]) for each in candidates if name in each}) > 1
             if meant or (is_searched and type(owner).__module__.startswith("lightgbm")):
                 remedy = f"Did you mean {meant}{f' after {path}__' if path else ''}?" if meant else "Take it out."
