@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
+from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from foldwise.compat.mlflow import unpatched
 from foldwise.compat.scorers import calls_own_score, scorer_behind_score, scorer_spec
 from foldwise.compat.search import take_params
 from foldwise.planning import Job
@@ -27,7 +29,7 @@ def score_guesses(job: Job, last_step: type, splits: Sequence[tuple[Any, Any]]) 
     for name, given in job.scoring.scorers.items():
         scorer = scorer_behind_score(last_step) if calls_own_score(given) else given
         spec = scorer_spec(scorer)
-        if spec is None or not getattr(spec.metric, "__module__", "").startswith("sklearn.metrics."):
+        if spec is None or spec.metric is not unpatched(getattr(metrics, getattr(spec.metric, "__name__", ""), None)):
             continue
         try:
             with warnings.catch_warnings(action="ignore"):  # such as of a class that is never predicted
