@@ -36,6 +36,7 @@ def heard(monkeypatch):
 def outcome(function, *args, **kwargs):
     """The result without its times, and the class and first words of each warning."""
     with warnings.catch_warnings(record=True, action="always") as caught:
+        warnings.simplefilter("ignore", DeprecationWarning)  # SciPy's, of options that scikit-learn 1.6 passes
         result = function(*args, **kwargs)
     if isinstance(result, dict):
         result = {key: value.shape if key.endswith("_time") else value for key, value in result.items()}
