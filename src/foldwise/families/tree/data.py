@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from foldwise.families.common import checked_queries, checked_weights, sortable_labels
-from foldwise.families.tree.kernels.ranks import Features, rank_features
+from foldwise.families.tree.kernels.ranks import Features, PackedRanks, pack_ranks, rank_features
 from foldwise.rules import Decline, Fold
 
 _CHECKS = {"dtype": np.float32, "accept_large_sparse": False, "ensure_all_finite": False}
@@ -70,6 +70,10 @@ class TreeData:
     @cached_property
     def features(self) -> Features:
         return rank_features(dense(self.X))
+
+    @cached_property
+    def packed_ranks(self) -> PackedRanks:
+        return pack_ranks(self.features)
 
     def respond(self, predictions: np.ndarray, method: str, query: int) -> Any:
         """What a method returns, given `predictions[row, output, class]` for the rows of all queries."""

@@ -192,7 +192,8 @@ class HistogramGrower(Grower):
         assert total_weight is not None
         targets = kernel.new_targets(data.y[:, 0], data.n_classes[0], group.criterion, total_weight)
         queries = as_columns(np.nan_to_num(dense(data.queries), nan=np.inf))
-        self.buffers = kernel.new_buffers(data.features, queries, targets, len(group.trees_by_limits), memory)
+        n_candidates = len(group.trees_by_limits)
+        self.buffers = kernel.new_buffers(data.features, data.packed_ranks, queries, targets, n_candidates, memory)
         self._kernel, self._candidates = kernel, np.empty(0, kernel.CANDIDATE)
         self._wanted: Sequence[Limits] = ()
 

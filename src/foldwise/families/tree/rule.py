@@ -108,7 +108,7 @@ def require_sorting(group: TreeGroup, memory: int) -> None:
 
 def require_histograms(group: TreeGroup, memory: int) -> None:
     data, (n_rows, n_features) = group.data, group.data.X.shape
-    columns = 4 * n_features * (2 * n_rows + data.queries.shape[0])
+    columns = 4 * n_features * (3 * n_rows + data.queries.shape[0])
     class_weights = 8 * n_rows * data.n_classes[0]  # two arrays of int32, each padded with up to seven more
     _require_kernels(group, columns + class_weights + 8 * 7 * n_rows, memory)
     if group.splitter != "best" or needs_whole_tree(group.members[0].limits):

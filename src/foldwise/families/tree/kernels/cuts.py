@@ -81,7 +81,9 @@ def find_best(split: Any, cuts: Cuts, targets: IntTargets, scan: FeatureScan, le
 
 
 @compact_step
-def accumulate(cuts: Cuts, histogram: LevelHistogram, levels: np.ndarray, occupied: np.ndarray, n_present: int) -> int:
+def accumulate(
+    cuts: Cuts, histogram: LevelHistogram, levels: np.ndarray, occupied: np.ndarray, slots: np.ndarray, n_present: int
+) -> int:
     """Empty the histogram into the cuts, and return how many there are."""
     n_cuts = left = 0
     below = levels[occupied[0]]
@@ -89,22 +91,22 @@ def accumulate(cuts: Cuts, histogram: LevelHistogram, levels: np.ndarray, occupi
         level = occupied[place]
         n_cuts += are_apart(below, levels[level], cuts.feature_threshold)
         below = levels[level]
-        left += histogram.tallies[level]
-        histogram.tallies[level] = 0
+        left += histogram.tallies[slots[place]]
+        histogram.tallies[slots[place]] = 0
         cuts.tallies[place], cuts.places[place] = left, place + 1
     if n_present:
-        _accumulate_classes(cuts.class_weights, histogram.class_weights, occupied, n_present)
+        _accumulate_classes(cuts.class_weights, histogram.class_weights, slots[: len(occupied)], n_present)
     if n_cuts < len(occupied) - 1:
         _drop_narrow_cuts(cuts, levels, occupied, n_present)
     return n_cuts
 
 
 @compact_step
-def _accumulate_classes(to_left: np.ndarray, at_level: np.ndarray, occupied: np.ndarray, n_present: int) -> None:
+def _accumulate_classes(to_left: np.ndarray, at_level: np.ndarray, slots: np.ndarray, n_present: int) -> None:
     for pack in range(_packs(n_present)):
         so_far = to_left[-1]
-        for place in range(len(occupied)):
-            move_onto(to_left[place], so_far, at_level[occupied[place]], pack)
+        for place in range(len(slots)):
+            move_onto(to_left[place], so_far, at_level[slots[place]], pack)
             so_far = to_left[place]
 
 

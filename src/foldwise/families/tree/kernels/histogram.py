@@ -10,8 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.families.tree.kernels.ranks import Features, PackedRanks
+from foldwise.jit.bits import WIDE_LANES, bit_count, lanes_below
 from foldwise.jit.decorators import compact_step
-from foldwise.jit.intrinsics import BLOCK, PACK, lowest_bit, select, take_marks, unsigned
+from foldwise.jit.intrinsics import BLOCK, PACK, lowest_bit, take_marks, unsigned
+
+_DENSE_SHARE = 8  # with one row in this many, a node reads a column of ranks sooner than the packed ones
 
 
 class IntTargets(NamedTuple):
@@ -26,27 +30,31 @@ class IntTargets(NamedTuple):
 
 
 class LevelHistogram(NamedTuple):
-    """Criterion and marks are all zero between uses: whoever reads one clears it."""
+    """Sums and marks are all zero between uses: whoever reads one clears it."""
 
-    tallies: np.ndarray
-    class_weights: np.ndarray  # [level, number of a class]
-    level_marks: np.ndarray
-    block_marks: np.ndarray  # of blocks of levels, so that a small node skips the empty ones
-    words: np.ndarray
-    word_starts: np.ndarray
+    row_tallies: np.ndarray  # of the node's rows, in their order
+    row_slots: np.ndarray  # likewise: first their ranks, and then where those are summed
+    tallies: np.ndarray  # by slot
+    class_weights: np.ndarray  # [slot, number of a class]
+    level_marks: np.ndarray  # a bit for each level, a word for each block of levels
+    block_marks: np.ndarray  # so that a small node skips the empty blocks
+    blocks: np.ndarray  # each one's marks, and how many occupied levels come before it
     occupied: np.ndarray  # the node's levels, ascending
+    places: np.ndarray  # 0, 1, 2 and so on
 
 
-def new_histogram(n_levels: int, n_classes: int) -> LevelHistogram:
+def new_histogram(n_rows: int, n_levels: int, n_classes: int) -> LevelHistogram:
     n_blocks = math.ceil(n_levels / BLOCK**2) * BLOCK
     return LevelHistogram(
+        row_tallies=np.zeros(n_rows, np.int64),
+        row_slots=np.zeros(max(n_rows, WIDE_LANES), np.int32),
         tallies=np.zeros(n_levels + 1, np.int64),
         class_weights=new_class_weights(n_levels, n_classes),
-        level_marks=np.zeros(n_blocks * BLOCK, np.uint8),
+        level_marks=np.zeros(n_blocks, np.int64),
         block_marks=np.zeros(n_blocks, np.uint8),
-        words=np.zeros(n_blocks + 1, np.int64),
-        word_starts=np.zeros(n_blocks + 1, np.int64),
+        blocks=np.zeros((n_blocks, 2), np.int64),
         occupied=np.zeros(n_levels + 1, np.uint32),
+        places=np.arange(n_levels + 1, dtype=np.uint32),
     )
 
 
@@ -63,52 +71,107 @@ def unpack(targets: IntTargets, tally: int) -> tuple[int, int, int]:
 
 
 @compact_step
-def fill(histogram: LevelHistogram, targets: IntTargets, ranks: np.ndarray, n_levels: int, rows: np.ndarray) -> int:
-    """Sum the rows by their ranks, list the occupied levels, and return how many there are."""
-    if targets.n_classes > 2:
-        for row in rows:
-            weight = unpack(targets, targets.tallies[row])[1]
-            histogram.class_weights[ranks[row], targets.numbers[unsigned(targets.y[row])]] += weight
-    if n_levels <= 2:
-        return _fill_two_levels(histogram, targets.tallies, ranks, rows)
-    for row in rows:
-        level = ranks[row]
-        histogram.tallies[level] += targets.tallies[row]
-        histogram.level_marks[level] = 1
-        histogram.block_marks[level // BLOCK] = 1
-    return _list_levels(histogram, n_levels)
+def enter_node(histogram: LevelHistogram, targets: IntTargets, rows: np.ndarray) -> None:
+    """Gather what the scans of all of a node's features read."""
+    for at in range(len(rows)):
+        histogram.row_tallies[at] = targets.tallies[rows[at]]
 
 
 @compact_step
-def _fill_two_levels(histogram: LevelHistogram, tallies: np.ndarray, ranks: np.ndarray, rows: np.ndarray) -> int:
+def fill(
+    histogram: LevelHistogram,
+    targets: IntTargets,
+    features: Features,
+    packed: PackedRanks,
+    feature: int,
+    rows: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the rows by their ranks. Return the occupied levels, and the slots that hold their sums.
+
+    Where a node has few of the levels, their slots are consecutive, so that it touches no more memory than it has rows.
+    """
+    n_levels, slots = features.starts[feature + 1] - features.starts[feature], histogram.row_slots[: len(rows)]
+    words, offset = packed.words[:, packed.offsets[feature] >> 6], packed.offsets[feature] & 63
+    if n_levels == 2 and targets.n_classes <= 2:
+        return histogram.occupied[: _fill_two_levels(histogram, words, offset, rows)], histogram.occupied
+    if len(rows) * _DENSE_SHARE >= len(words):
+        ranks = features.ranks[feature]
+        for at in range(len(rows)):
+            slots[at] = ranks[rows[at]]
+    else:
+        mask = _mask_for(n_levels)
+        for at in range(len(rows)):
+            slots[at] = (words[rows[at]] >> offset) & mask
+    is_dense, n_occupied = n_levels <= 2 * len(rows), 0
+    if not is_dense:
+        is_few = len(rows) <= WIDE_LANES
+        n_occupied = _place_few(histogram, len(rows)) if is_few else _place_many(histogram, slots, n_levels)
+    for at in range(len(rows)):
+        histogram.tallies[unsigned(slots[at])] += histogram.row_tallies[at]
+    if targets.n_classes > 2:
+        for at in range(len(rows)):
+            number = targets.numbers[unsigned(targets.y[rows[at]])]
+            histogram.class_weights[unsigned(slots[at]), number] += unpack(targets, histogram.row_tallies[at])[1]
+    if is_dense:
+        for level in range(n_levels):
+            histogram.occupied[unsigned(n_occupied)] = level
+            n_occupied += histogram.tallies[level] != 0
+    return histogram.occupied[:n_occupied], histogram.occupied if is_dense else histogram.places
+
+
+@compact_step
+def _mask_for(n_levels: int) -> int:
+    """As many bits as the highest rank has."""
+    mask = (n_levels - 1) | (n_levels - 1) >> 1
+    mask |= mask >> 2
+    mask |= mask >> 4
+    mask |= mask >> 8
+    return mask | mask >> 16
+
+
+@compact_step
+def _fill_two_levels(histogram: LevelHistogram, words: np.ndarray, offset: int, rows: np.ndarray) -> int:
     """For dummies, where each addition to memory would wait for the one before."""
     both = upper = 0
-    for row in rows:
-        both += tallies[row]
-        upper += tallies[row] * np.int64(ranks[row])
+    for at in range(len(rows)):
+        both += histogram.row_tallies[at]
+        upper += histogram.row_tallies[at] & -((words[rows[at]] >> offset) & 1)
     histogram.tallies[0], histogram.tallies[1] = both - upper, upper
     histogram.occupied[0], histogram.occupied[1] = upper == both, 1
     return int(upper != 0) + int(upper != both)
 
 
 @compact_step
-def _list_levels(histogram: LevelHistogram, n_levels: int) -> int:
-    words, starts = histogram.words, histogram.word_starts
-    n_words = 0
+def _place_few(histogram: LevelHistogram, n_rows: int) -> int:
+    """Turn ranks into places among the occupied levels, by comparing all with all. List those, and count them."""
+    ranks, n_lower, marks = histogram.row_slots, histogram.blocks[:, 0], 0
+    in_use = (1 << n_rows) - 1
+    for at in range(n_rows):
+        n_lower[at] = lower = bit_count(lanes_below(ranks, ranks[at]) & in_use)
+        marks |= 1 << lower
+    for at in range(n_rows):
+        place = bit_count(marks & ((1 << n_lower[at]) - 1))
+        histogram.occupied[unsigned(place)], ranks[at] = ranks[at], place
+    return bit_count(marks)
+
+
+@compact_step
+def _place_many(histogram: LevelHistogram, ranks: np.ndarray, n_levels: int) -> int:
+    """As `_place_few`. A level's place is the number of marked levels before it."""
+    level_marks, blocks, n_occupied = histogram.level_marks, histogram.blocks, 0
+    for rank in ranks:
+        level_marks[unsigned(rank >> 6)] |= 1 << (np.int64(rank) & 63)
+        histogram.block_marks[unsigned(rank >> 6)] = 1
     for group in range((n_levels + BLOCK**2 - 1) // BLOCK**2):
         marked = take_marks(histogram.block_marks, group)
         while marked:
-            block = group * BLOCK + lowest_bit(marked)
-            words[n_words], starts[n_words] = take_marks(histogram.level_marks, block), block * BLOCK
-            n_words += 1
+            block = unsigned(group * BLOCK + lowest_bit(marked))
+            blocks[block, 0], blocks[block, 1] = level_marks[block], n_occupied
+            n_occupied += bit_count(level_marks[block])
+            level_marks[block] = 0
             marked &= marked - 1
-    # One loop over the bits of all words: a loop for each word would mispredict its end.
-    n_occupied, at, word = 0, 0, words[0]
-    while at < n_words:
-        next_word = words[unsigned(at + 1)]
-        histogram.occupied[unsigned(n_occupied)] = starts[unsigned(at)] + lowest_bit(word)
-        n_occupied += 1
-        rest = word & (word - 1)
-        word = select(rest != 0, rest, next_word)
-        at += rest == 0
+    for at in range(len(ranks)):
+        block = unsigned(ranks[at] >> 6)
+        place = blocks[block, 1] + bit_count(blocks[block, 0] & ~(-1 << (np.int64(ranks[at]) & 63)))
+        histogram.occupied[unsigned(place)], ranks[at] = ranks[at], place
     return n_occupied

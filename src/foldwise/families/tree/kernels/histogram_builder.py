@@ -14,10 +14,10 @@ from foldwise.families.tree.kernels import feature_sampler as sampling
 from foldwise.families.tree.kernels import memo as memos
 from foldwise.families.tree.kernels.cuts import Cuts, FeatureScan, SmallestLeaf, accumulate, find_best, new_cuts
 from foldwise.families.tree.kernels.feature_sampler import NO_FEATURE, DrawState, FeatureSampler
-from foldwise.families.tree.kernels.histogram import IntTargets, LevelHistogram, fill, new_histogram, unpack
+from foldwise.families.tree.kernels.histogram import IntTargets, LevelHistogram, enter_node, fill, new_histogram, unpack
 from foldwise.families.tree.kernels.impurity import CRITERIA, ENTROPY, EPSILON, impurity_improvement
 from foldwise.families.tree.kernels.memo import NO_NODE, ROOT, Memo, TalliedSplit
-from foldwise.families.tree.kernels.ranks import Features
+from foldwise.families.tree.kernels.ranks import Features, PackedRanks
 from foldwise.jit.decorators import compact_jit, compact_step
 
 CANDIDATE = np.dtype(
@@ -30,6 +30,7 @@ class HistogramBuffers(NamedTuple):
     """Everything that growing reads and writes, made once for all trees. One thread may use it."""
 
     features: Features
+    packed: PackedRanks
     queries: np.ndarray  # [feature, row] -> value, or infinity for a missing one
     targets: IntTargets
     histogram: LevelHistogram
@@ -55,14 +56,15 @@ def new_targets(y: np.ndarray, n_classes: int, criterion: str, total_weight: int
 
 
 def new_buffers(
-    features: Features, queries: np.ndarray, targets: IntTargets, n_candidates: int, memory: int
+    features: Features, packed: PackedRanks, queries: np.ndarray, targets: IntTargets, n_candidates: int, memory: int
 ) -> HistogramBuffers:
     n_features, n_rows = features.columns.shape
     return HistogramBuffers(
         features,
+        packed,
         queries,
         targets,
-        new_histogram(features.most_levels, targets.n_classes),
+        new_histogram(n_rows, features.most_levels, targets.n_classes),
         new_cuts(features.most_levels, targets.n_classes, features.feature_threshold),
         memos.new_memo((n_features, n_rows), queries.shape[1], targets.n_classes, n_candidates, memory),
         sampling.new_sampler(n_features),
@@ -184,7 +186,7 @@ def _node_split(
     node = memo.nodes[node_id]
     rows = memo.rows[node.start : node.end]
     best, best_proxy = TalliedSplit(NO_FEATURE, 0.0, False, 0, 0), -math.inf
-    draws, n_present = DrawState(constants, 0, 0, len(sampler.features)), 0
+    draws, n_present = DrawState(constants, 0, 0, len(sampler.features)), -1
     while True:
         draws, f_j = sampling.draw_feature(sampler, draws, max_features)
         if f_j == NO_FEATURE:
@@ -195,8 +197,9 @@ def _node_split(
         found = memo.splits[slot]
         if not is_known or not _still_best(targets, found, leaf.rows):
             found.key = key
-            if n_present == 0 and targets.n_classes > 2:
-                n_present = memos.number_classes(memo, targets, node)
+            if n_present < 0:  # the node's first scan
+                enter_node(buffers.histogram, targets, rows)
+                n_present = memos.number_classes(memo, targets, node) if targets.n_classes > 2 else 0
             _scan(buffers, rows, feature, n_present, leaf, found)
         draws = sampling.mark_feature(sampler, draws, f_j, found.is_constant)
         if found.proxy > best_proxy:
@@ -210,9 +213,8 @@ def _scan(
 ) -> None:
     features = buffers.features
     levels = features.levels[features.starts[feature] : features.starts[feature + 1]]
-    n_occupied = fill(buffers.histogram, buffers.targets, features.ranks[feature], len(levels), rows)
-    occupied = buffers.histogram.occupied[:n_occupied]
-    whole = accumulate(buffers.cuts, buffers.histogram, levels, occupied, n_present)
+    occupied, slots = fill(buffers.histogram, buffers.targets, features, buffers.packed, feature, rows)
+    whole = accumulate(buffers.cuts, buffers.histogram, levels, occupied, slots, n_present)
     find_best(split, buffers.cuts, buffers.targets, FeatureScan(levels, occupied, whole, n_present), leaf)
     split.n_rows, split.min_samples_leaf = len(rows), leaf.rows
     buffers.memo.counts[0].rows_scanned += len(rows)

@@ -23,6 +23,27 @@ class Features(NamedTuple):
         return int(np.diff(self.starts).max())
 
 
+class PackedRanks(NamedTuple):
+    """Each row's ranks side by side, in as few bits as they need. A small node's rows then stay in the cache."""
+
+    words: np.ndarray  # [row, word]
+    offsets: np.ndarray  # feature -> its first bit in a row. No rank straddles two words
+
+
+def pack_ranks(features: Features) -> PackedRanks:
+    offsets, end = np.zeros(len(features.ranks), np.int64), 0
+    for feature, n_levels in enumerate(np.diff(features.starts).tolist()):
+        width = max(n_levels - 1, 1).bit_length()
+        offsets[feature] = start = end if end % 64 + width <= 64 else end + -end % 64
+        end = start + width
+    firsts, shifts = np.flatnonzero(offsets % 64 == 0), offsets[:, np.newaxis] % 64
+    words = np.empty((features.ranks.shape[1], len(firsts)), np.int64)
+    height = max(1, _CELLS_AT_A_TIME // len(offsets))
+    for at in range(0, len(words), height):
+        words[at : at + height] = np.bitwise_or.reduceat(features.ranks[:, at : at + height] << shifts, firsts).T
+    return PackedRanks(words, offsets)
+
+
 def as_columns(X: np.ndarray) -> np.ndarray:
     return np.require(X.T, np.float32, ["C", "W", "E"])
 
