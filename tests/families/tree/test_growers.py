@@ -154,6 +154,15 @@ def test_more_distinct_trees_than_the_memo_keeps():
     assert assert_every_grower_matches(group, fold) == [3]
 
 
+def test_features_that_are_only_missing_together():
+    """Before 1.9, the library overlooks the missing values of the later ones."""
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(40, 6))
+    X[:2] = np.nan
+    group = [Blueprint.of(tree.DecisionTreeRegressor(random_state=0))]
+    assert_every_grower_matches(group, plain_fold(X, rng.normal(size=40)))
+
+
 def library_sort(*args):
     if SORTS_BY_INSERTION:
         from sklearn.utils._sorting import _py_simultaneous_sort

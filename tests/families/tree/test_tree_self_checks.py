@@ -6,6 +6,7 @@ import numba
 import pytest
 from uncompiled import inject, run_uncompiled
 
+from foldwise.compat.tree import SUMS_MISSING_APART
 from foldwise.families.tree import self_check
 from foldwise.families.tree.kernels import (
     criterion,
@@ -81,6 +82,8 @@ IN_SORT = [
     ),
     (sort_builder._add_leaf, "sum_total[label] / weight", "sum_total[label] * (1 / weight)", [GINI, MSE]),
 ]
+if SUMS_MISSING_APART:  # later releases never run this code
+    IN_SORT += [(missing_apart._update, "new - old > n_present - new", "False", [MSE])]
 CHANGES = [
     pytest.param(check, function, old, new, case, id=f"{check.__name__}-{function.__name__}-{case}")
     for check, changes in ((HISTOGRAM, IN_BOTH + IN_HISTOGRAM), (SORT, IN_BOTH + IN_SORT))
