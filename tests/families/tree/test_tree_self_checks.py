@@ -7,7 +7,7 @@ import pytest
 from uncompiled import inject, run_uncompiled
 
 from foldwise.compat.tree import SUMS_MISSING_APART
-from foldwise.families.tree import self_check
+from foldwise.families.tree import growers, self_check
 from foldwise.families.tree.kernels import (
     criterion,
     cuts,
@@ -97,7 +97,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # compil
 
 @pytest.fixture
 def uncompiled(monkeypatch):
-    run_uncompiled(monkeypatch, cuts, histogram, histogram_builder, memo, missing_apart, sort_builder, splitter)
+    run_uncompiled(
+        monkeypatch, cuts, growers, histogram, histogram_builder, memo, missing_apart, sort_builder, splitter
+    )
     for name in "sort_into", "partition_3way":  # they only move keys, and read one past the end of a slice
         monkeypatch.setattr(splitter, name, compiled(getattr(sorting, name)))
 
