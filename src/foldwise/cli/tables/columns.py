@@ -27,6 +27,7 @@ from foldwise.cli.tables.notations import (
     read_months,
     read_numbers,
     spelling_steps,
+    substitute,
     unit_pattern,
 )
 
@@ -96,7 +97,8 @@ class ColumnReader:
         """Give the cells that hold a value, were the column one of numbers or dates, less their unit."""
         cells = self.filled(name)
         if unit:
-            cells = self._unmarked(cells.str.replace(unit_pattern(unit), "", regex=True))
+            bare = apply([substitute(unit_pattern(unit), "")], cells.tolist())  # Arrow's patterns cannot look around
+            cells = self._unmarked(pd.Series(bare, cells.index, cells.dtype))
         return cells[~cells.str.lower().isin(NO_VALUE)]
 
     def unit(self, name: str) -> str | None:
