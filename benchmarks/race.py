@@ -11,21 +11,21 @@ Exits 1 if an answer differs.
 import argparse
 import importlib
 import inspect
-import json
 import os
 import sys
 import time
 import warnings
 from dataclasses import replace
-from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from rivals import RIVALS, scikit_learn
+from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import _safe_indexing
 from tables import MissingTable
 from threadpoolctl import threadpool_limits
 
-SUITES = {"common": "searches", "wide": "wide_searches"}
+SUITES = {"common": "searches", "wild": "wild", "large": "large"}
 UNSEEDED_SPREAD = 0.03
 
 
@@ -38,15 +38,16 @@ def run(rival, search, jobs):
             model = library.GridSearchCV(estimator, search.space, **options)
         groups = {} if search.groups is None else {"groups": search.groups}
         start = time.perf_counter()
-        model.fit(*search.data, **groups, **search.fit_params)
+        model.fit(*search.data, **groups)
         return time.perf_counter() - start, model
 
 
 def small(search):
-    rows = np.random.default_rng(0).permutation(np.shape(search.data[0])[0])[:300]
+    if isinstance(search.options.get("cv"), PredefinedSplit):  # its folds are fixed to the rows
+        return search
+    rows = np.random.default_rng(0).permutation(np.shape(search.data[0])[0])[:3000]
     X, y, groups = (None if part is None else _safe_indexing(part, rows) for part in (*search.data, search.groups))
-    fit_params = {name: _safe_indexing(value, rows) for name, value in search.fit_params.items()}
-    return replace(search, data=(X, y), groups=groups, fit_params=fit_params)
+    return replace(search, data=(X, y), groups=groups)
 
 
 def difference(ours, theirs, seeded):
@@ -72,7 +73,8 @@ def race(search, rivals, jobs, repeats):
                 if round_:
                     runs[name].append(run(side, search, jobs))
                 elif side is not scikit_learn:
-                    run(side, small(search), jobs)
+                    with patch.dict(os.environ, FOLDWISE_KERNELS="always"):
+                        run(side, small(search), jobs)
             except Exception as error:
                 errors[name] = f"FAILED {type(error).__name__}: {str(error)[:60]!r}"
     best = {name: min(timed, key=lambda each: each[0]) for name, timed in runs.items() if timed}
@@ -117,7 +119,6 @@ def parse_arguments():
     parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=["foldwise"])
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--json", type=Path, help="also write the times to this file, for chart.py")
     return parser.parse_args()
 
 
@@ -140,8 +141,6 @@ def main():
         show(name, results[name])
     if not results:
         sys.exit("No search ran. Give --data, or other names.")
-    if arguments.json:
-        arguments.json.write_text(json.dumps(results, indent=1))
     n_wrong = {rival: summarise(results, rival) for rival in arguments.rivals}
     return bool(n_wrong.get("foldwise"))
 

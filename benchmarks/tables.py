@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.datasets import make_classification
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -36,7 +37,6 @@ class Search:
     n_iter: int | None = None
     groups: Any = None
     seeded: bool = True
-    fit_params: dict[str, Any] = field(default_factory=dict)
 
 
 def table(name, target, drop=(), rows=None):
@@ -59,6 +59,12 @@ def encoded(name, target, drop=(), rows=None):
 def texts(name, rows=None):
     X, y = table(name, "label", rows=rows)
     return X["text"], y
+
+
+def measurements(rows, columns=28, classes=2, **options):
+    """A generated table of continuous columns, for sizes that the public tables do not reach."""
+    shape = {"n_informative": columns // 2, "n_classes": classes, "n_clusters_per_class": 3}
+    return make_classification(rows, columns, flip_y=0.05, random_state=0, **shape, **options)
 
 
 def preprocessor():

@@ -98,10 +98,10 @@ def test_scikit_learns_metric_runs_only_to_check_ours(monkeypatch):
     calls, check = Counter(), metrics._classification._check_targets
     monkeypatch.setattr(metrics._classification, "_check_targets", lambda *a, **k: calls.update("c") or check(*a, **k))
     GridSearchCV(MODEL, GRID, scoring="accuracy").fit(X, y)
-    assert calls["c"] == 1
+    assert calls["c"] == 2  # for the first candidate, and for the report's dummy
 
 
-def test_a_metric_that_fails_its_proof_is_not_used(monkeypatch):
+def test_a_metric_that_fails_its_check_is_not_used(monkeypatch):
     monkeypatch.setitem(quick_metrics._WITHOUT_OPTIONS, metrics.accuracy_score, lambda truth, predicted: 0.123)
     assert check_rule(MODEL, GRID, X, y, scoring="accuracy").ordinary["StandardScaler"] == 3
 
@@ -112,11 +112,13 @@ def test_the_positive_class_is_scikit_learns(scoring, labels):
     check_rule(MODEL, GRID, X, np.array(labels)[y], scoring=scoring)
 
 
-@pytest.mark.parametrize(("labels", "n_answers"), [(y, 9), (y + 1, 0)], ids=["second is positive", "first is positive"])
+@pytest.mark.parametrize(
+    ("labels", "n_answers"), [(y, 3 * 3 + 3), (y + 1, 0)], ids=["second is positive", "first is positive"]
+)
 def test_average_precision_is_quick_only_for_the_second_class(labels, n_answers, monkeypatch):
     answers, quick = [], quick_metrics.average_precision
     table = quick_metrics._WITHOUT_OPTIONS
     monkeypatch.setitem(table, metrics.average_precision_score, lambda *args: answers.append(1) or quick(*args))
     GridSearchCV(MODEL, GRID, scoring="average_precision", cv=3).fit(X, labels)
-    assert len(answers) == n_answers
+    assert len(answers) == n_answers  # three folds for each candidate, and for the report's dummy
     check_rule(MODEL, GRID, X, labels, scoring="average_precision")
