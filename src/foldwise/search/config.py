@@ -76,9 +76,10 @@ class SearchConfig:
         params = take_params(X, params)
         fit_params, score_params, split_params = route_params(search, params)
         scoring = Scoring.of(scorer, score_params)
+        estimator = clone(search.estimator)  # first, since XGBoost's `get_params` draws from a generator given as seed
         parts, train_scores = [search, *walk(search.estimator)], bool(search.return_train_score)
         job = Job(
-            estimator=clone(search.estimator),
+            estimator=estimator,
             X=X,
             y=y,
             fit_params=fit_params,
