@@ -17,6 +17,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
+from xgboost import XGBRegressor
 
 import foldwise
 from foldwise.search import observers
@@ -129,6 +130,14 @@ def test_slices_as_splits_work_or_fail_as_in_the_installed_release():
             return str(error)
 
     assert answer(foldwise) == answer(model_selection)
+
+
+def test_xgboost_gets_the_seeds_that_scikit_learn_draws_from_its_generator():
+    def scores(module):
+        model = XGBRegressor(n_estimators=2, subsample=0.5, n_jobs=1, random_state=np.random.RandomState(0))
+        return module.cross_val_score(make_pipeline(model), X, y, cv=2).tolist()
+
+    assert scores(foldwise) == scores(model_selection)
 
 
 def test_where_nothing_is_gained_scikit_learns_loop_runs_on_clones(heard):

@@ -114,6 +114,8 @@ def _plan_for(first_fold: Sequence[FitCall]) -> tuple[Job, Plan]:
     if any(np.asarray(options[side]).dtype.kind not in "iub" for side in ("train", "test")):
         raise Decline("the splits hold something other than row positions or masks, such as slices")
     scoring, train_scores = Scoring.of(options["scorer"], options["score_params"]), bool(options["return_train_score"])
+    if any(map(_draws_when_cloned, walk(estimator))):  # the walk stops before it reads that part's parameters
+        raise Decline("XGBoost draws a new seed from its random_state for each fit")
     parts = list(walk(estimator))
     if reason := why_unshared(parts, scoring, X, train_scores):
         raise Decline(reason)
@@ -127,6 +129,12 @@ def _plan_for(first_fold: Sequence[FitCall]) -> tuple[Job, Plan]:
     if is_one_score and not any(step.rule for step in route):
         raise Decline(route[-1].declined or _NOTHING_TO_SHARE)
     return job, plan
+
+
+def _draws_when_cloned(part: object) -> bool:
+    if not any(cls.__module__.startswith("xgboost.") for cls in type(part).__mro__):
+        return False
+    return isinstance(getattr(part, "random_state", None), np.random.RandomState | np.random.Generator)
 
 
 def _in_batches(one_call_a_fold: Iterable[FitCall]) -> Iterator[list[Split]]:
