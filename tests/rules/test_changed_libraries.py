@@ -79,14 +79,14 @@ def rule_of(estimator):
     return rule_for(type(estimator[0] if hasattr(estimator, "steps") else estimator))
 
 
-def work_of(estimator, grid, X, y):
+def work_of(estimator, grid, X, y, refit=False):
     """Unlike `check_rule`, this lets a rule crash."""
     ours, theirs = (
-        cls(estimator, grid, cv=2, refit=False, error_score="raise").fit(X, y)
+        cls(estimator, grid, cv=2, refit=refit, error_score="raise").fit(X, y)
         for cls in (GridSearchCV, model_selection.GridSearchCV)
     )
     assert_same_results(ours.cv_results_, theirs.cv_results_)
-    return ours.record_["work"]
+    return ours.record_["refit_work" if refit else "work"]
 
 
 def reasons(work):
@@ -110,7 +110,7 @@ def test_a_failed_self_check(name, self_check, reason, monkeypatch):
     changes = {"self_check": self_check, "verdicts": {}, "kernel": None, "releases": (), "platforms": None}
     for field, value in changes.items():
         monkeypatch.setitem(vars(shortcut), field, value)
-    works = (work_of(*each) for each in SEARCHES if shortcut in rule_of(each[0]).shortcuts)
+    works = (work_of(*each, refit="refit" in name) for each in SEARCHES if shortcut in rule_of(each[0]).shortcuts)
     work = next((work for work in works if shortcut.verdicts), None)
     assert work is not None, "Add a search that asks for this shortcut"
     assert f"{name}: {reason}" in reasons(work)

@@ -17,7 +17,7 @@ from foldwise.utils.libraries import is_installed
 
 STARTING_SECONDS = 0.4  # importing numba and preparing its compiler, once in a process
 READING_SECONDS = 0.03  # reading one kernel from the disk cache
-COMPILING_SECONDS = 6.0
+COMPILING_SECONDS = 15.0  # for the larger kernels. It is better to wait too seldom than too often
 
 _loaded: set[str] = set()
 _left_to_background: set[str] = set()
