@@ -101,6 +101,7 @@ def test_header_option_overrules_the_guess():
 
 def test_other_encodings_and_sheets_are_named():
     assert read("x,label\n1,да\n2,нет\n".encode("cp1251"), encoding="cp1251")["label"] == ["да", "нет"]
+    assert read("label,x\nsí,1\nno,2\n".encode("utf-8-sig"), encoding="utf-8-sig")["label"] == ["sí", "no"]
     assert read(workbook(long=CLEAN, short=CLEAN[:2]), sheet="short")["label"] == ["yes", "no"]
 
 
@@ -154,6 +155,12 @@ def test_quantities_are_numbers_if_they_share_one_unit(capsys):
     assert column(*(f"R$ {price},50" for price in range(12))) == [price + 0.5 for price in range(12)]
     column(*(f"{weight} {'kg' if weight % 2 else 'lb'}" for weight in range(12)))
     assert "'x' is not read as numbers, since it holds '0 lb'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("usual", "other"), [("K", ""), ("m", "ms")])
+def test_numbers_on_two_scales_are_not_read_as_one(usual, other):
+    cells = column(*(f"{number}{usual if number % 4 else other}" for number in range(1, 13)))
+    assert all(isinstance(cell, str) for cell in cells)
 
 
 def test_a_missing_marker_is_a_value_and_a_spreadsheet_error_is_missing():

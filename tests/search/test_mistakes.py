@@ -1,5 +1,7 @@
 """Mistakes that people make, and the remedy that each gets."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
@@ -28,6 +30,13 @@ def rmse(y_true, y_pred):
 def test_a_metric_in_a_scorers_place(options, remedy):
     with pytest.raises(ValueError, match=remedy):
         GridSearchCV(Ridge(), {}, **options).fit(X, y)
+
+
+def test_a_scorer_that_is_bound_to_its_targets_is_no_metric():
+    def score(y_test, estimator, *fold):
+        return estimator.score(X, y_test)
+
+    assert GridSearchCV(Ridge(), {}, scoring=partial(score, y)).fit(X, y).best_params_ == {}
 
 
 @pytest.mark.parametrize("name", ["alpha", "model__alpha", "ridge_alpha", "ridge__alhpa"])

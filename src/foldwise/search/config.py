@@ -167,7 +167,8 @@ def check_not_a_metric(scoring: Any, refit: Any) -> None:
     metric = getattr(deciding, "func", deciding)  # inside a partial
     if not isfunction(metric):
         return
-    first_argument = next(iter(signature(metric).parameters), "")
+    n_bound = len(getattr(deciding, "args", ()))
+    first_argument = next(iter(list(signature(metric).parameters)[n_bound:]), "")
     is_library_metric = str(metric.__module__).startswith("sklearn.metrics.") and "tests" not in metric.__module__
     if not (is_library_metric or first_argument in _TRUE_TARGETS):
         return

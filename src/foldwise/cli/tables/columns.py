@@ -46,6 +46,7 @@ _MAX_CATEGORIES = 100
 _SAMPLED_ROWS = 2_000
 _POINT_OR_THOUSANDS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 _WITH_UNIT = rf"^(?:({CURRENCY}) ?-?\d[\d.,' ]*|-?\d[\d.,' ]*?(?: ?)((?:[^\W\d_]|°|{CURRENCY})[^\d]{{0,11}}[23]?))$"
+_MULTIPLIERS = {"k", "m", "b", "mn", "bn", "cr", "lakh", "thousand", "million", "billion"}
 _NAMES_A_DATE = (
     r"(?i:(?<![a-z])(?:date(?:time)?|datum|fecha|timestamp)(?![a-z])|^(?:day|month|period|dt)$)|Date(?![a-z])"
 )
@@ -108,8 +109,11 @@ class ColumnReader:
             return None
         found = (re.match(_WITH_UNIT, cell) for cell in sample if len(cell) < 40)
         units = Counter((match[1] or match[2]).rstrip(". ") for match in found if match)
-        if units.total() < len(sample) / 2 or len({unit.lower().removesuffix("s") for unit in units}) > 1:
+        singulars = {re.sub(r"(?<=..)s$", "", unit.lower()) for unit in units}  # "ms" is no plural of "m"
+        if units.total() < len(sample) / 2 or len(singulars) > 1:
             return None
+        if singulars <= _MULTIPLIERS and self.valued(name).str.fullmatch(plain_number(".,")).any():
+            return None  # 950 is less than 1.2K
         return min(units, key=len)
 
     def _date_form(self, name: str) -> DateForm | None:

@@ -104,7 +104,7 @@ def _too_large(limit: str) -> UserError:
 def _decode(content: bytes, encoding: str | None) -> str:
     from charset_normalizer import from_bytes
 
-    allowed = [encoding] if encoding else _ENCODINGS
+    allowed = [re.sub(r"(?i)[-_]sig$", "", encoding)] if encoding else _ENCODINGS  # it takes off any BOM itself
     # Tables look messier than prose, so none is refused for its mess.
     matches = from_bytes(content, cp_isolation=allowed, threshold=100, preemptive_behaviour=False)
     match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)  # no text is UTF-8 by chance
