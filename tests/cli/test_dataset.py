@@ -89,6 +89,14 @@ def test_repeated_id_makes_groups_unless_the_user_decides(churn, capsys):
     assert "patient" in posed(visits, keep=["patient"]).rows.X
 
 
+@pytest.mark.parametrize("drifts", [True, False])
+def test_subjects_that_move_together_in_time_are_pointed_out(drifts):
+    rng, day = np.random.default_rng(0), np.arange(300) // 10
+    sales = drifts * 10 * rng.normal(size=30).cumsum()[day] + rng.normal(size=300)
+    panel = pd.DataFrame({"date": pd.date_range("2024", periods=30)[day], "store_id": np.arange(300) % 10, "y": sales})
+    assert ("--time date --keep store_id" in " ".join(posed(panel, "y").warnings)) == drifts
+
+
 def test_no_group_crosses_the_seal_or_a_fold(churn):
     problem = posed(churn.assign(patient=np.arange(120) // 4), groups="Patient")
     rows = problem.development

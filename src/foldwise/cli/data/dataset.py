@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.cli.data.dependence import by_subject, by_time, find_dependence, first_copies, in_stretches, rank_in_time
+from foldwise.cli.data.dependence import (
+    by_subject,
+    by_time,
+    find_dependence,
+    first_copies,
+    in_stretches,
+    rank_in_time,
+    time_shared_by_subjects,
+)
 from foldwise.cli.data.leaks import check_does_not_repeat, is_identifier, leak_warnings
 from foldwise.cli.data.splits import LabelledRows, SplitChoice, is_sealed_apart, split_off_test_rows
 from foldwise.cli.data.target import Target, has_common_class, has_target, read_target
@@ -49,6 +57,12 @@ class Dataset:
     @cached_property
     def warnings(self) -> list[str]:
         warnings = leak_warnings(self.development, self.target)
+        subject = self.dependence.reason and self.dependence.identifier
+        if subject and (time := time_shared_by_subjects(self.development.X, self.development.y)):
+            warnings.append(
+                f"The target also follows {quoted(time)}, and folds {self.dependence.description} mix past and future. "
+                f"For later rows the scores are too good: give {option('time', time)} {option('keep', subject)}."
+            )
         if not is_sealed_apart(self.development, self.sealed, self.dependence.folding):
             warnings.append(
                 f"This folder keeps the rows that it first sealed, which were not split {self.dependence.description}, "

@@ -41,10 +41,9 @@ def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) ->
         yield by_subject(X[name], f"Rows that share a value of {quoted(name)} are alike, as with a subject's ID")
         return
     follows = _follows_neighbours(y[is_original])
-    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(is_original))  # the order within a moment
     for names, times in clocks:
         is_in_order = _is_in_order(times)
-        if is_in_order or _follows_neighbours(y.iloc[shuffled[np.argsort(times[shuffled], kind="stable")]]):
+        if is_in_order or _follows_in_time(y[is_original], times[is_original]):
             sign = "The rows are in order of" if is_in_order else "The target follows its neighbours' in order of"
             reason = f"{sign} {listed(names)}, so they are split as by {option('time', ','.join(names))}; {_OVERRULE}."
             yield replace(by_time(names, times), reason=reason)
@@ -60,6 +59,11 @@ def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) ->
         yield SplitChoice(Folding.COPIES, originals, "with copies together", reason)
     else:
         yield SplitChoice()
+
+
+def time_shared_by_subjects(X: pd.DataFrame, y: pd.Series) -> str | None:
+    """Name, as for --time, the columns in whose order the targets of all subjects move together."""
+    return next((",".join(names) for names, times in _clocks(X) if _follows_in_time(y, times)), None)
 
 
 def by_subject(values: pd.Series, sign: str = "") -> SplitChoice:
@@ -154,6 +158,11 @@ def _follows_neighbours(y: pd.Series) -> bool:
     correlations = [np.sum(rest[1:] * rest[:-1]) / max(np.sum(rest**2), 1e-9) for rest in rests]
     lost_with_the_trend = 4 / len(rests[0])
     return bool(np.median(correlations) + lost_with_the_trend > _FOLLOWS)
+
+
+def _follows_in_time(y: pd.Series, times: np.ndarray) -> bool:
+    shuffled = np.random.default_rng(0).permutation(len(y))  # the order within a moment
+    return _follows_neighbours(y.iloc[shuffled[np.argsort(times[shuffled], kind="stable")]])
 
 
 def _is_sorted(y: pd.Series) -> bool:
