@@ -3,6 +3,7 @@
 import sys
 from functools import wraps
 
+import numpy as np
 import pytest
 import sklearn
 from lightgbm import LGBMClassifier
@@ -106,6 +107,8 @@ def use_a_moved_name(*case):
 def test_a_failed_self_check(name, self_check, reason, monkeypatch):
     shortcut = SHORTCUTS[name]
     monkeypatch.setenv("FOLDWISE_KERNELS", "never" if shortcut.kernel is None else "always")
+    if name == "staged predictions":  # it is asked for only where the quicker ways are off
+        monkeypatch.setattr("sklearn.__version__", "9.9.0")
     # It is never let through, so its kernel need not be compiled, nor its release be verified.
     changes = {"self_check": self_check, "verdicts": {}, "kernel": None, "releases": (), "platforms": None}
     for field, value in changes.items():
@@ -224,6 +227,11 @@ def changes_an_argument(self, X, y):
     return RIDGE_FIT(self, X, y)
 
 
+def clips_an_argument(self, X, y):
+    np.clip(y, -1e9, 1e9, out=y)
+    return RIDGE_FIT(self, X, y)
+
+
 def passes_another_argument(self, X, y):
     return RIDGE_FIT(self, X, y + 1)
 
@@ -236,7 +244,15 @@ def changes_the_result(self, X, y):
 
 @pytest.mark.parametrize(
     "wrapper",
-    [counts, keeps_the_result, changes_a_parameter, changes_an_argument, passes_another_argument, changes_the_result],
+    [
+        counts,
+        keeps_the_result,
+        changes_a_parameter,
+        changes_an_argument,
+        clips_an_argument,
+        passes_another_argument,
+        changes_the_result,
+    ],
 )
 def test_a_wrapper_that_only_observes_keeps_the_sharing(monkeypatch, wrapper):
     monkeypatch.setattr(linear_model.Ridge, "fit", wrapper)

@@ -7,6 +7,8 @@ from types import FunctionType
 
 from foldwise.utils.libraries import is_patch
 
+_READERS = frozenset({"append", "debug", "id", "info", "len", "print", "repr", "shape", "str", "type"})
+
 
 def only_observes(wrapper: object, name: str) -> bool:
     """Whether it just counts, times or logs the calls of the method `name`. In doubt the answer is no.
@@ -26,9 +28,10 @@ def only_observes(wrapper: object, name: str) -> bool:
     results = {ast.unparse(target) for target in assigned if isinstance(target, ast.Name)}
     returned = {ast.unparse(node.value) if node.value else "" for node in nodes if isinstance(node, ast.Return)}
     protected = results | {node.arg for node in nodes if isinstance(node, ast.arg)}
-    # Whatever is assigned to, deleted or called may be changed, or change what it belongs to.
+    # Whatever is assigned to, deleted, called or handed to an unknown function may be changed.
     touched = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)]
     touched += [node.func for node in nodes if isinstance(node, ast.Call)]
+    touched += [part for node in nodes if _may_write(node, calls) for part in ast.walk(node)]
     changes_something = any(_variable_of(node) in protected for node in touched if node not in assigned)
     fails = any(isinstance(node, ast.Raise | ast.Assert) for node in nodes)
     return bool(returned) and returned <= calls | results and not changes_something and not fails
@@ -47,6 +50,13 @@ def _forwarding_calls(wrapper: FunctionType, definition: ast.FunctionDef, name: 
         for variable, value in {**scope.globals, **scope.nonlocals}.items()
         if getattr(value, "__name__", None) == name and not is_patch(value)
     }
+
+
+def _may_write(node: ast.AST, forwarding_calls: set[str]) -> bool:
+    """Whether this is a call that could change its arguments in place."""
+    if not isinstance(node, ast.Call) or ast.unparse(node) in forwarding_calls:
+        return False
+    return ast.unparse(node.func).rpartition(".")[2] not in _READERS
 
 
 def _variable_of(node: ast.AST) -> str | None:
