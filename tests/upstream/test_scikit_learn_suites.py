@@ -30,7 +30,8 @@ def run_suite(module, folder, *options):
 def test_search_suite(tmp_path):
     passed, failed = run_suite("sklearn.model_selection.tests.test_search", tmp_path)
     differences = {
-        "test_unsupported_sample_weight_scorer": NO_WINNER,
+        # It passes a metric as the scorer, which we refuse before the warning that it expects.
+        "test_unsupported_sample_weight_scorer": "DID NOT WARN",
         "test_search_cv_results_none_param": NO_WINNER,
         # It expects every fitted attribute of GridSearchCV on a bare subclass of scikit-learn's base class.
         "test_custom_run_search": "has no attribute 'failures_'",

@@ -1,11 +1,9 @@
 """scikit-learn's callbacks, which came with 1.9."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from inspect import signature
-from typing import Any, Self
-
-from sklearn import get_config
+from typing import Any, NamedTuple, Self
 
 from foldwise.compat.releases import SINCE_1_9, SINCE_1_10
 
@@ -36,8 +34,17 @@ def run_search(method: Callable[..., None], evaluate_candidates: Any, context: A
     method(evaluate_candidates, **arguments)
 
 
-def callback_metadata(sample_weight: Any) -> dict[str, Any] | None:
-    """With routing on, scikit-learn 1.10 refuses weights that no callback has requested, so none are passed."""
-    if sample_weight is None or (SINCE_1_10 and get_config()["enable_metadata_routing"]):
-        return None
-    return {"sample_weight": sample_weight}
+class CallbackMetadata(NamedTuple):
+    """What the callbacks get of `fit`'s keyword arguments, when a task begins and when it ends."""
+
+    begin: Mapping[str, Any] | None = None
+    end: Mapping[str, Any] | None = None
+
+
+def callback_metadata(search: Any, params: Mapping[str, Any]) -> CallbackMetadata:
+    """scikit-learn 1.10 routes metadata to callbacks. Before that they get the weights."""
+    if SINCE_1_10:
+        routed = search._get_routed_params_for_fit(params).callback
+        return CallbackMetadata(dict(routed.on_fit_task_begin), dict(routed.on_fit_task_end))
+    weights = None if params.get("sample_weight") is None else {"sample_weight": params["sample_weight"]}
+    return CallbackMetadata(weights, weights)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.compat.callbacks import callback_metadata
+from foldwise.compat.search import take_params
 from foldwise.execution.fit_results import FitFailure, FitResult, FitWarning
 from foldwise.execution.fit_warnings import collecting_warnings
 from foldwise.execution.resources import count_promotions, sweep_after
@@ -219,13 +219,14 @@ class _TaskRun:
             return
         search, context = self.task.callbacks[index]
         fold = self.data.fold
-        metadata = callback_metadata(fold.sample_weight)
+        train = self.batch.splits[self.task.fold].train
+        begin, end = (params and take_params(self.job.X, params, train) for params in self.job.callback_metadata)
         try:
             with context.propagate_callback_context(estimator):
-                context.call_on_fit_task_begin(estimator=search, X=fold.X, y=fold.y, metadata=metadata)
+                context.call_on_fit_task_begin(estimator=search, X=fold.X, y=fold.y, metadata=begin)
                 yield
         finally:
-            context.call_on_fit_task_end(estimator=search, X=fold.X, y=fold.y, metadata=metadata)
+            context.call_on_fit_task_end(estimator=search, X=fold.X, y=fold.y, metadata=end)
 
     def _score(self, model: FittedCandidate, cost: PathCost) -> FitResult:
         failures: list[FitFailure] = []

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sklearn import get_config
 
+from foldwise.compat.callbacks import CallbackMetadata
 from foldwise.planning.routes import Route, Router
 from foldwise.planning.steps import Role, Slot, Step
 from foldwise.rules import Blueprint
@@ -26,6 +27,7 @@ class Job:
     raise_errors: bool
     why_unshared: str | None
     """Why every candidate gets an ordinary fit of its own; None where work is shared."""
+    callback_metadata: CallbackMetadata = field(default_factory=CallbackMetadata)
 
 
 class Candidate(NamedTuple):

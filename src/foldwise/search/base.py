@@ -17,7 +17,7 @@ from foldwise.assessment.dependence import RowStructure
 from foldwise.assessment.plain_fits import check_same_rows, predict_out_of_fold
 from foldwise.assessment.refit_metric import RefitMetric
 from foldwise.assessment.row_hashes import RowHashes
-from foldwise.compat.callbacks import callback_metadata, root_context, run_search
+from foldwise.compat.callbacks import root_context, run_search
 from foldwise.compat.mlflow import autologged, unlogged
 from foldwise.compat.scorers import named_scorers
 from foldwise.compat.search import BaseSearchCV, Interval, StrOptions, check_inputs, fit_context
@@ -98,14 +98,14 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
             config = self._configure(X, y, params)
             task = self._as_task(config)
             context = root_context(self, max_subtasks=1 + (self.refit is not False))
-            context.call_on_fit_task_begin(**task)
+            context.call_on_fit_task_begin(**task, metadata=config.job.callback_metadata.begin)
             self._check_config(config)
             check_refit_rule(config)
             with open_checkpoint(config, is_listed=not self._is_inner) as checkpoint:
                 self._choose(self._search(Evaluation(config, checkpoint), context))
             if self.refit:
                 self._refit(config, context)
-            context.call_on_fit_task_end(**task)
+            context.call_on_fit_task_end(**task, metadata=config.job.callback_metadata.end)
         return self
 
     def plan(self, X: Any, y: Any = None, **params: Any) -> SearchPlan:
@@ -312,16 +312,15 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
         estimator = Blueprint.of(job.estimator).build(**self.best_params_)
         subcontext = context.subcontext(task_name="refit-with-best-params")
         with subcontext.propagate_callback_context(estimator):
-            subcontext.call_on_fit_task_begin(**task)
+            subcontext.call_on_fit_task_begin(**task, metadata=config.job.callback_metadata.begin)
             start = perf_counter()
             work = refit(estimator, config)
             self.refit_time_ = perf_counter() - start
         self.best_estimator_, self.record_["refit_work"] = estimator, work.as_record()
         if hasattr(estimator, "feature_names_in_"):
             self.feature_names_in_ = estimator.feature_names_in_
-        subcontext.call_on_fit_task_end(**task)
+        subcontext.call_on_fit_task_end(**task, metadata=config.job.callback_metadata.end)
 
     def _as_task(self, config: SearchConfig) -> dict[str, Any]:
         """What scikit-learn's callbacks are told of a task on all rows."""
-        metadata = callback_metadata(config.params.get("sample_weight"))
-        return {"estimator": self, "X": config.job.X, "y": config.job.y, "metadata": metadata}
+        return {"estimator": self, "X": config.job.X, "y": config.job.y}

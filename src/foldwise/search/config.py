@@ -16,6 +16,7 @@ from sklearn.utils import indexable
 
 from foldwise.analysis.metrics import Metric
 from foldwise.assessment.row_hashes import RowHashes, hash_rows
+from foldwise.compat.callbacks import CallbackMetadata, callback_metadata
 from foldwise.compat.estimators import has_callbacks
 from foldwise.compat.scorers import scorer_spec
 from foldwise.compat.search import BaseSearchCV, InvalidParameterError, route_params, scorer_of, take_params
@@ -87,6 +88,7 @@ class SearchConfig:
             train_scores=train_scores,
             raise_errors=search.error_score == "raise",
             why_unshared=why_unshared(parts, scoring, X, train_scores) if option("share", True) else "share=False",
+            callback_metadata=callback_metadata(search, params) if has_callbacks(search) else CallbackMetadata(),
         )
         space = option("param_grid", option("param_distributions", {}))
         limits = option("fit_timeout", None), option("time_budget", None)
