@@ -224,7 +224,7 @@ def test_a_misspelt_parameter_fails_before_any_fit():
 
 
 def test_a_repeated_warning_is_shown_once_with_a_count():
-    search = foldwise.GridSearchCV(LogisticRegression(max_iter=2), {"C": [1, 2]}, refit=False)
+    search = foldwise.GridSearchCV(LogisticRegression(max_iter=2), {"fit_intercept": [True, False]}, refit=False)
     with pytest.warns(sklearn.exceptions.ConvergenceWarning, match=r"raised by 10 fits") as caught:
         search.fit(*load_iris(return_X_y=True))
     assert len(caught) == 1
