@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, TimeSeriesSplit, train_test_split
+from sklearn.model_selection import GroupKFold, PredefinedSplit, TimeSeriesSplit, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -243,3 +243,9 @@ def test_what_is_explained():
     with pytest.raises(ValueError, match="n_resamples"):
         search.assess(X_test, y_test, n_resamples=0)
     assert search.assess(X_test, y_test, **QUICK).looks == 1
+
+
+def test_one_split_is_by_time_only_if_its_splitter_says_so():
+    X, y = np.random.default_rng(0).random((40, 2)), np.arange(40) % 2
+    for cv, expected in [(PredefinedSplit([-1] * 30 + [0] * 10), False), (holdout(shuffle=False), True)]:
+        assert GridSearchCV(DummyClassifier(), {}, cv=cv).fit(X, y)._dependence.is_in_time_order is expected

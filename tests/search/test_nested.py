@@ -199,3 +199,12 @@ def test_all_outer_folds_use_one_pool_of_workers(tmp_path):
     search = GridSearchCV(NotesItsProcess(tmp_path), {"number": range(4)}, cv=2, n_jobs=2, fit_timeout=60)
     nested_cv(search, X, y, cv=3)
     assert len({path.name for path in tmp_path.iterdir()} - {str(os.getpid())}) in (1, 2)
+
+
+def test_outer_folds_with_too_little_history_are_skipped():
+    X, y = load_diabetes(return_X_y=True)
+    search = GridSearchCV(Ridge(), {}, cv=model_selection.TimeSeriesSplit(3, test_size=15))
+    with pytest.warns(UserWarning, match="skips 1 outer fold"):
+        assert [len(train) for train, _ in nested_cv(search, X[:80], y[:80]).splits] == [50, 65]
+    with pytest.raises(ValueError, match="fewer or shorter test sets"):
+        nested_cv(search, X[:50], y[:50])

@@ -95,6 +95,11 @@ def follows_row_order(splits: Sequence[tuple[Any, Any]]) -> bool:
     return directions == {1} or (directions == {-1} and len(splits) > 1)
 
 
+def splits_by_time(cv: Any, splits: Sequence[tuple[Any, Any]]) -> bool:
+    """One split shows no time order unless it was asked not to shuffle: any validation rows may be stacked last."""
+    return (len(splits) > 1 or not getattr(cv, "shuffle", True)) and follows_row_order(splits)
+
+
 def _are_disjoint(tests: Sequence[np.ndarray]) -> bool:
     return bool(np.diff(np.sort(np.concatenate(tests))).all())
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from foldwise.analysis.folds import follows_row_order
+from foldwise.analysis.folds import splits_by_time
 from foldwise.assessment.row_hashes import RowHashes
 
 _PAIRS = ("eval_set", "validation_data")
@@ -24,8 +24,8 @@ class RowStructure:
     eval_sets: tuple[RowHashes, ...] = ()
 
     @classmethod
-    def of(cls, splits: Sequence[tuple[Any, Any]], groups: Any, fit_params: Mapping[str, Any]) -> Self:
-        is_in_time_order = follows_row_order(splits)
+    def of(cls, cv: Any, splits: Sequence[tuple[Any, Any]], groups: Any, fit_params: Mapping[str, Any]) -> Self:
+        is_in_time_order = splits_by_time(cv, splits)
         if groups is not None and is_in_time_order:
             train, test = (hash_groups(np.asarray(groups)[side]) for side in splits[0])
             groups = None if train.compare(test)[0] else groups  # a forecast for the same subjects

@@ -291,7 +291,7 @@ class SharedSearch(BaseSearchCV, metaclass=StandIn):
         if not self._is_inner:
             self._row_hashes = config.sorted_row_hashes
             self._dependence = RowStructure.of(
-                evaluation.splits, config.split_params.get("groups"), config.job.fit_params
+                config.cv, evaluation.splits, config.split_params.get("groups"), config.job.fit_params
             )
         n_fits = len(evaluation.results) * config.n_splits
         notify(SearchSummary(type(self).__name__, type(self.estimator).__name__, n_fits, evaluation.evaluator.work))

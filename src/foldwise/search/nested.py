@@ -21,7 +21,7 @@ from sklearn.model_selection import (
 )
 from sklearn.utils.multiclass import type_of_target
 
-from foldwise.analysis.folds import follows_row_order
+from foldwise.analysis.folds import follows_row_order, splits_by_time
 from foldwise.analysis.metrics import Metric
 from foldwise.assessment.refit_metric import RefitMetric, deciding_metric
 from foldwise.compat.mlflow import unlogged
@@ -148,7 +148,7 @@ def nested_cv(
     nested : NestedScores
     """
     template = _nestable(search)
-    timed = _splits_by_time(template.cv, X, y, groups)
+    timed = _timed_splits(template.cv, X, y, groups)
     outer = clone(template).set_params(cv=_outer_splitter(cv, template, y, groups, timed))
     check_scorer_names(outer.scoring, type(outer).__name__)
     config = SearchConfig.of(outer, X, y, _with_groups(outer, params, groups))
@@ -156,6 +156,8 @@ def nested_cv(
         deciding_metric(config.refit, names, "nested_cv")
     with open_checkpoint(config, is_listed=False) as checkpoint:  # which replays the draws of folds not yet begun
         splits = checkpoint.first_splits(config.cv) if checkpoint else list_splits(config)
+        if timed and (cv is None or isinstance(cv, Integral)):
+            splits = _with_enough_history(splits, template.cv, config.job, groups)
         if timed and not follows_row_order(splits):
             warnings.warn(_TRAINS_ON_THE_FUTURE, stacklevel=2)
         units = np.arange(count_rows(config.job.X)) if groups is None or timed else np.asarray(groups)
@@ -192,13 +194,13 @@ def _nestable(search: BaseSearchCV) -> BaseSearchCV:
     return template
 
 
-def _splits_by_time(cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
+def _timed_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
     """The splitter's splits of all rows if they follow time, and otherwise none."""
     if not hasattr(cv, "split") or isinstance(cv, (LeaveOneOut, LeavePOut)):
         return []
     with keeping_global_generator(), warnings.catch_warnings(action="ignore"):  # the searches will raise them
         splits = list(deepcopy(cv).split(X, y, **({} if groups is None else {"groups": groups})))
-    return splits if follows_row_order(splits) else []
+    return splits if splits_by_time(cv, splits) else []
 
 
 def _outer_splitter(cv: Any, search: BaseSearchCV, y: Any, groups: Any, timed: Sequence[tuple[Any, Any]]) -> Any:
@@ -214,6 +216,21 @@ def _outer_splitter(cv: Any, search: BaseSearchCV, y: Any, groups: Any, timed: S
         return cv
     has_classes = is_classifier(search) and y is not None and type_of_target(y) in ("binary", "multiclass")
     return (StratifiedGroupKFold if has_classes else GroupKFold)(cv)
+
+
+def _with_enough_history(splits: list[Split], inner: Any, job: Job, groups: Any) -> list[Split]:
+    """Leave out the first outer folds, for as long as the search's own splitter refuses their training rows."""
+    for n_skipped, split in enumerate(splits):
+        rows = take_params(job.X, {"X": job.X, "y": job.y, "groups": groups}, split.train)
+        try:
+            _timed_splits(inner, **rows)
+        except ValueError as error:
+            refusal = f"too few training rows for the search's cv: {error}"
+            continue
+        if n_skipped:
+            warnings.warn(f"nested_cv skips {words.count(n_skipped, 'outer fold')} with {refusal}", stacklevel=3)
+        return splits[n_skipped:]
+    raise ValueError(f"Give the search fewer or shorter test sets. Every outer fold of nested_cv has {refusal}")
 
 
 def _serves_outside(cv: Any, groups: Any) -> bool:
