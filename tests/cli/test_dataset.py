@@ -31,6 +31,7 @@ def test_seals_the_rows_of_a_stratified_train_test_split(churn):
     [
         (["a", "b"], "classification", "roc_auc"),
         ([0.0, 1.0], "classification", "roc_auc"),
+        ([f"{n}A" for n in range(1, 13)], "classification", "balanced_accuracy"),
         ([1, 2, 3], "classification", "balanced_accuracy"),
         ([0.5, 1.5, 2.5], "regression", "neg_root_mean_squared_error"),
         (range(30), "regression", "neg_root_mean_squared_error"),
@@ -89,12 +90,45 @@ def test_repeated_id_makes_groups_unless_the_user_decides(churn, capsys):
     assert "patient" in posed(visits, keep=["patient"]).rows.X
 
 
-@pytest.mark.parametrize("drifts", [True, False])
-def test_subjects_that_move_together_in_time_are_pointed_out(drifts):
-    rng, day = np.random.default_rng(0), np.arange(300) // 10
-    sales = drifts * 10 * rng.normal(size=30).cumsum()[day] + rng.normal(size=300)
-    panel = pd.DataFrame({"date": pd.date_range("2024", periods=30)[day], "store_id": np.arange(300) % 10, "y": sales})
-    assert ("--time date --keep store_id" in " ".join(posed(panel, "y").warnings)) == drifts
+def panel(name="store_id", drift=10):
+    rng, day, store = np.random.default_rng(0), np.arange(750) % 30, np.arange(750) // 30
+    sales = 100 * rng.normal(size=25)[store] + drift * rng.normal(size=30).cumsum()[day] + rng.normal(size=750)
+    return pd.DataFrame({"date": pd.date_range("2024", periods=30)[day], name: store, "x": rng.random(750), "y": sales})
+
+
+@pytest.mark.parametrize("name", ["store_id", "outlet"])
+def test_a_panel_is_split_by_time_if_its_subjects_move_together(name):
+    dataset = posed(panel(name), "y")
+    assert dataset.development.X["date"].max() < dataset.sealed.X["date"].min()
+    assert posed(panel(name), "y", keep=[name]).dependence.folding == "time"
+    assert posed(panel(name, drift=0), "y").dependence.identifier == name
+
+
+@pytest.mark.parametrize("visits", [panel("patient"), panel().sample(frac=0.4, random_state=0)])
+def test_asks_whether_later_rows_or_new_subjects_are_meant(visits):
+    name = visits.columns[1]
+    with pytest.raises(UserError, match=f"--time date .* --groups {name}"):
+        posed(visits, "y")
+    assert posed(visits, "y", time="date").dependence.folding == "time"
+    assert posed(visits, "y", groups=name).dependence.folding == "groups"
+
+
+def test_subjects_of_one_date_each_are_kept_apart_by_time():
+    orders = panel().assign(store_id=np.arange(750) // 3, date=pd.date_range("2024", periods=250).repeat(3))
+    assert posed(orders.assign(y=orders["x"] + orders["store_id"]), "y").dependence.folding == "time"
+
+
+def test_codes_in_text_are_subjects_but_names_are_categories():
+    table = panel("unit", drift=0).drop(columns="date").sample(frac=1, random_state=0)
+    assert posed(table.assign(unit=table["unit"].map("K{}x".format)), "y").dependence.identifier == "unit"
+    assert posed(table.assign(unit=["to" + "w" * n for n in table["unit"]]), "y").rows.groups is None
+
+
+def test_a_duplicated_id_is_a_copy_and_hides_no_time_order(churn):
+    churn.loc[7, "customerID"] = churn.loc[3, "customerID"]
+    dependence = posed(churn).dependence
+    assert (dependence.folding, dependence.groups[7], len(set(dependence.groups))) == ("copies", 3, 119)
+    assert posed(churn.assign(day=DAYS)).dependence.folding == "time"
 
 
 def test_no_group_crosses_the_seal_or_a_fold(churn):

@@ -12,15 +12,15 @@ import pandas as pd
 
 from foldwise.cli.data.dependence import (
     by_subject,
+    by_subject_or_time,
     by_time,
     find_dependence,
     first_copies,
     in_stretches,
     rank_in_time,
-    time_shared_by_subjects,
 )
 from foldwise.cli.data.leaks import check_does_not_repeat, is_identifier, leak_warnings
-from foldwise.cli.data.splits import LabelledRows, SplitChoice, is_sealed_apart, split_off_test_rows
+from foldwise.cli.data.splits import Folding, LabelledRows, SplitChoice, is_sealed_apart, split_off_test_rows
 from foldwise.cli.data.target import Target, has_common_class, has_target, read_target
 from foldwise.cli.messages import UserError, counted, listed, option, quoted, say, warn
 from foldwise.cli.options import DataOptions, FileOptions, SplitMethod, TaskType
@@ -30,6 +30,7 @@ from foldwise.cli.tables.faults import find_sentinel, without_broken_rows
 from foldwise.cli.tables.layout import FEW_ROWS, TextTable, read_table
 
 _IDENTIFIER = "an ID"
+_NEARLY_UNIQUE = 0.95  # distinct IDs for each row, from which an ID names rows rather than subjects
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,6 @@ class Dataset:
     @cached_property
     def warnings(self) -> list[str]:
         warnings = leak_warnings(self.development, self.target)
-        subject = self.dependence.reason and self.dependence.identifier
-        if subject and (time := time_shared_by_subjects(self.development.X, self.development.y)):
-            warnings.append(
-                f"The target also follows {quoted(time)}, and folds {self.dependence.description} mix past and future. "
-                f"For later rows the scores are too good: give {option('time', time)} {option('keep', subject)}."
-            )
         if not is_sealed_apart(self.development, self.sealed, self.dependence.folding):
             warnings.append(
                 f"This folder keeps the rows that it first sealed, which were not split {self.dependence.description}, "
@@ -97,9 +92,9 @@ def load_dataset(options: DataOptions, file_options: FileOptions) -> Dataset:
         target, y = read_target(ColumnReader(usable, file_options), name, target.task)
     _point_out_sentinels(X, y.rename(name), file_options)
     identifiers = [name for name, reason in left_out.items() if reason == _IDENTIFIER]
-    named = _named_dependence(ColumnReader(usable, file_options), usable, options, identifiers)
     rows = LabelledRows(X.reset_index(drop=True), y.reset_index(drop=True))
-    dependence, split = _first_that_splits([named] if named else _dependences(rows, options), rows, options, target)
+    dependences = _dependences(ColumnReader(usable, file_options), usable, rows, options, identifiers)
+    dependence, split = _first_that_splits(dependences, rows, options, target)
     if dependence.identifier and dependence.identifier in features:
         identifiers.append(dependence.identifier)
         columns = [column for column in columns if column.name != dependence.identifier]
@@ -184,26 +179,36 @@ def _time_columns(table: TextTable, wanted: str) -> list[str]:
     return [table.find(name, "--time") for name in ([wanted] if table.lookup(wanted) else wanted.split(","))]
 
 
-def _named_dependence(
-    reader: ColumnReader, table: TextTable, options: DataOptions, identifiers: Sequence[str]
-) -> SplitChoice | None:
-    """Give the split that --time or --groups asks for, or else that of an ID which repeats."""
-    ids = {name: reader.filled(name) for name in identifiers if name != options.time and not options.split}
-    repeating = sorted((name for name in ids if not ids[name].is_unique), key=lambda name: ids[name].nunique())
-    lines = table.cells.index
+def _dependences(
+    reader: ColumnReader, table: TextTable, rows: LabelledRows, options: DataOptions, identifiers: Sequence[str]
+) -> Iterable[SplitChoice]:
+    """Give the split that the options ask for, or else those that the IDs and the rows call for, best first."""
+    if options.split is SplitMethod.STRETCHES:
+        return [in_stretches(first_copies(rows.X))]
+    if options.split is SplitMethod.RANDOM:
+        return [SplitChoice()]
+    ids = (reader.filled(name) for name in identifiers if name != options.time)
+    repeating, lines = sorted((cells for cells in ids if not cells.is_unique), key=pd.Series.nunique), table.cells.index
     if options.time:
         names = _time_columns(table, options.time)
         times = pd.concat([_complete(reader.read_time(name)) for name in names], axis=1)
-        dependence = by_time(names, rank_in_time(times))
-    elif options.groups:
+        if repeating:
+            say(f"The ID {quoted(repeating[0].name)} repeats: the scores hold for later rows of the same ones.")
+        return [by_time(names, rank_in_time(times))]
+    if options.groups:
         dependence = by_subject(_complete(reader.filled(options.groups).reindex(lines)))
-    elif repeating:
-        dependence = by_subject(ids[repeating[0]].reindex(lines), f"Rows share the ID {quoted(repeating[0])}")
+    elif subjects := [cells for cells in repeating if cells.nunique() < _NEARLY_UNIQUE * len(cells)]:
+        sign = f"Rows share the ID {quoted(subjects[0].name)}"
+        dependence = by_subject_or_time(subjects[0].reindex(lines), sign, rows.X, rows.y)
+    elif options.demo:
+        return [SplitChoice()]
     else:
-        return None
-    for name in repeating:
-        check_does_not_repeat(name, ids[name], None if options.time else pd.Series(dependence.groups, lines))
-    return dependence
+        may_be_ids = [name for name in rows.X if name not in options.keep] if rows.X.shape[1] > 1 else []
+        return find_dependence(rows.X, rows.y, may_be_ids, [cells.reindex(lines) for cells in repeating])
+    if dependence.folding is not Folding.TIME:
+        for cells in repeating:
+            check_does_not_repeat(str(cells.name), cells, pd.Series(dependence.groups, lines))
+    return [dependence]
 
 
 def _complete(values: pd.Series) -> pd.Series:
@@ -213,15 +218,6 @@ def _complete(values: pd.Series) -> pd.Series:
             f"(line {listed(empty, 5)}). Fill them in or remove them."
         )
     return values
-
-
-def _dependences(rows: LabelledRows, options: DataOptions) -> Iterable[SplitChoice]:
-    if options.split is SplitMethod.STRETCHES:
-        return [in_stretches(first_copies(rows.X))]
-    if options.split is SplitMethod.RANDOM or options.demo:
-        return [SplitChoice()]
-    may_be_ids = [name for name in rows.X if name not in options.keep] if rows.X.shape[1] > 1 else []
-    return find_dependence(rows.X, rows.y, may_be_ids)
 
 
 def _first_that_splits(

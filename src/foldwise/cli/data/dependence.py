@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import signal, stats
+from scipy import signal, sparse, stats
 
-from foldwise.cli.data.leaks import words_of
+from foldwise.cli.data.leaks import names_people, words_of
 from foldwise.cli.data.splits import Folding, SplitChoice
-from foldwise.cli.messages import counted, listed, option, quoted
+from foldwise.cli.messages import UserError, counted, listed, option, quoted
 from foldwise.cli.tables.notations import read_months
 
 _TIME_WORDS = {"date", "datetime", "timestamp", "year", "epoch"}
@@ -24,6 +24,7 @@ _FOLLOWS = 0.5  # the least correlation between neighbouring rows' targets
 _SORTED = 0.9  # of the target's steps, in one direction
 _FEWEST_SUBJECTS = 20
 _FEWEST_ROWS_EACH = 2
+_PANEL = 0.5  # the least share of the subjects that a moment has rows of, on average
 _REPEATING = 0.8  # of the values: a quantity has a tail of values that occur once
 _ALIKE = 0.3  # the least share of a column's variance that a subject's rows have in common
 _ORDERED = 0.35  # a correlation between neighbouring values' means that marks a quantity
@@ -31,19 +32,29 @@ _CHANCE = 1e-6  # small, since every column is tested
 _OVERRULE = "--split random overrules this"
 
 
-def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) -> Iterator[SplitChoice]:
-    """Give the sound ways to split these rows, best first. `y` holds numbers or labels."""
+def find_dependence(
+    X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str], row_ids: Sequence[pd.Series] = ()
+) -> Iterator[SplitChoice]:
+    """Give the sound ways to split these rows, best first. Rows that share one of the `row_ids` count as copies."""
     originals = first_copies(X)
+    for ids in row_ids:
+        originals = _joined(originals, by_subject(ids).groups)
     is_original = originals == np.arange(len(X))
     clocks = list(_clocks(X))
     candidates = [name for name in may_be_ids if not any(name in names for names, _ in clocks)]
     if name := _hidden_identifier(X[is_original], y[is_original], candidates):
-        yield by_subject(X[name], f"Rows that share a value of {quoted(name)} are alike, as with a subject's ID")
+        sign = f"Rows that share a value of {quoted(name)} are alike, as with a subject's ID"
+        yield by_subject_or_time(X[name].mask(X[name] == ""), sign, X, y)
         return
     follows = _follows_neighbours(y[is_original])
     for names, times in clocks:
         is_in_order = _is_in_order(times)
-        if is_in_order or _follows_in_time(y[is_original], times[is_original]):
+        kept_ids = (pd.factorize(X[name])[0] for name in X if name not in {*may_be_ids, *names})
+        if (
+            is_in_order
+            or _follows_in_time(y[is_original], times[is_original])
+            or any(_move_together(y, subjects, times) for subjects in kept_ids)
+        ):
             sign = "The rows are in order of" if is_in_order else "The target follows its neighbours' in order of"
             reason = f"{sign} {listed(names)}, so they are split as by {option('time', ','.join(names))}; {_OVERRULE}."
             yield replace(by_time(names, times), reason=reason)
@@ -55,15 +66,35 @@ def find_dependence(X: pd.DataFrame, y: pd.Series, may_be_ids: Sequence[str]) ->
         # Where classes come in long runs, each fold needs stretches from all over the table.
         yield SplitChoice(Folding.GROUPS, originals * _SCATTERED // len(X), "in scattered stretches", reason)
     elif not is_original.all():
-        reason = f"Copies of a row stay on one side of each split ({np.sum(~is_original):,} found); {_OVERRULE}."
+        copies = "Copies of a row or of its ID" if row_ids else "Copies of a row"
+        reason = f"{copies} stay on one side of each split ({np.sum(~is_original):,} found); {_OVERRULE}."
         yield SplitChoice(Folding.COPIES, originals, "with copies together", reason)
     else:
         yield SplitChoice()
 
 
-def time_shared_by_subjects(X: pd.DataFrame, y: pd.Series) -> str | None:
-    """Name, as for --time, the columns in whose order the targets of all subjects move together."""
-    return next((",".join(names) for names, times in _clocks(X) if _follows_in_time(y, times)), None)
+def by_subject_or_time(subjects: pd.Series, sign: str, X: pd.DataFrame, y: pd.Series) -> SplitChoice:
+    """Keep subjects apart, unless their targets move together in time, so that one gives away another's future."""
+    grouped, name = by_subject(subjects, sign), str(subjects.name)
+    groups = np.asarray(grouped.groups)
+    for names, times in _clocks(X):
+        if not _move_together(y, groups, times):
+            continue
+        finding = f"The values of {quoted(name)} repeat, and their targets move together over {listed(names)}"
+        for_later, for_new = option("time", ",".join(names)), option("groups", name)
+        n_observed = len(pd.MultiIndex.from_arrays([groups, times]).unique())
+        reason = f"{finding}, so the rows are split as by {for_later}. To predict for new ones, give {for_new}."
+        if n_observed == len(np.unique(groups)):  # each has one date, so time keeps subjects apart too
+            return replace(by_time(names, times), reason=reason, identifier=name)
+        is_panel = n_observed >= _PANEL * subjects.nunique() * (times.max() + 1)
+        # Shops that all report every day are there to be forecast. A model of people is as often meant for new ones.
+        if not is_panel or names_people(name):
+            raise UserError(
+                f"{finding}, so the sound split depends on what you will predict. Give {for_later} for later rows of "
+                f"the same ones, or {for_new} for new ones in the same period."
+            )
+        return replace(by_time(names, times), reason=reason)
+    return grouped
 
 
 def by_subject(values: pd.Series, sign: str = "") -> SplitChoice:
@@ -103,6 +134,15 @@ def first_copies(X: pd.DataFrame) -> np.ndarray:
     if n_repeats <= 2 * n_expected + 3 * np.sqrt(n_expected):
         return positions.to_numpy()
     return equal.transform("first").mask(equal.transform("size") > max(len(X) / 20, 20), positions).to_numpy()
+
+
+def _joined(originals: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Give each row the position of the first that it is linked to, through copies or groups."""
+    positions = pd.Series(np.arange(len(originals)))
+    links = np.tile(positions, 2), np.concatenate([originals, positions.groupby(groups).transform("first")])
+    graph = sparse.csr_matrix((np.ones(2 * len(positions)), links), shape=(len(positions), len(positions)))
+    _, components = sparse.csgraph.connected_components(graph, directed=False)
+    return positions.groupby(components).transform("first").to_numpy()
 
 
 def _row_hashes(codes: np.ndarray) -> pd.Series:
@@ -165,6 +205,20 @@ def _follows_in_time(y: pd.Series, times: np.ndarray) -> bool:
     return _follows_neighbours(y.iloc[shuffled[np.argsort(times[shuffled], kind="stable")]])
 
 
+def _move_together(y: pd.Series, subjects: np.ndarray, times: np.ndarray) -> bool:
+    """Look at each subject's departures from its own mean and, for subjects that come and go, at those means."""
+    rows = pd.DataFrame({"target": _as_numbers(y)[:, 0], "time": times})
+    means = rows.groupby(subjects).mean()
+    departures = rows["target"] - means["target"].loc[subjects].to_numpy()
+    return _depends_on_time(departures, rows["time"]) or _depends_on_time(means["target"], means["time"])
+
+
+def _depends_on_time(values: pd.Series, times: pd.Series) -> bool:
+    stretches = times.rank(pct=True) * _TESTED_STRETCHES // 1
+    are_alike = any(_are_alike_within(_by_value(values, periods)) for periods in (times, stretches))
+    return are_alike or _follows_in_time(values, times.to_numpy())
+
+
 def _is_sorted(y: pd.Series) -> bool:
     """Tell whether the table, or each of a few that were joined, is sorted by its target."""
     steps = np.diff(pd.factorize(y, sort=True)[0])
@@ -175,10 +229,23 @@ def _is_sorted(y: pd.Series) -> bool:
 
 
 def _hidden_identifier(X: pd.DataFrame, y: pd.Series, names: Sequence[str]) -> str | None:
-    """Find whole numbers that behave as a repeating ID, whatever their column is called."""
-    numbers, target = X.select_dtypes("number"), pd.Series(_as_numbers(y)[:, 0], X.index)
+    """Find whole numbers or codes that behave as a repeating ID, whatever their column is called."""
+    codes = {name: X[name].mask(X[name] == "").rank(method="dense") for name in names if _holds_codes(X[name])}
+    numbers = pd.concat([X.select_dtypes("number"), pd.DataFrame(codes, X.index)], axis=1)
+    target = pd.Series(_as_numbers(y)[:, 0], X.index)
     suspects = [name for name in names if name in numbers and _acts_as_id(name, numbers, target)]
     return max(suspects, key=lambda name: X[name].nunique(), default=None)
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    """Codes have digits or are all of one length. Names, as of towns, are ordinary categories."""
+    if column.dtype.kind != "O":
+        return False
+    values = pd.Series(column[column != ""].unique(), dtype=object)
+    if len(values) < _FEWEST_SUBJECTS or values.str.contains(r"\s.*\s").any():
+        return False
+    lengths = values.str.len()
+    return bool(values.str.contains(r"\d").mean() > 0.8 or lengths.min() == lengths.max() > 3)
 
 
 def _acts_as_id(name: str, numbers: pd.DataFrame, target: pd.Series) -> bool:

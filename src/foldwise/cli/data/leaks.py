@@ -37,9 +37,13 @@ def is_identifier(name: str, cells: pd.Series) -> bool:
     return _is_serial_code(cells, n_distinct)
 
 
-def check_does_not_repeat(name: str, cells: pd.Series, groups: pd.Series | None) -> None:
+def names_people(name: str) -> bool:
+    return not _ENTITIES.isdisjoint(words_of(name))
+
+
+def check_does_not_repeat(name: str, cells: pd.Series, groups: pd.Series) -> None:
     """Stop if rows with one identifier could fall on both sides of a split."""
-    if cells.is_unique or (groups is not None and groups[cells.index].groupby(cells).nunique().max() == 1):
+    if cells.is_unique or groups[cells.index].groupby(cells).nunique().max() == 1:
         return
     raise UserError(
         f"{quoted(name)} looks like an ID that repeats ({counted(cells.nunique(), 'value')} in "

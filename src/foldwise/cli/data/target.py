@@ -105,6 +105,8 @@ def _infer_task(reader: ColumnReader, name: str) -> TaskType:
     counts = reader.filled(name).value_counts()
     if len(counts) <= 2 or reader.kind(name) is not ColumnKind.NUMBER:
         return TaskType.CLASSIFICATION
+    if counts.index.str.fullmatch(r"\d+[A-Za-z]").all():  # 1A to 12A are labels, not amperes
+        return TaskType.CLASSIFICATION
     is_whole = counts.index.str.fullmatch(r"[-+]?\d+([.,]0)?|\D.*|\d+\D+").all()
     # A scale of many steps with rare ends is better served as a number.
     is_few = len(counts) <= 5 or (len(counts) <= 10 and counts.min() >= 10)
