@@ -2,7 +2,8 @@
 
     python benchmarks/race.py [NAME_PART ...] [--data FOLDER] [--suite common] [--jobs 1]
 
-Each time is the wall time of `fit`, refit included, the best of `--repeats` runs in turn.
+Each time is that of `fit`, refit included, in CPU time with one job and wall time with more,
+the best of `--repeats` runs in turn.
 Imports, workers and compilation are warmed up first on a sample of the rows. `--jobs 1` holds
 both sides to one core. Without `--data`, only the searches on scikit-learn's bundled data run.
 Exits 1 if an answer differs.
@@ -37,9 +38,10 @@ def run(rival, search, jobs):
         else:
             model = library.GridSearchCV(estimator, search.space, **options)
         groups = {} if search.groups is None else {"groups": search.groups}
-        start = time.perf_counter()
+        clock = time.process_time if jobs == 1 else time.perf_counter
+        start = clock()
         model.fit(*search.data, **groups)
-        return time.perf_counter() - start, model
+        return clock() - start, model
 
 
 def small(search):
