@@ -202,7 +202,7 @@ def test_under_other_configurations(settings):
 
 
 def test_a_pipeline_that_cannot_route_has_no_score_of_its_own():
-    grid = {"model": [Ridge(), AdaBoostRegressor(n_estimators=2, random_state=0)]}
+    grid = {"model": [Ridge(), AdaBoostRegressor(n_estimators=2, random_state=0), BaggingRegressor(random_state=0)]}
     with config_context(enable_metadata_routing=True):
         assert check_rule(after(StandardScaler()), grid, X, y).shared
 

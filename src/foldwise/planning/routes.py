@@ -183,7 +183,10 @@ class _PipelineRouter:
         pipeline = clone(self._pipeline).set_params(**swaps)
         caller = "fit" if self._slot.role is Role.PREDICT else "fit_transform"
         try:
-            pipeline.get_metadata_routing()  # its `score` does so, even with nothing to route
+            if caller == "fit" and hasattr(pipeline, "score"):  # which routes its weights even if there are none
+                process_routing(pipeline, "score", sample_weight=None)
+            else:
+                pipeline.get_metadata_routing()
             if not sources:
                 return {}
             routed = process_routing(pipeline, caller, **sources)
